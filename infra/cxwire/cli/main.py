@@ -1,7 +1,7 @@
 """The command group. A command's module is imported only when it is asked for."""
 
 import gc
-import importlib
+import importlib.util
 from typing import Any
 
 import click
@@ -11,23 +11,28 @@ from cxwire.text import printable
 
 _COMMANDS = {
     "init": "cxwire.cli.init:init",
+    "adopt": "cxwire.cli.adopt:adopt",
     "plan": "cxwire.cli.plan:plan",
     "cards": "cxwire.cli.cards:cards",
     "check": "cxwire.cli.check:check",
     "schema": "cxwire.cli.schema:schema",
     "secret": "cxwire.cli.secret:secret",
     "verify": "cxwire.cli.verify:verify",
+    "release": "cxwire.cli.release:release",
+    "audit": "cxwire.cli.audit:audit",
+    "snapshot": "cxwire.cli.snapshot:snapshot",
     "call": "cxwire.cli.call:call",
     "discover": "cxwire.cli.discover:discover",
     "import": "cxwire.cli.import_card:import_card",
     "sandbox": "cxwire.cli.sandbox:sandbox",
+    "upgrade": "cxwire.cli.upgrade:upgrade",
     "ci": "cxwire.cli.ci:ci",
 }
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [name for name, at in _COMMANDS.items() if importlib.util.find_spec(at.partition(":")[0])]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
