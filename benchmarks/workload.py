@@ -24,7 +24,7 @@ def write_stack(root: Path, connections: int) -> None:
     for index in range(connections):
         if index % CALLS_PER_APP == 0:
             lines += [f"  app{index // CALLS_PER_APP}:", "    location: us", "    calls:"]
-        lines.append(f"      agent_{index}: {{agents: [root]}}")
+        lines.append(f"      agent_{index}: {{agents: [root-agent]}}")
     lines.append("remotes:")
     for index in range(connections):
         lines += [

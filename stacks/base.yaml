@@ -5,13 +5,13 @@ apps:
     location: us
     calls:
       weather_agent:
-        agents: [root]
+        agents: [root-agent]
         inputs: {city: user_city}            # remote variable: app variable
         outputs: {forecast: last_forecast}
         stateful: true
-      billing_agent: {agents: [root]}
-      research_agent: {agents: [root]}
-      servicenow: {agents: [root]}
+      billing_agent: {agents: [root-agent]}
+      research_agent: {agents: [root-agent]}
+      servicenow: {agents: [root-agent]}
 
 remotes:
   weather_agent:

@@ -11,7 +11,7 @@ apps:
   support:
     access: narrow                           # callers reach this app, and no other in the project
     calls:
-      salesforce: {agents: [root], timeout: 45s}
+      salesforce: {agents: [root-agent], timeout: 45s}
 
 remotes:
   billing_agent:

@@ -23,8 +23,9 @@ apps:
   support:
     location: us
     calls:
-      weather: {agents: root, inputs: {city: user_city}, outputs: {city: last_city}, stateful: true}
-      research: &root {agents: root}
+      weather: {agents: root-agent,
+        inputs: {city: user_city}, outputs: {city: last_city}, stateful: true}
+      research: &root {agents: root-agent}
       billing: *root
       keyed: *root
       queried: *root
@@ -107,7 +108,7 @@ def wired(root, *, served=None):
         for tool in wiring.tools:
             google.call("POST", f"{CES}/{APP}/tools", tool.body, toolId=tool.id)
         names = [tool.name for tool in wiring.tools]
-        google.call("PATCH", f"{CES}/{APP}/agents/root", {"tools": names}, updateMask="tools")
+        google.call("PATCH", f"{CES}/{APP}/agents/root-agent", {"tools": names}, updateMask="tools")
         google.wiring = wiring
         yield google
 

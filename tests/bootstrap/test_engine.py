@@ -13,7 +13,7 @@ apps:
   support:
     location: us
     calls:
-      crm: {agents: [root], inputs: {city: user_city}}
+      crm: {agents: [root-agent], inputs: {city: user_city}}
 remotes:
   crm:
     kind: external

@@ -48,7 +48,7 @@ def everything(tmp_path):
     actor = {"kind": "service_account", "email": "actor@acme-actors.iam.gserviceaccount.com"}
     edits = {f"projects/{name.removeprefix('acme-')}": {"id": name} for name in NEEDED} | {
         "apps/created": {"project": "created", "location": "us", "create": True},
-        "apps/support/calls/crm": {"agents": ["root"], "inputs": {"a": "b"}},
+        "apps/support/calls/crm": {"agents": ["root-agent"], "inputs": {"a": "b"}},
         "apps/support/calls/narrow": {},
         "apps/support/calls/acting": {},
         "secrets/theirs": {"source": "existing", "project": "vault"},

@@ -139,7 +139,7 @@ def test_comparing_needs_git_and_a_repository(project):
 
 def test_a_tool_that_no_agent_gets_is_pointed_out(tmp_path, monkeypatch):
     body = """
-        apps: {support: {location: us, calls: {loose: {}, given: {agents: root}}}}
+        apps: {support: {location: us, calls: {loose: {}, given: {agents: root-agent}}}}
         remotes: {loose: &remote {kind: ces_app, location: us, app: a, card: CARD}, given: *remote}
     """
     load(tmp_path, body)

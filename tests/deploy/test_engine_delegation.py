@@ -90,7 +90,7 @@ EXISTING_APP = """
 apps:
   support:
     location: us
-    calls: {signed: {agents: root}, taken: {agents: root, adopt: ADOPT}}
+    calls: {signed: {agents: root-agent}, taken: {agents: root-agent, adopt: ADOPT}}
 remotes:
   signed: {kind: external, url: "https://s.example.com", auth: {kind: id_token}, card: CARD}
   taken: {kind: external, url: "https://t.example.com", auth: {kind: id_token}, card: CARD}
@@ -103,7 +103,7 @@ BY_HAND = {
 
 
 def test_a_console_edit_shows_on_refresh_and_a_strangers_tool_is_adopted_only_on_request(tmp_path):
-    tools, root = f"{CES}/{APP}/tools", f"{CES}/{APP}/agents/root"
+    tools, root = f"{CES}/{APP}/tools", f"{CES}/{APP}/agents/root-agent"
     with project(tmp_path, {"stacks/dev.yaml": stack_text(EXISTING_APP.replace("ADOPT", "no"))}) as p:
         p.cloud.enable("acme-support-dev", "ces.googleapis.com")
         p.call("POST", tools, {"remoteAgentTool": BY_HAND}, toolId="taken")

@@ -65,7 +65,7 @@ KEYED = """
 apps:
   support:
     location: us
-    calls: {tickets: {agents: root}, crm: {agents: root}, research: {agents: root}}
+    calls: {tickets: {agents: root-agent}, crm: {agents: root-agent}, research: {agents: root-agent}}
 remotes:
   tickets:
     {kind: external, url: "https://t.example.com", auth: {kind: api_key, header: k, secret: key}, card: CARD}
@@ -119,7 +119,7 @@ def test_a_changed_key_repoints_the_tool_keeps_the_old_version_and_is_never_show
 
 def test_destroy_removes_only_ours_and_up_works_again(tmp_path):
     rival = "user:rival@example.com"
-    root = f"{CES}/{APP}/agents/root"
+    root = f"{CES}/{APP}/agents/root-agent"
     body = KEYED + "callers: {front-desk: {calls: [support]}}\n"
     with project(tmp_path, {"stacks/dev.yaml": stack_text(body)}) as p:
         p.grant(SUPPORT, "roles/ces.client", rival)

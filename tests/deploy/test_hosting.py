@@ -57,7 +57,7 @@ def test_an_engine_has_the_guides_defaults_and_the_methods_of_googles_own_templa
 
 def test_an_app_that_is_pushed_as_a_bundle_gets_its_grants_and_no_call(tmp_path):
     body = """
-        apps: {support: {location: us, tools: files, calls: {weather: {agents: root}}}}
+        apps: {support: {location: us, tools: files, calls: {weather: {agents: root-agent}}}}
         remotes: {weather: {kind: cloud_run, region: us-central1, service: weather, card: CARD}}
     """
     lay_out(tmp_path, {"stacks/dev.yaml": stack_text(body)})

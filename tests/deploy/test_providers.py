@@ -23,13 +23,13 @@ from tests.sandbox.conformance import check_replies
 from tests.stacks import AGENT, APP, CES, load
 
 BODY = """
-apps: {support: {location: us, calls: {crm: {agents: root, inputs: {city: user_city}}}}}
+apps: {support: {location: us, calls: {crm: {agents: root-agent, inputs: {city: user_city}}}}}
 remotes:
   crm:
     {kind: external, url: "https://c.example.com", auth: {kind: api_key, header: k, secret: key}, card: CARD}
 secrets: {key: {source: existing}}
 """
-ROOT = f"{APP}/agents/root"
+ROOT = f"{APP}/agents/root-agent"
 SECRETS = "https://secretmanager.googleapis.com/v1/projects/acme-support-dev/secrets"
 OWN = {"project": "acme-support-dev", "secret_id": "own", "owned": True, "locations": ["us-east1"]}
 tools, attachments, apps, secrets = ToolProvider(), AttachmentProvider(), AppProvider(), SecretProvider()
@@ -120,7 +120,7 @@ def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google)
         tools.create(tool(google, app=f"{APP}-2"))
     with pytest.raises(CxwireError, match=r"does not declare: user_town\.\n  Fix: Add them"):
         tools.create(tool(google, variables=["user_town"]))
-    with pytest.raises(CxwireError, match="Did you mean `root`"):
+    with pytest.raises(CxwireError, match="Did you mean `root-agent`"):
         attachments.create({"agent": f"{APP}/agents/rot", "tools": {"crm": ""}})
     google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2")
     with pytest.raises(CxwireError, match="has the id `a1b2`"):
@@ -153,11 +153,17 @@ def test_racing_attachments_and_a_console_edit_all_survive(google):
 
 
 NEW = f"{APP}-new"
-CREATED = {"app": NEW, "display_name": "New", "root_agent": "root", "instruction": "Hi.", "variables": ["a"]}
+CREATED = {
+    "app": NEW,
+    "display_name": "New",
+    "root_agent": "root-agent",
+    "instruction": "Hi.",
+    "variables": ["a"],
+}
 
 
 def test_later_work_in_the_console_is_not_reverted_in_a_created_app(google):
-    root = f"{NEW}/agents/root"
+    root = f"{NEW}/agents/root-agent"
     apps.create(CREATED)
     apps.create(CREATED)  # as after a run that was cut off
     for name in ("one", "two", "three"):

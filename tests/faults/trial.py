@@ -17,9 +17,9 @@ apps:
     location: us
     create: {instruction: You answer questions.}
     calls:
-      weather: {agents: [root], inputs: {city: user_city}}
-      research: {agents: [root]}
-      tickets: {agents: [root]}
+      weather: {agents: [root-agent], inputs: {city: user_city}}
+      research: {agents: [root-agent]}
+      tickets: {agents: [root-agent]}
 remotes:
   weather:
     kind: cloud_run

@@ -10,7 +10,7 @@ from tests.servers import serving
 from tests.wired import APP, CES, KEY, wired
 
 APPS = f"{CES}/{APP.rpartition('/')[0]}"
-TOOLS, ROOT = f"{CES}/{APP}/tools", f"{CES}/{APP}/agents/root"
+TOOLS, ROOT = f"{CES}/{APP}/tools", f"{CES}/{APP}/agents/root-agent"
 WITH_GRANTS = ["weather", "research", "billing", "keyed", "queried", "crm", "delegated"]
 
 

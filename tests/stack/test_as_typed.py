@@ -17,7 +17,7 @@ from tests.wired import STACK
 
 CLEAN = stack_text("""
     apps:
-      support: {location: us, calls: {weather: {agents: [root]}, research: }}
+      support: {location: us, calls: {weather: {agents: [root-agent]}, research: }}
     remotes:
       weather: {kind: cloud_run, project: agents, region: us-central1, service: weather, card: card.json}
       research: {kind: agent_engine, project: agents, region: us-central1, engine: 42, card: card.json}
@@ -57,11 +57,11 @@ def respelt(*pairs):
             ("project: agents, region", "<<: *place, region"),
             ("apps:", "x-place: &place {project: agents, region: europe-west1}\napps:"),
         ),
-        respelt(("card.json", ".\\card.json"), ("[root]", "root"), ("[support]", "support")),
+        respelt(("card.json", ".\\card.json"), ("[root-agent]", "root-agent"), ("[support]", "support")),
         respelt(("serviceAccount:ci@", "CI@"), ("project: agents", "project: acme-agents-dev")),
         respelt(
             ("location: us", "id: projects/481516234200/locations/us/apps/support"),
-            ("[root]", "[projects/481516234200/locations/us/apps/support/agents/root]"),
+            ("[root-agent]", "[projects/481516234200/locations/us/apps/support/agents/root-agent]"),
             ("project: agents, region: us-central1, ", ""),
             ("service: weather", "service: projects/acme-agents-dev/locations/us-central1/services/weather"),
             ("engine: 42", "engine: projects/271828182845/locations/us-central1/reasoningEngines/42"),

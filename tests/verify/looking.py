@@ -49,8 +49,8 @@ def edit(google, name, **fields):
 
 
 def detach(google, tool, app=APP):
-    tools = google.call("GET", f"{CES}/{app}/agents/root")["tools"]
-    edit(google, f"{app}/agents/root", tools=[each for each in tools if not each.endswith(f"/{tool}")])
+    tools = google.call("GET", f"{CES}/{app}/agents/root-agent")["tools"]
+    edit(google, f"{app}/agents/root-agent", tools=[each for each in tools if not each.endswith(f"/{tool}")])
 
 
 def drop_tool(google, tool, app=APP):

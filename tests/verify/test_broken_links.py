@@ -53,8 +53,8 @@ apps:
     location: us
     deployment: live
     calls:
-      weather: {agents: root, inputs: {city: user_city}}
-      branded: &root {agents: root}
+      weather: {agents: root-agent, inputs: {city: user_city}}
+      branded: &root {agents: root-agent}
       hosted: *root
       research: *root
       billing: *root
@@ -115,7 +115,7 @@ def push_bundle(google):
     written = Path("out/dev/cards/bundled/tools/signed/signed.json").read_text("utf-8")
     body = {"remoteAgentTool": json.loads(written)["remoteAgentTool"]}
     tool = google.call("POST", f"{CES}/{BUNDLED}/tools", body, toolId="d41d8cd9")
-    edit(google, f"{BUNDLED}/agents/root", tools=[tool["name"]])
+    edit(google, f"{BUNDLED}/agents/root-agent", tools=[tool["name"]])
 
 
 def set_secret(command):
@@ -161,15 +161,15 @@ def disable_the_version_in_use(google):
 
 
 def forget_in_instruction(google):
-    text = google.call("GET", f"{CES}/{APP}/agents/root")["instruction"]
-    edit(google, f"{APP}/agents/root", instruction=text.replace("{@TOOL: crm}", "{@TOOL: crm2}"))
+    text = google.call("GET", f"{CES}/{APP}/agents/root-agent")["instruction"]
+    edit(google, f"{APP}/agents/root-agent", instruction=text.replace("{@TOOL: crm}", "{@TOOL: crm2}"))
 
 
 def pin_without_the_tool(google):
-    tools = google.call("GET", f"{CES}/{APP}/agents/root")["tools"]
+    tools = google.call("GET", f"{CES}/{APP}/agents/root-agent")["tools"]
     detach(google, "crm")
     pin(google, "live")
-    edit(google, f"{APP}/agents/root", tools=tools)
+    edit(google, f"{APP}/agents/root-agent", tools=tools)
 
 
 def all_origins_but_one(google):

@@ -53,15 +53,15 @@ def test_without_named_agents_any_agent_may_have_the_tool(google):
 
 
 def test_a_missing_agent_is_one_finding_for_all_its_tools(google):
-    rewrite(STACK_FILE, "agents: root", "agents: roots")
+    rewrite(STACK_FILE, "agents: root-agent", "agents: root-agents")
     (finding,) = verify(expect=1)["findings"]
     assert (finding["link"], len(finding["affects"])) == ("attachment", 9)
-    assert "Did you mean `root`?" in finding["fix"]
+    assert "Did you mean `root-agent`?" in finding["fix"]
 
 
 def test_the_apps_global_instruction_counts(google):
-    instruction = google.call("GET", f"{CES}/{APP}/agents/root")["instruction"]
-    edit(google, f"{APP}/agents/root", instruction="Help.")
+    instruction = google.call("GET", f"{CES}/{APP}/agents/root-agent")["instruction"]
+    edit(google, f"{APP}/agents/root-agent", instruction="Help.")
     assert set(named(verify(expect=1))) == {("broken", "instruction")}
     edit(google, APP, globalInstruction=instruction.replace(": ", ":"))
     assert verify()["findings"] == []

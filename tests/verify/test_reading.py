@@ -115,7 +115,7 @@ def test_waiting_ends_when_the_grant_arrives(google, clock):
 
 
 def test_waiting_is_bounded_and_is_not_for_what_time_cannot_repair(google, clock):
-    edit(google, f"{APP}/agents/root", instruction="Help.")
+    edit(google, f"{APP}/agents/root-agent", instruction="Help.")
     verify("--wait", expect=1)
     assert clock.slept == []
     google.revoke(*INVOKER)
@@ -140,7 +140,7 @@ def requests_for(root, apps, services):
     """How many requests it takes when each app calls each service, and what is told meanwhile."""
     card = "{description: Helps., version: 1.0.0, skills: [{id: help, description: Helps., tags: [a]}]}"
     names = [f"agent{number}" for number in range(services)]
-    calls = ", ".join(f"{name}: {{agents: root}}" for name in names)
+    calls = ", ".join(f"{name}: {{agents: root-agent}}" for name in names)
     lines = [
         f"projects: {{default: {{id: {HOME}, number: 481516234200}}}}\napps:",
         *(f"  app{number}: {{location: us, calls: {{{calls}}}}}" for number in range(apps)),
@@ -156,9 +156,9 @@ def requests_for(root, apps, services):
             grant(google.cloud, each.resource.full_name, each.role, each.member)
         for tool in wiring.tools:
             google.cloud.add(f"//ces.googleapis.com/{tool.name}", tool.body)
-            google.cloud.get(f"//ces.googleapis.com/{tool.app}/agents/root").setdefault("tools", []).append(
-                tool.name
-            )
+            google.cloud.get(f"//ces.googleapis.com/{tool.app}/agents/root-agent").setdefault(
+                "tools", []
+            ).append(tool.name)
         result = cxwire("verify", "-s", "dev")
         assert "200 of 200 connections ok. No findings." in result.stdout
         return len(google.log), result.stderr.splitlines()

@@ -64,7 +64,7 @@ class NewApp(Model):
     """An app that cxwire creates. What is changed in the console afterwards is left alone."""
 
     display_name: Label | None = Field(None, description="The app's id, if unset.")
-    root_agent: CesId = Field("root", description="Id of the root agent.")
+    root_agent: CesId = Field("root-agent", description="Id of the root agent.")
     instruction: str = Field("", description="The root agent's first instruction; routing is added to it.")
     on_destroy: Literal["refuse", "keep", "delete"] = Field(
         "refuse", description="When it leaves the stack: `refuse` with an error, `keep` it, or `delete` it."

@@ -28,7 +28,7 @@ def seed(cloud: Cloud, stack: Stack) -> None:
             (resource := _app(stack, remote.project, remote.location, remote.app)) in own
             and own[resource].create
         ):
-            _add_app(cloud, resource, {"root": remote.card.description}, [])
+            _add_app(cloud, resource, {"root-agent": remote.card.description}, [])
             _add_release(cloud, resource, remote.deployment, remote.version)
             if all(cloud.project_of(each) != cloud.project_of(resource) for each in own):
                 _enable_once(cloud, cloud.project_of(resource), ces.api.service)
@@ -40,13 +40,13 @@ def _app(stack: Stack, project: str, location: str, app_id: str) -> str:
 
 def _instructions(app: App) -> dict[str, str]:
     """By agent id. The first is the root agent."""
-    agents = {agent for name in app.calls for agent in app.agents_of(name)} or {"root"}
+    agents = {agent for name in app.calls for agent in app.agents_of(name)} or {"root-agent"}
     return {
         agent: "Help the customer."
         + "".join(
             f"\nUse {{@TOOL: {name}}} when it fits." for name in app.calls if agent in app.agents_of(name)
         )
-        for agent in sorted(agents, key=lambda agent: (agent != "root", agent))
+        for agent in sorted(agents, key=lambda agent: (agent != "root-agent", agent))
     }
 
 

@@ -7,7 +7,7 @@ apps:                                        # CX Agent Studio apps; the id defa
     location: us
     calls:
       weather_agent:
-        agents: [root]                       # the agents that get the tool
+        agents: [root-agent]                 # the agents that get the tool
 
 remotes:                                     # the key names the tool and its card
   weather_agent:
