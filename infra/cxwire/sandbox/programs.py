@@ -17,6 +17,7 @@ VERSIONS = {
     "terraform-provider-google": "7.33.0",
     "opentofu": "1.11.5",
     "actionlint": "1.7.12",
+    "google-cloud-sdk": "588.0.0",
 }
 
 
