@@ -1,0 +1,35 @@
+"""`cxwire snapshot`."""
+
+import click
+
+from cxwire.cli.options import show_json, stack_option, tell
+
+
+@click.command()
+@stack_option()
+def snapshot(stack_name: str) -> None:
+    """Print what the stack's live projects hold, as JSON.
+
+    It changes nothing. It keeps names, addresses and policies, and leaves out secret values, environment
+    variables, code, instructions and the queries of URLs. What cannot be read is recorded as such, and
+    named on standard error.
+
+    \b
+    Examples:
+      cxwire snapshot -s prod > prod.json
+      cxwire sandbox -s prod --seed prod.json -- pulumi up
+    """
+    from cxwire.stack import load_stack
+    from cxwire.wiring import wire
+
+    wiring = wire(load_stack(stack_name))
+
+    from cxwire.cloud.session import Session
+    from cxwire.estate.scope import read_whole
+    from cxwire.estate.snapshot import as_snapshot
+
+    estate = read_whole(Session(), wiring)
+    show_json(as_snapshot(estate))
+    refused = [each for each in estate.unreadable() if not each.refusal.api_disabled]
+    for project, cause in sorted({(each.query.project, each.cause) for each in refused}):
+        tell(f"Not in the snapshot, for {project}: {cause}")

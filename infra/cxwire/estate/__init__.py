@@ -1,0 +1,32 @@
+"""What the live projects hold: frozen data, read once and concurrently, with no payload or conversation.
+
+estate = read(session, [ask.project("acme"), *ask.contents(app)], follow.served_versions)
+for use in uses_in(Version(estate, app)):
+    ...
+"""
+
+from cxwire.estate import ask, follow
+from cxwire.estate.ask import Query
+from cxwire.estate.model import Estate, Unreadable, UnreadableError
+from cxwire.estate.policies import grants_on
+from cxwire.estate.reading import read
+from cxwire.estate.uses import Use, use_of, uses_in
+from cxwire.estate.versions import DRAFT, Version, served_by, served_versions
+
+__all__ = [
+    "DRAFT",
+    "Estate",
+    "Query",
+    "Unreadable",
+    "UnreadableError",
+    "Use",
+    "Version",
+    "ask",
+    "follow",
+    "grants_on",
+    "read",
+    "served_by",
+    "served_versions",
+    "use_of",
+    "uses_in",
+]

@@ -1,0 +1,159 @@
+"""The questions that an `Estate` answers. Apps and what is in them go by their resource names."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+from urllib.parse import quote
+
+from cxwire.estate import app_bodies, bodies
+from cxwire.estate.tool_bodies import ToolBody
+from cxwire.wiring import Resource
+
+T_co = TypeVar("T_co", covariant=True)
+Verb = Literal["get", "list", "getIamPolicy", "getAncestry", "testIamPermissions"]
+
+CES_LOCATIONS = ("eu", "us")
+_CES, _IAM = "//ces.googleapis.com", "//iam.googleapis.com"
+_MANAGER = "//cloudresourcemanager.googleapis.com"
+
+
+@dataclass(frozen=True, order=True)
+class Query(Generic[T_co]):
+    """One request that changes nothing. `name` is the full name of a resource, or of a collection."""
+
+    verb: Verb
+    name: str
+    permissions: tuple[str, ...] = ()
+
+    @property
+    def relative_name(self) -> str:
+        return self.name.split("/", 3)[3]
+
+    @property
+    def project(self) -> str:
+        """The id or number of the project that it is about, else the name of the folder, role or policy."""
+        kind, _, rest = self.relative_name.partition("/")
+        return rest.partition("/")[0] if kind == "projects" else self.relative_name
+
+
+def project(project_id: str) -> Query[bodies.ProjectBody | None]:
+    return Query("get", f"{_MANAGER}/projects/{project_id}")
+
+
+def ancestry(project_id: str) -> Query[list[bodies.Ancestor]]:
+    """The project, its folders and its organization."""
+    return Query("getAncestry", f"{_MANAGER}/projects/{project_id}")
+
+
+def enabled_apis(project_id: str) -> Query[list[bodies.Named]]:
+    return Query("list", f"//serviceusage.googleapis.com/projects/{project_id}/services")
+
+
+def policy(on: Resource | str) -> Query[bodies.PolicyBody | None]:
+    """An allow policy, with its conditions. Text names `projects/ID`, `folders/N` or `organizations/N`."""
+    return Query("getIamPolicy", f"{_MANAGER}/{on}" if isinstance(on, str) else on.full_name)
+
+
+def deny_policies(on: str) -> Query[list[bodies.Named]]:
+    """Those attached to `projects/ID`, `folders/N` or `organizations/N`, without their rules."""
+    attachment = quote(f"{_MANAGER}/{on}".removeprefix("//"), safe="")
+    return Query("list", f"{_IAM}/policies/{attachment}/denypolicies")
+
+
+def permissions(on: Resource, wanted: Iterable[str]) -> Query[list[str]]:
+    """Those of `wanted` that the current credentials hold."""
+    return Query("testIamPermissions", on.full_name, tuple(sorted(set(wanted))))
+
+
+def role(name: str) -> Query[bodies.RoleBody | None]:
+    return Query("get", f"{_IAM}/{name}")
+
+
+def account(resource: Resource) -> Query[bodies.AccountBody | None]:
+    return Query("get", resource.full_name)
+
+
+def secret(resource: Resource) -> Query[bodies.SecretBody | None]:
+    return Query("get", resource.full_name)
+
+
+def secret_version(name: str) -> Query[bodies.SecretVersionBody | None]:
+    """The number and state of `projects/P/secrets/S/versions/V`, where V may be `latest`."""
+    return Query("get", f"//secretmanager.googleapis.com/{name}")
+
+
+def service(resource: Resource) -> Query[bodies.ServiceBody | None]:
+    return Query("get", resource.full_name)
+
+
+def services(project_id: str, region: str) -> Query[list[bodies.ServiceBody]]:
+    return Query("list", f"//run.googleapis.com/projects/{project_id}/locations/{region}/services")
+
+
+def engine(resource: Resource) -> Query[bodies.EngineBody | None]:
+    return Query("get", resource.full_name)
+
+
+def engines(project_id: str, region: str) -> Query[list[bodies.EngineBody]]:
+    parent = f"projects/{project_id}/locations/{region}"
+    return Query("list", f"//aiplatform.googleapis.com/{parent}/reasoningEngines")
+
+
+def registered_agents(project_id: str, location: str) -> Query[list[bodies.RegisteredAgentBody]]:
+    return Query("list", f"//agentregistry.googleapis.com/projects/{project_id}/locations/{location}/agents")
+
+
+def registry_entry(name: str) -> Query[bodies.Named | None]:
+    return Query("get", f"//agentregistry.googleapis.com/{name}")
+
+
+def apps(project_id: str) -> list[Query[list[app_bodies.AppBody]]]:
+    """One question for each location that CES has."""
+    return [Query("list", f"{_CES}/projects/{project_id}/locations/{each}/apps") for each in CES_LOCATIONS]
+
+
+def app(name: str) -> Query[app_bodies.AppBody | None]:
+    return Query("get", f"{_CES}/{name}")
+
+
+def agents(app_name: str) -> Query[list[app_bodies.AgentBody]]:
+    return Query("list", f"{_CES}/{app_name}/agents")
+
+
+def tools(app_name: str) -> Query[list[ToolBody]]:
+    return Query("list", f"{_CES}/{app_name}/tools")
+
+
+def toolsets(app_name: str) -> Query[list[ToolBody]]:
+    return Query("list", f"{_CES}/{app_name}/toolsets")
+
+
+def guardrails(app_name: str) -> Query[list[app_bodies.GuardrailBody]]:
+    return Query("list", f"{_CES}/{app_name}/guardrails")
+
+
+def deployments(app_name: str) -> Query[list[app_bodies.DeploymentBody]]:
+    return Query("list", f"{_CES}/{app_name}/deployments")
+
+
+def deployment(name: str) -> Query[app_bodies.DeploymentBody | None]:
+    return Query("get", f"{_CES}/{name}")
+
+
+def versions(app_name: str) -> Query[list[app_bodies.VersionBody]]:
+    """To count and name them. Only `version` is sure to give a version's contents."""
+    return Query("list", f"{_CES}/{app_name}/versions")
+
+
+def version(name: str) -> Query[app_bodies.VersionBody | None]:
+    return Query("get", f"{_CES}/{name}")
+
+
+def security_settings(app_name: str) -> Query[app_bodies.SecuritySettingsBody | None]:
+    """Those of the app's project and location."""
+    return Query("get", f"{_CES}/{app_name.rpartition('/apps/')[0]}/securitySettings")
+
+
+def contents(app_name: str) -> list[Query[object]]:
+    """An app's draft and its deployments. Guardrails are asked for apart."""
+    return [each(app_name) for each in (app, agents, tools, toolsets, deployments)]

@@ -1,0 +1,118 @@
+"""The answers that Google gave, by question."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+from cxwire.errors import CxwireError
+from cxwire.estate.ask import Query
+from cxwire.estate.catalog import permission_for, topic
+
+T = TypeVar("T")
+
+_PROJECT = re.compile(r"(?<![^/])projects/([^/]+)")
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Google's refusal to answer. The fields are those of `ApiError`."""
+
+    code: int
+    status: str
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def api_disabled(self) -> bool:
+        return self.reason == "SERVICE_DISABLED"
+
+
+_NOT_ASKED = Unreadable(0, "NOT_ASKED")
+
+
+class UnreadableError(CxwireError):
+    """Something was needed that could not be read.
+
+    Google's own message names the resource, so it is left out where one cause hides many.
+    """
+
+    def __init__(self, query: Query[object], refusal: Unreadable) -> None:
+        self.query, self.refusal, self.permission = query, refusal, permission_for(query)
+        if refusal == _NOT_ASKED:
+            cause, fix = f"{query.relative_name} was not read.", "Run the command again."
+        elif refusal.code != 403:
+            cause, fix = (
+                f"{self.permission} failed: {refusal.code} {refusal.status}.",
+                "Run the command again.",
+            )
+        elif refusal.reason not in ("", "IAM_PERMISSION_DENIED"):
+            cause = f"{self.permission} was refused: {refusal.message}"
+            fix = "Remove the obstacle that Google names, or have the project's owner run this command."
+        else:
+            cause = f"{self.permission} was refused (403), so this was not checked."
+            fix = f"Check the id {query.project}, and get that permission there, or have its owner run this."
+        super().__init__(cause, fix=fix)
+
+
+@dataclass(frozen=True)
+class Estate:
+    """The live projects, as far as they were asked about. A project may be named by id or by number.
+
+    An answer is a REST body, a list of them, None for what does not exist, or `Unreadable`.
+    """
+
+    answers: Mapping[Query[Any], Any] = field(default_factory=dict)
+
+    def __getitem__(self, query: Query[T]) -> T:
+        """The answer. It raises `UnreadableError`, so that unknown is never taken for absent."""
+        answer = self.answer(query)
+        if isinstance(answer, Unreadable):
+            raise UnreadableError(query, answer)
+        return answer
+
+    def answer(self, query: Query[T]) -> T | Unreadable:
+        for spelling in self._spellings(query):
+            if spelling in self.answers:
+                return cast("T | Unreadable", self.answers[spelling])
+        return _NOT_ASKED
+
+    def found(self, query: Query[T]) -> T | None:
+        """The answer, or None if there is none, for whatever reason."""
+        answer = self.answer(query)
+        return None if isinstance(answer, Unreadable) else answer
+
+    def __contains__(self, query: Query[object]) -> bool:
+        return self.answer(query) is not _NOT_ASKED
+
+    def unreadable(self) -> list[UnreadableError]:
+        refused = sorted(query for query, answer in self.answers.items() if isinstance(answer, Unreadable))
+        return [UnreadableError(query, self.answers[query]) for query in refused]
+
+    @cached_property
+    def numbers(self) -> Mapping[str, str]:
+        """The number of each project that was read, by its id."""
+        return {
+            body["projectId"]: body["name"].removeprefix("projects/")
+            for query, body in self.answers.items()
+            if query.verb == "get" and topic(query) == "cloudresourcemanager projects"
+            if isinstance(body, dict) and {"projectId", "name"} <= body.keys()
+        }
+
+    @cached_property
+    def _ids(self) -> Mapping[str, str]:
+        return {number: project for project, number in self.numbers.items()}
+
+    def by_id(self, name: str) -> str:
+        """A resource's name or URL with the project's id in place of its number, where that is known."""
+        return _renamed(name, self._ids)
+
+    def _spellings(self, query: Query[T]) -> Iterator[Query[T]]:
+        yield query
+        for names in (self._ids, self.numbers):
+            yield replace(query, name=_renamed(query.name, names))
+
+
+def _renamed(name: str, projects: Mapping[str, str]) -> str:
+    return _PROJECT.sub(lambda found: f"projects/{projects.get(found[1], found[1])}", name, count=1)

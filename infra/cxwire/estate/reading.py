@@ -1,0 +1,93 @@
+"""Reads an `Estate` in rounds: what was asked for, then what those answers refer to, and so on."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode
+
+from cxwire.cloud.ces.api import find
+from cxwire.cloud.errors import ApiError
+from cxwire.cloud.identity import Identity
+from cxwire.cloud.session import Session
+from cxwire.estate.ask import Query
+from cxwire.estate.catalog import collection_of, topic
+from cxwire.estate.model import Estate, Unreadable
+from cxwire.parallel import in_parallel
+
+Follower = Callable[[Query[Any], Any], Iterable[Query[Any]]]
+"""Gives the questions that one answer raises. It sees no refusal, and nothing that is absent."""
+Progress = Callable[[int, int], None]
+"""Is told how many questions are answered, and of how many so far."""
+
+_VERSION_3 = "options.requestedPolicyVersion=3"  # the only kind of policy that shows conditions
+
+
+def read(
+    session: Session,
+    queries: Iterable[Query[Any]],
+    *followers: Follower,
+    known: Estate | None = None,
+    progress: Progress = lambda done, total: None,
+) -> Estate:
+    """Each thing is read once, and nothing that is `known` is read again.
+
+    A refusal becomes an answer. Only the lack of a network or of a valid token raises.
+    """
+    estate = known or Estate()
+    wanted, fresh = set(queries), dict(estate.answers)
+    while True:
+        usable = [(query, found) for query, found in fresh.items() if found and type(found) is not Unreadable]
+        wanted |= {each for pair in usable for follower in followers for each in follower(*pair)}
+        asked = sorted({replace(each, name=estate.by_id(each.name)) for each in wanted if each not in estate})
+        if not asked:
+            return estate
+        wanted, fresh, done = set(), {}, len(estate.answers)
+        for query, answer in zip(asked, in_parallel(partial(_answer, session), asked), strict=True):
+            fresh[query] = answer
+            progress(done + len(fresh), done + len(asked))
+        estate = Estate({**estate.answers, **fresh})
+
+
+def _answer(session: Session, query: Query[Any]) -> object:
+    try:
+        return _fetch(session, query)
+    except ApiError as error:
+        if error.code in (0, 401):  # no other read would fare better
+            raise
+        if error.code == 404:
+            return None if query.verb in ("get", "getIamPolicy") else []
+        return Unreadable(error.code, error.status, error.reason, error.message)
+
+
+def _fetch(session: Session, query: Query[Any]) -> object:
+    api, collection = topic(query).split()
+    name, version = query.relative_name, collection_of(query).version
+    host = f"{name.split('/')[3]}-{api}" if api == "aiplatform" else api
+    url = f"https://{host}.googleapis.com/{'v1' if query.verb == 'getAncestry' else version}/{name}"
+    method = f"{url}:{query.verb}"
+    match query.verb, api:
+        case "get", "ces" if version == "v1":
+            return find(session, name)  # paced, to stay inside the quota
+        case "get", _:
+            return session.get(url)
+        case "list", "serviceusage":
+            return list(session.pages(url, collection, filter="state:ENABLED", pageSize=200))
+        case "list", "agentregistry":
+            billed = Identity(session).session(quota_project=query.project)
+            return list(billed.pages(url, collection, pageSize=100))
+        case "list", _:
+            field = {"denypolicies": "policies", "versions": "appVersions"}.get(collection, collection)
+            return list(session.pages(url, field, pageSize=200 if api == "ces" else 100))
+        case "getIamPolicy", "cloudresourcemanager":
+            return session.request("POST", method, {"options": {"requestedPolicyVersion": 3}})
+        case "getIamPolicy", _:
+            return session.request(
+                "POST" if api in ("iam", "aiplatform") else "GET", f"{method}?{_VERSION_3}"
+            )
+        case "getAncestry", _:
+            return session.request("POST", method, {}).get("ancestor", [])
+    tested = {"permissions": query.permissions}
+    if api == "aiplatform":  # the one API that takes them as parameters
+        return session.request("POST", f"{method}?{urlencode(tested, doseq=True)}").get("permissions", [])
+    return session.request("POST", method, tested).get("permissions", [])

@@ -1,0 +1,98 @@
+"""What a tool, a toolset or a hand-off agent needs in order to work."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cxwire.estate.app_bodies import AgentBody
+from cxwire.estate.outline import addresses
+from cxwire.estate.tool_bodies import Backend, ToolBody
+from cxwire.estate.versions import Version
+
+_BACKENDS = [key for key, kind in ToolBody.__annotations__.items() if kind is Backend]
+_VARIABLE = "$context.variables."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """One way out of an app. Names are as CES gives them, so a project may go by its number.
+
+    `type` is the key that holds its backend, such as `mcpToolset`; `auth` is the key in its
+    `apiAuthentication`, or "". `resources` are reached by name, not by URL: a connection, a data store.
+    `variables` are the app's own that are sent.
+    """
+
+    name: str
+    label: str
+    type: str
+    urls: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+    auth: str = ""
+    token_url: str | None = None
+    secret_version: str | None = None
+    account: str | None = None
+    directory: str | None = None
+    variables: tuple[str, ...] = ()
+
+
+def backend_of(body: ToolBody | AgentBody) -> tuple[str, Backend]:
+    """The type and the settings of what it leads to; ("", {}) for an ordinary agent."""
+    fields: Mapping[str, Any] = body
+    if "remoteA2aAgent" in fields:
+        return "remoteA2aAgent", fields["remoteA2aAgent"].get("a2aConfig", {})
+    key = next((each for each in (*_BACKENDS, "remoteDialogflowAgent") if each in fields), "")
+    return key, fields.get(key, {})
+
+
+def use_of(body: ToolBody | AgentBody) -> Use:
+    kind, backend = backend_of(body)
+    auth = backend.get("apiAuthentication", {})
+    oauth, key = auth.get("oauthConfig", {}), auth.get("apiKeyConfig", {})
+    urls = [
+        *(each.get("url") for each in backend.get("agentCard", {}).get("supportedInterfaces", ())),
+        *(addresses(backend["openApiSchema"]) if "openApiSchema" in backend else ()),
+        backend.get("serverAddress"),
+        *backend.get("contextUrls", ()),
+    ]
+    resources = [
+        backend.get("agentRegistry"),
+        backend.get("connection"),
+        backend.get("dataStoreSource", {}).get("dataStore", {}).get("name"),
+        backend.get("engineSource", {}).get("engine"),
+        backend.get("fileCorpus"),
+        backend.get("agent") if kind == "remoteDialogflowAgent" else None,
+    ]
+    in_headers = [
+        auth.get("bearerTokenConfig", {}).get("token", ""),
+        *backend.get("customHeaders", {}).values(),
+    ]
+    mapping = backend.get("inputVariableMapping", {})
+    variables = [
+        # A tool maps the remote's names to the app's; a hand-off agent does the reverse.
+        *(mapping.values() if kind == "remoteAgentTool" else mapping),
+        *(each.removeprefix(_VARIABLE) for each in in_headers if each.startswith(_VARIABLE)),
+    ]
+    name = body.get("name", "")
+    return Use(
+        name=name,
+        label=backend.get("name") or body.get("displayName") or name.rpartition("/")[2],
+        type=kind,
+        urls=_distinct(urls),
+        resources=_distinct(resources),
+        auth=next(iter(auth), ""),
+        token_url=oauth.get("tokenEndpoint"),
+        secret_version=key.get("apiKeySecretVersion") or oauth.get("clientSecretVersion"),
+        account=auth.get("serviceAccountAuthConfig", {}).get("serviceAccount"),
+        directory=backend.get("serviceDirectoryConfig", {}).get("service"),
+        variables=_distinct(sorted(variables)),
+    )
+
+
+def uses_in(version: Version) -> list[Use]:
+    """One for each tool, toolset and hand-off agent, attached or not."""
+    hand_offs = [each for each in version.agents if backend_of(each)[0]]
+    return [*map(use_of, version.tools), *map(use_of, version.toolsets), *map(use_of, hand_offs)]
+
+
+def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, values)))
