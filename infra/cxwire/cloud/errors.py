@@ -5,23 +5,27 @@ from contextlib import contextmanager
 from typing import Any
 
 from cxwire.errors import CxwireError
+from cxwire.wiring.gcloud import LOGIN
 
 _ADVICE = {
     "SERVICE_DISABLED": "Enable that API; `pulumi up` does so only where the stack creates something.",
-    "UNAUTHENTICATED": "The credentials are missing or expired. Run `gcloud auth application-default login`.",
+    "UNAUTHENTICATED": f"The credentials are missing or expired. Run `{LOGIN}`.",
     "RESOURCE_EXHAUSTED": "A quota is used up. Wait a minute and run the command again.",
     "UNAVAILABLE": "The service could not be reached. It is safe to run the command again.",
 }
+TRANSIENT_CODES = (408, 429, 500, 502, 503, 504)
 
 
 class ApiError(CxwireError):
-    """`code` is the HTTP status (0: no reply), `status` Google's name for it, `reason` its detail."""
+    """A refusal by one of Google's APIs.
+
+    `code` is the HTTP status (0: no reply), `status` Google's name for it, and `reason` its detail.
+    """
 
     def __init__(self, action: str, code: int, status: str, message: str, reason: str = "") -> None:
         self.code, self.status, self.message, self.reason = code, status, message, reason
-        advice = _ADVICE.get(reason) or _ADVICE.get(status)
         answer = f"{code} {status}".strip() if code else "no reply"
-        super().__init__(f"{action}: {answer}: {message}" + (f"\n  Fix: {advice}" if advice else ""))
+        super().__init__(f"{action}: {answer}: {message}", fix=_ADVICE.get(reason) or _ADVICE.get(status, ""))
 
     @classmethod
     def from_reply(cls, action: str, code: int, body: object) -> "ApiError":
@@ -33,12 +37,17 @@ class ApiError(CxwireError):
 
     @property
     def transient(self) -> bool:
-        return self.code in (0, 408, 429, 500, 502, 503, 504)
+        return self.code in (0, *TRANSIENT_CODES)
 
     @property
     def conflict(self) -> bool:
         """Someone else wrote first: repeat the whole read, change and write."""
         return self.status == "ABORTED"
+
+    @property
+    def exists(self) -> bool:
+        """The name is taken. A conflict has the same HTTP status, and means that nothing was made."""
+        return self.status == "ALREADY_EXISTS"
 
     @property
     def api_disabled(self) -> bool:
@@ -47,9 +56,9 @@ class ApiError(CxwireError):
 
 @contextmanager
 def tolerating(code: int) -> Iterator[None]:
-    """For a request that may be a repeat: 409 on a creation, or 404 on a deletion."""
+    """Lets a repeated request pass: 404 on a deletion, or 409 on a creation unless it was aborted."""
     try:
         yield
     except ApiError as error:
-        if error.code != code:
+        if error.code != code or error.conflict:
             raise

@@ -1,16 +1,21 @@
 """Who a call is made as, and the Google tokens that prove it."""
 
-import google.auth.exceptions
-import google.auth.external_account
+from functools import cached_property
+from typing import Any
+
+import google.auth.compute_engine
 import google.auth.impersonated_credentials
 import google.oauth2.credentials
-import google.oauth2.id_token
-from google.auth.transport.requests import Request
+import google.oauth2.service_account
 
 from cxwire.cloud.endpoint import local_endpoint
 from cxwire.cloud.errors import ApiError
-from cxwire.cloud.session import SCOPE, Json, Session
+from cxwire.cloud.session import Json, Session
+from cxwire.cloud.sign_in import SCOPE, TokenRequest
 from cxwire.errors import CxwireError
+from cxwire.wiring.gcloud import LOGIN
+
+_TOKEN_INFO = "https://oauth2.googleapis.com/tokeninfo"
 
 
 class Identity:
@@ -20,21 +25,33 @@ class Identity:
         self._own = session or Session()
         self._account = account
 
+    @cached_property
+    def member(self) -> str | None:
+        """Its name in an IAM policy, or None if neither the credentials nor Google tell."""
+        email = self._account or getattr(self._own.credentials, "service_account_email", "") or ""
+        if "@" not in email:
+            try:
+                email = str(self._own.request("POST", _TOKEN_INFO).get("email", ""))
+            except ApiError:
+                return None
+        kind = "serviceAccount" if email.endswith(".gserviceaccount.com") else "user"
+        return f"{kind}:{email}" if email else None
+
     @property
     def is_person(self) -> bool:
         credentials = self._own.credentials
         if self._account or not isinstance(credentials, google.oauth2.credentials.Credentials):
             return False
-        return bool(credentials.refresh_token) or str(credentials.token).startswith("user:")
+        return bool(credentials.refresh_token) or (self.member or "").startswith("user:")
 
     def session(self, quota_project: str | None = None) -> Session:
-        """A person's calls are counted against `quota_project`; an account's need no such header."""
+        """A session as this identity. A person's calls count against `quota_project`, unless they set one."""
+        own: Any = self._own.credentials
         if self._account:
-            token = self._mint(self._account, "generateAccessToken", {"scope": [SCOPE]})["accessToken"]
+            token = _mint(self._own, self._account, "generateAccessToken", {"scope": [SCOPE]})["accessToken"]
             return Session(google.oauth2.credentials.Credentials(token))  # type: ignore[no-untyped-call]
-        if quota_project and self.is_person:
-            own = self._own.credentials
-            return Session(own.with_quota_project(quota_project))  # type: ignore[attr-defined]
+        if quota_project and not own.quota_project_id and self.is_person:
+            return Session(own.with_quota_project(quota_project))
         return self._own
 
     @property
@@ -45,45 +62,59 @@ class Identity:
         )
 
     def id_token(self, audience: str) -> str:
-        try:
-            token = self._id_token(audience)
-        except google.auth.exceptions.GoogleAuthError:
-            token = None
-        if not token:
-            raise CxwireError(
-                f"{audience} needs an ID token, and the current credentials do not give one.\n"
-                "  Fix: Add `--as CALLER`, or run `gcloud auth application-default login`."
-            )
-        return str(token)
+        if token := self._id_token(audience):
+            return str(token)
+        raise CxwireError(
+            f"{audience} needs an ID token, and the current credentials do not give one.",
+            fix=f"Add `--as CALLER`, or run `{LOGIN}`.",
+        )
 
     def _id_token(self, audience: str) -> object:
-        credentials = self._own.credentials
-        request = {"audience": audience, "includeEmail": True}
-        if self._account:
-            return self._mint(self._account, "generateIdToken", request)["token"]
-        if local_endpoint():
-            return credentials.token
-        if isinstance(credentials, google.oauth2.credentials.Credentials):
-            credentials.refresh(Request())  # type: ignore[no-untyped-call]
-            return credentials.id_token
-        if isinstance(credentials, google.auth.impersonated_credentials.Credentials):
-            minted = google.auth.impersonated_credentials.IDTokenCredentials(credentials, audience, True)  # type: ignore[no-untyped-call]
-            minted.refresh(Request())
-            return minted.token
-        if isinstance(credentials, google.auth.external_account.Credentials):
-            account = credentials.service_account_email
-            return account and self._mint(account, "generateIdToken", request)["token"]
-        return google.oauth2.id_token.fetch_id_token(Request(), audience)  # type: ignore[no-untyped-call]
+        own: Any = self._own.credentials
 
-    def _mint(self, account: str, method: str, request: Json) -> Json:
-        url = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{account}:{method}"
-        try:
-            return self._own.request("POST", url, request)
-        except ApiError as error:
-            if error.code not in (403, 404) or error.api_disabled:
-                raise
-            raise CxwireError(
-                f"You may not act as {account}: {error.message}\n"
-                "  Fix: You need roles/iam.serviceAccountTokenCreator on that account. List yourself under "
-                "the caller's `impersonators` and run `pulumi up`."
-            ) from None
+        def minted(account: str, by: Session = self._own, **more: object) -> object:
+            request = {"audience": audience, "includeEmail": True, **more}
+            return _mint(by, account, "generateIdToken", request)["token"]
+
+        def refreshed(credentials: Any) -> Any:
+            self._own.attempt("Signing in", lambda: credentials.refresh(TokenRequest()))
+            return credentials
+
+        if self._account:
+            return minted(self._account)
+        match own:
+            case google.oauth2.credentials.Credentials() if own.refresh_token:
+                return refreshed(own).id_token
+            case google.oauth2.credentials.Credentials():
+                # Google gives no ID token for an access token; a local stand-in judges the one that it has.
+                return own.token if local_endpoint() else None
+            case google.auth.impersonated_credentials.Credentials():
+                # The library's own way to do this takes no transport, so it would miss the retries.
+                source = Session(own._source_credentials)
+                return minted(own.service_account_email, source, delegates=own._delegates or [])
+            case google.oauth2.service_account.Credentials():
+                signed = google.oauth2.service_account.IDTokenCredentials(  # type: ignore[no-untyped-call]
+                    own.signer, own.service_account_email, "https://oauth2.googleapis.com/token", audience
+                )
+                return refreshed(signed).token
+            case google.auth.compute_engine.Credentials():
+                served = google.auth.compute_engine.IDTokenCredentials(  # type: ignore[no-untyped-call]
+                    TokenRequest(), audience, use_metadata_identity_endpoint=True
+                )
+                return refreshed(served).token
+        account = getattr(own, "service_account_email", None)
+        return account and minted(account)
+
+
+def _mint(session: Session, account: str, method: str, request: Json) -> Json:
+    url = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{account}:{method}"
+    try:
+        return session.request("POST", url, request)
+    except ApiError as error:
+        if error.code not in (403, 404) or error.api_disabled:
+            raise
+        raise CxwireError(
+            f"You may not act as {account}: {error.message}",
+            fix="You need roles/iam.serviceAccountTokenCreator on that account. List yourself under "
+            "the caller's `impersonators` and run `pulumi up`.",
+        ) from None

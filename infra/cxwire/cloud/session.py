@@ -1,69 +1,71 @@
 """Authenticated access to Google's APIs, with ambient credentials only."""
 
-import os
+import json
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
-import google.auth
 import google.auth.exceptions
-import google.oauth2.credentials
 import requests
 from google.auth.credentials import Credentials
-from google.auth.transport.requests import AuthorizedSession
 
-from cxwire.cloud.endpoint import local_endpoint, route
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.bounds import read_body, within
+from cxwire.cloud.endpoint import route
+from cxwire.cloud.errors import ApiError, tolerating
 from cxwire.cloud.retry import retrying
-from cxwire.errors import CxwireError
+from cxwire.cloud.sign_in import TokenRequest, ambient_credentials
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
-SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 TIMEOUT_SECONDS = 60.0
-
-
-def ambient_credentials() -> Credentials:
-    """The token that Google's provider would use, else Application Default Credentials."""
-    token = os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN", "").strip()
-    if token or local_endpoint():
-        return google.oauth2.credentials.Credentials(token or "owner")  # type: ignore[no-untyped-call]
-    try:
-        return google.auth.default(scopes=[SCOPE])[0]
-    except google.auth.exceptions.GoogleAuthError as error:
-        raise CxwireError(
-            "No Google credentials were found.\n  Fix: Run `gcloud auth application-default login`, "
-            "or rehearse without a cloud: `cxwire sandbox -s STACK -- COMMAND`."
-        ) from error
+_REASON_CHARACTERS = 500
+_signing_in = threading.Lock()
 
 
 class Session:
     """JSON over REST. Every method raises `ApiError`, after retrying what is transient."""
 
     def __init__(self, credentials: Credentials | None = None) -> None:
-        self._credentials = credentials
+        self._credentials, self._http = credentials, requests.Session()
 
     @cached_property
     def credentials(self) -> Credentials:
-        return self._credentials or ambient_credentials()
+        with _signing_in:
+            return self._credentials or ambient_credentials()
 
-    @cached_property
-    def _http(self) -> requests.Session:
-        return AuthorizedSession(self.credentials)  # type: ignore[no-untyped-call]
+    def authorization(self) -> dict[str, str]:
+        """The headers that prove who calls, and name the quota project."""
+        credentials, headers = self.credentials, dict[str, str]()
+        with _signing_in:  # threads that find the token expired get one new token between them
+            if not credentials.valid:
+                self.attempt("Signing in", lambda: credentials.refresh(TokenRequest()))  # type: ignore[no-untyped-call]
+        credentials.apply(headers)  # type: ignore[no-untyped-call]
+        return headers
 
     def request(
         self, method: str, url: str, body: Mapping[str, Any] | None = None, **params: str | int
     ) -> Json:
-        action = f"{method} {url}"
+        action, headers = f"{method} {url}", self.authorization()
 
         def send() -> Json:
-            reply = self._http.request(
-                method, route(url), json=body, params=params, timeout=TIMEOUT_SECONDS, allow_redirects=False
-            )
+            with self._http.request(
+                method,
+                route(url),
+                json=body,
+                params=params,
+                headers=headers,
+                auth=lambda request: request,  # or ~/.netrc would replace the token
+                timeout=TIMEOUT_SECONDS,
+                allow_redirects=False,
+                stream=True,
+            ) as reply:
+                answer = _parsed(read_body(action, reply))
             if reply.status_code != 200:
-                raise _refusal(action, reply)
-            answer: Json = reply.json()
+                raise ApiError.from_reply(action, reply.status_code, answer)
+            if answer is None:
+                raise ApiError(action, 0, "UNAVAILABLE", "the answer is not a JSON object")
             return answer
 
         return self.attempt(action, send)
@@ -73,12 +75,15 @@ class Session:
 
     def find(self, url: str) -> Json | None:
         """The resource, or None if Google says that it does not exist."""
-        try:
+        with tolerating(404):
             return self.get(url)
-        except ApiError as error:
-            if error.code == 404:
-                return None
-            raise
+        return None
+
+    def create(self, url: str, body: Mapping[str, Any], **params: str | int) -> Json | None:
+        """The reply to a creation, or None if the name is taken. One that was aborted is repeated."""
+        with tolerating(409):
+            return retrying(lambda: self.request("POST", url, body, **params), when=lambda e: e.conflict)
+        return None
 
     def pages(self, url: str, field: str, **params: str | int) -> Iterator[Json]:
         while True:
@@ -91,28 +96,31 @@ class Session:
     def client_settings(self, host: str) -> Json:
         """Constructor arguments that put one of Google's client libraries on this session."""
         options = {"api_endpoint": route(f"https://{host}")}
+        self.authorization()
         return {"credentials": self.credentials, "transport": "rest", "client_options": options}
 
     def attempt(self, action: str, call: Callable[[], T]) -> T:
-        """Run a request, ours or a client library's, under the one retry policy and error type."""
+        """Run a request, ours or a client library's, under the one deadline, retry policy and error type."""
         from google.api_core.exceptions import GoogleAPICallError
 
         def once() -> T:
             try:
-                return call()
+                return within(TIMEOUT_SECONDS, call)
             except GoogleAPICallError as error:
-                raise _refusal(action, error.response) from None
-            except google.auth.exceptions.RefreshError:
-                raise ApiError(action, 401, "UNAUTHENTICATED", "the token was refused") from None
-            except (requests.RequestException, google.auth.exceptions.TransportError) as error:
+                reply = error.response
+                raise ApiError.from_reply(action, reply.status_code, _parsed(reply.content)) from None
+            except (requests.RequestException, TimeoutError, google.auth.exceptions.TransportError) as error:
                 raise ApiError(action, 0, "UNAVAILABLE", type(error).__name__) from None
+            except google.auth.exceptions.GoogleAuthError as error:
+                reason = " ".join(" ".join(each for each in error.args if isinstance(each, str)).split())
+                raise ApiError(action, 401, "UNAUTHENTICATED", reason[:_REASON_CHARACTERS]) from None
 
         return retrying(once)
 
 
-def _refusal(action: str, reply: requests.Response) -> ApiError:
+def _parsed(body: bytes) -> Json | None:
     try:
-        body = reply.json()
-    except ValueError:
-        body = None
-    return ApiError.from_reply(action, reply.status_code, body)
+        found = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
