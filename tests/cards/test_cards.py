@@ -37,7 +37,16 @@ def current(*bindings, version="1.0"):
             "1.0",
             None,
         ),
-        ({"protocolVersion": "0.3.0", "supportedInterfaces": [{"transport": "HTTP+JSON"}]}, "1.0", None),
+        ({"protocolVersion": "0.3.0", "supportedInterfaces": [{"transport": "REST"}]}, "0.3.0", "A2A 0.3"),
+        ({"protocolVersion": "0.3.0"} | current("HTTP+JSON"), "1.0", None),
+        ({"supportedInterfaces": [{"transport": "HTTP+JSON"}]}, "1.0", None),
+        ({"url": None}, "0.3", "A2A 0.3"),
+        ({"url": "", "supportedInterfaces": []}, "0.3", "A2A 0.3"),
+        ({"capabilities": {"state_transition_history": False}}, "0.3", "A2A 0.3"),
+        ({"defaultInputModes": ["application/json", "image/png"]}, "1.0", "only text is sent"),
+        ({"defaultInputModes": ["text"], "skills": [SKILL | {"inputModes": ["data"]}]}, "1.0", "only text"),
+        ({"defaultInputModes": ["data"], "skills": [SKILL | {"inputModes": ["text/*"]}]}, "1.0", None),
+        ({"defaultInputModes": ["application/json", "Text/Plain; charset=utf-8"]}, "1.0", None),
         ({"url": THEIRS, "preferredTransport": "HTTP+JSON"} | current("HTTP+JSON"), "1.0", None),
         (current("HTTP+JSON", version="0.3"), "0.3", "A2A 0.3"),
         (current("HTTP+JSON", version="0.0"), "0.0", "unknown protocol version 0.0"),
@@ -74,6 +83,54 @@ def test_a_transport_is_never_relabelled(tmp_path, shape, offered):
     problem = only_problem(tmp_path, body, {"stacks/harbour.json": json.dumps(COMMON | shape)})
     assert f"harbour.json: The card offers only {offered}; CX Agent Studio needs HTTP+JSON" in problem.cause
     assert "create_rest_routes" in problem.fix
+    assert ("`via: bridge`" in problem.fix) == ("`via: direct`" in problem.fix) == ("JSONRPC" in offered)
+
+
+@pytest.mark.parametrize(
+    ("shape", "binding", "version"),
+    [
+        ({"url": THEIRS}, "JSONRPC", "0.3"),
+        ({"url": THEIRS, "protocolVersion": "0.3.0", "preferredTransport": "json-rpc"}, "JSONRPC", "0.3.0"),
+        ({"url": THEIRS, "preferredTransport": "HTTP+JSON"} | current("GRPC", "JSONRPC"), "JSONRPC", "1.0"),
+        ({"supportedInterfaces": [{"protocolBinding": "JSONRPC"}]}, "JSONRPC", "1.0"),
+        (current("JSONRPC", "HTTP+JSON"), "HTTP+JSON", "1.0"),
+        (current("HTTP+JSON", version="0.3"), "HTTP+JSON", "0.3"),
+    ],
+)
+def test_a_caller_of_any_binding_gets_the_true_binding_and_version(shape, binding, version):
+    card = read_card(COMMON | shape, any_binding=True)
+    [written] = ces_card(card, "harbour", "https://a.example.com")["supportedInterfaces"]
+    assert (written["protocolBinding"], written["protocolVersion"], card.warnings) == (binding, version, ())
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        current("GRPC"),
+        current("JSONRPC", version="0.1.0"),
+        {"url": THEIRS, "authentication": {"schemes": []}},
+    ],
+)
+def test_no_caller_speaks_grpc_or_the_first_a2a(shape):
+    with pytest.raises(CardError, match="offers only") as refusal:
+        read_card(COMMON | shape, any_binding=True)
+    assert "via" not in refusal.value.fix
+
+
+def test_the_stacks_url_picks_among_the_interfaces_and_the_tenant_follows():
+    listed = [
+        {"url": "https://a.example.com/rest", "protocolBinding": "HTTP+JSON", "tenant": "east"},
+        {"url": "https://a.example.com/rpc/", "protocolBinding": "JSONRPC", "tenant": "west"},
+    ]
+    card = read_card(COMMON | {"supportedInterfaces": listed}, any_binding=True)
+
+    def written(card):
+        [interface] = ces_v1.AgentCard.from_json(json.dumps(ces_card(card, "a", "u"))).supported_interfaces
+        return interface.protocol_binding, interface.tenant
+
+    assert written(card.at("https://a.example.com/rpc")) == ("JSONRPC", "west")
+    assert written(card.at("https://elsewhere.example.com")) == ("HTTP+JSON", "east")
+    assert written(card.at("https://a.example.com/rpc").bridged()) == ("HTTP+JSON", "")
 
 
 def test_what_is_filled_in_is_said():
@@ -107,10 +164,12 @@ def test_an_inline_card_is_held_to_known_keys_on_their_own_lines(tmp_path):
         ('{\n"a": 1,\n// note\n}', r":3: This is not valid JSON"),
         ('{"version": 1, "version": 2}', "Duplicate key `version`"),
         ("[" * 100_000, "Nesting"),
+        ('{"a": "NaN",\n"version": NaN}', ":2: This is not valid JSON: `NaN`"),
+        ("[-Infinity]", "`-Infinity` is no JSON value"),
         ("", "the file is empty"),
         ("{\u201cname\u201d: 1}", "U\\+201C"),
     ],
-    ids=["comment", "duplicate", "deep", "empty", "quotes"],
+    ids=["comment", "duplicate", "deep", "nan", "infinity", "empty", "quotes"],
 )
 def test_a_broken_file_names_its_cause(text, said):
     with pytest.raises(FileError, match=said):

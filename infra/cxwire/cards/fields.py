@@ -13,7 +13,10 @@ def _folded(key: str) -> str:
 
 
 class Fields:
-    """A value of the wrong type is added to `faults` and read as empty, so that all faults come at once."""
+    """One object of a card.
+
+    A value of the wrong type is added to `faults` and read as empty, so that all faults come at once.
+    """
 
     def __init__(self, data: Mapping[str, Any], faults: list[Fault], path: KeyPath = ()) -> None:
         self._data, self._faults, self._path = data, faults, path
@@ -35,6 +38,9 @@ class Fields:
     def _get(self, name: str) -> tuple[str, Any]:
         key = self._keys.get(_folded(name), name)
         return key, self._data.get(key)
+
+    def has(self, name: str) -> bool:
+        return _folded(name) in self._keys
 
     def flag(self, name: str) -> bool:
         return self.text(name).lower() in ("true", "yes", "on")

@@ -1,36 +1,48 @@
-"""Which transports a card offers, read from its structure and not from the version it claims."""
+"""Which transports a card offers, and in which version of A2A."""
 
 import re
 
 from cxwire.cards.fields import Fields
-from cxwire.cards.model import HTTP_JSON, Interface
+from cxwire.cards.model import HTTP_JSON, JSON_RPC, Interface, is_current
 
-_BINDINGS = {"HTTPJSON": HTTP_JSON, "REST": HTTP_JSON, "JSONRPC": "JSONRPC", "JSONRPC20": "JSONRPC"}
+_BINDINGS = {
+    **dict.fromkeys(("HTTPJSON", "REST"), HTTP_JSON),
+    **dict.fromkeys(("JSONRPC", "JSONRPC2", "JSONRPC20"), JSON_RPC),
+}
+_LEGACY_KEYS = ("url", "preferredTransport", "additionalInterfaces", "supportsAuthenticatedExtendedCard")
 _ADD_REST = (
     "Serve A2A 1.0 over HTTP+JSON and list that interface in the card. ADK's `to_a2a` serves JSON-RPC only: "
     "add a2a-sdk's `create_rest_routes`, as examples/weather-agent does."
 )
+_ADD_VIA = (
+    "Add `via: bridge` to the remote, and cxwire hosts a service that translates; or `via: direct`, to try "
+    "whether CES calls JSON-RPC itself, which is unconfirmed. Or, if the agent is yours: "
+)
 
 
-def choose_interface(card: Fields, notes: list[str], warnings: list[str]) -> Interface:
-    """The HTTP+JSON interface, the only kind that CES is known to call; version 1 if there is a choice."""
-    offered = [*_listed(card, notes), *_legacy(card, notes)]
-    if not offered:
-        offered = [Interface(url="", binding=HTTP_JSON, version=card.text("protocolVersion") or "1.0")]
-    usable = [each for each in offered if each.binding == HTTP_JSON]
-    if not usable:
-        bindings = " and ".join(dict.fromkeys(each.binding for each in offered))
-        card.refuse(None, f"The card offers only {bindings}; CX Agent Studio needs {HTTP_JSON}.", _ADD_REST)
-        return offered[0]
-    chosen = next((each for each in usable if _is_current(each.version)), usable[0])
-    if re.match(r"0\.[23]\b", chosen.version):
-        warnings.append(
-            f"Its card is A2A 0.3 (it declares {chosen.version}). CES is reported to send A2A 1.0 to "
-            "/message:send, which a 0.3 server does not answer. Serve A2A 1.0."
-        )
-    elif not _is_current(chosen.version):
-        warnings.append(f"Its card declares the unknown protocol version {chosen.version}; CES expects 1.0.")
-    return chosen
+def usable_interfaces(card: Fields, notes: list[str], any_binding: bool) -> list[Interface]:
+    """The interfaces that can be called, best first. CES is known to call only HTTP+JSON."""
+    offered = [*_listed(card, notes), *_legacy(card, notes)] or [_implied(card)]
+    rest = [each for each in offered if each.binding == HTTP_JSON]
+    rpc = [each for each in offered if each.binding == JSON_RPC and not re.match(r"0\.1\b", each.version)]
+    if usable := rest + rpc if any_binding else rest:
+        return sorted(usable, key=lambda each: not each.is_current)
+    bindings = " and ".join(dict.fromkeys(each.binding for each in offered))
+    old = " of A2A 0.1" if not rpc and bindings == JSON_RPC else ""
+    cause = f"The card offers only {bindings}{old}; CX Agent Studio needs {HTTP_JSON}."
+    card.refuse(None, cause, (_ADD_VIA if rpc else "") + _ADD_REST)
+    return offered
+
+
+def version_warnings(interface: Interface) -> list[str]:
+    if interface.is_legacy:
+        return [
+            f"Its card is A2A 0.3 (it declares {interface.version}). CES is reported to send A2A 1.0 to "
+            "/message:send, which a 0.3 server does not answer. Serve A2A 1.0, or add `via: bridge`."
+        ]
+    if not interface.is_current:
+        return [f"Its card declares the unknown protocol version {interface.version}; CES expects 1.0."]
+    return []
 
 
 def _listed(card: Fields, notes: list[str]) -> list[Interface]:
@@ -38,14 +50,12 @@ def _listed(card: Fields, notes: list[str]) -> list[Interface]:
     found = []
     for entry in card.objects("supportedInterfaces"):
         binding = _binding(entry.text("protocolBinding") or entry.text("transport"), notes)
-        version = entry.text("protocolVersion")
-        if binding == HTTP_JSON and not version:
-            declared = card.text("protocolVersion")
-            version = declared if _is_current(declared) else "1.0"
-            notes.append(f"The interface has no protocol version; its shape is that of A2A {version}.")
-        if binding == HTTP_JSON and entry.text("tenant"):
-            notes.append("The interface's tenant is not used; put it in the stack's URL if it is needed.")
-        found.append(Interface(url=entry.text("url"), binding=binding, version=version))
+        version = entry.text("protocolVersion") or card.text("protocolVersion") or "1.0"
+        if binding == HTTP_JSON and not entry.text("protocolVersion"):
+            notes.append(f"The interface has no protocol version; it is read as A2A {version}.")
+        found.append(
+            Interface(url=entry.text("url"), binding=binding, version=version, tenant=entry.text("tenant"))
+        )
     return found
 
 
@@ -57,8 +67,11 @@ def _legacy(card: Fields, notes: list[str]) -> list[Interface]:
     ]
     if card.text("url") or card.text("preferredTransport"):
         pairs.insert(0, (card, card.text("preferredTransport")))
-    version = card.text("protocolVersion") or "0.3"
-    if pairs and _is_current(version):
+    # Only the first version of A2A had `authentication`.
+    version = card.text("protocolVersion") or (
+        "0.1" if card.object("authentication").has("schemes") else "0.3"
+    )
+    if pairs and is_current(version):
         if not card.objects("supportedInterfaces"):
             notes.append(f"The card declares A2A {version} but has the 0.3 shape, so it is read as 0.3.")
         version = "0.3"
@@ -67,12 +80,15 @@ def _legacy(card: Fields, notes: list[str]) -> list[Interface]:
     ]
 
 
+def _implied(card: Fields) -> Interface:
+    """What a card that lists no interface stands for. Keys that 1.0 dropped give its age away."""
+    old = any(map(card.has, _LEGACY_KEYS)) or card.object("capabilities").has("stateTransitionHistory")
+    version = card.text("protocolVersion") or ("0.3" if old else "1.0")
+    return Interface(url="", binding=HTTP_JSON, version=version)
+
+
 def _binding(typed: str, notes: list[str]) -> str:
-    binding = _BINDINGS.get(re.sub(r"[\W_]", "", typed).upper(), typed.upper()) if typed else "JSONRPC"
+    binding = _BINDINGS.get(re.sub(r"[\W_]", "", typed).upper(), typed.upper()) if typed else JSON_RPC
     if binding == HTTP_JSON != typed:
         notes.append(f"The binding `{typed}` is read as {HTTP_JSON}.")
     return binding
-
-
-def _is_current(version: str) -> bool:
-    return re.fullmatch(r"1(\.\d+){0,2}", version) is not None

@@ -1,15 +1,20 @@
 """What an agent card says, whichever shape it came in."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from typing import Self
 
 from cxwire.document import KeyPath
-from cxwire.errors import InputError
+from cxwire.errors import InputError, Problem
 
 HTTP_JSON = "HTTP+JSON"
+JSON_RPC = "JSONRPC"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Skill:
+    """One thing that an agent can do."""
+
     id: str
     name: str
     description: str
@@ -21,15 +26,32 @@ class Skill:
 
 @dataclass(frozen=True, kw_only=True)
 class Interface:
+    """One way to reach an agent. Its URL is what the card claims, and is never called."""
+
     url: str
     binding: str
     version: str
+    tenant: str = ""
+
+    @property
+    def is_current(self) -> bool:
+        return is_current(self.version)
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it speaks A2A 0.3, whose messages are those of 0.2."""
+        return re.match(r"0\.[23]\b", self.version) is not None
+
+
+def is_current(version: str) -> bool:
+    return re.fullmatch(r"1(\.\d+){0,2}", version) is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
-    """`interface` is the HTTP+JSON one; its URL is what the card claims, and is never called.
+    """An agent, and the interface through which it is called.
 
+    `alternatives` are the other interfaces that could be used, best first.
     `notes` say what was filled in or respelt; `warnings` say why a call may fail.
     """
 
@@ -38,15 +60,28 @@ class Card:
     version: str
     skills: tuple[Skill, ...]
     interface: Interface
+    alternatives: tuple[Interface, ...] = ()
     streaming: bool = False
     input_modes: tuple[str, ...] = ()
     output_modes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
+    def at(self, url: str) -> Self:
+        """The card with the interface that it lists for `url`, if it lists one."""
+        offered = (self.interface, *self.alternatives)
+        chosen = next((each for each in offered if each.url.rstrip("/") == url.rstrip("/")), self.interface)
+        return replace(self, interface=chosen, alternatives=tuple(e for e in offered if e is not chosen))
+
+    def bridged(self) -> Self:
+        """The card as a bridge in front of the agent serves it."""
+        return replace(self, interface=Interface(url="", binding=HTTP_JSON, version="1.0"), alternatives=())
+
 
 @dataclass(frozen=True)
 class Fault:
+    """One thing that is wrong with a card."""
+
     path: KeyPath
     cause: str
     fix: str
@@ -57,4 +92,4 @@ class CardError(InputError):
 
     def __init__(self, faults: list[Fault]) -> None:
         self.faults = faults
-        super().__init__("\n".join(f"{fault.cause}\n  Fix: {fault.fix}" for fault in faults))
+        self._hold(Problem(None, fault.cause, fault.fix) for fault in faults)

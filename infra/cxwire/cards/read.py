@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cxwire.cards.fields import Fields
-from cxwire.cards.interfaces import choose_interface
+from cxwire.cards.interfaces import usable_interfaces, version_warnings
 from cxwire.cards.model import Card, CardError, Fault, Skill
 from cxwire.document import parse_yaml, paste_hint_at
 from cxwire.errors import FileError, Location, Problem
 from cxwire.text import quoted
 
+_TEXT = re.compile(r"(text(/(plain|markdown|\*))?|\*(/\*)?)\s*(;|$)", re.IGNORECASE)
 _SECURITY_KEYS = ("security", "securityRequirements")
 _SKILL_KEYS = ("id", "name", "description", "tags", "examples", "inputModes", "outputModes", *_SECURITY_KEYS)
 _CARD_KEYS = (
@@ -33,12 +34,25 @@ def parse_card(content: bytes, path: Path) -> Any:
                 problems.append(Problem(Location(path), f"Duplicate key {quoted(key)}.", "Remove one."))
         return dict(pairs)
 
+    def not_a_number(word: str) -> None:
+        # The first one outside a string: the parser does not say where it is.
+        found = (each for each in re.finditer(rb'"(?:[^"\\]|\\.)*"|(NaN|Infinity)', content) if each[1])
+        line = content.count(b"\n", 0, next((each.start() for each in found), 0)) + 1
+        cause = f"This is not valid JSON: `{word}` is no JSON value."
+        raise FileError([Problem(Location(path, line), cause, "Write a number, or put it in quotes.")])
+
     data = None
     try:
         if path.suffix.lower() in (".yaml", ".yml"):
             data = parse_yaml(content, path, problems).plain()
         else:
-            data = json.loads(content, object_pairs_hook=distinct, parse_float=str, parse_int=str)
+            data = json.loads(
+                content,
+                object_pairs_hook=distinct,
+                parse_float=str,
+                parse_int=str,
+                parse_constant=not_a_number,
+            )
     except json.JSONDecodeError as error:
         fix = "JSON has double quotes, no comments and no trailing commas. A card named .yaml may have them."
         cause = f"This is not valid JSON: {error.msg if error.doc.strip() else 'the file is empty'}."
@@ -55,13 +69,16 @@ def parse_card(content: bytes, path: Path) -> Any:
     return data
 
 
-def read_card(data: object, *, strict: bool = False) -> Card:
-    """Raises `CardError`. `strict` also refuses keys that no version of A2A has, for cards typed by hand."""
+def read_card(data: object, *, strict: bool = False, any_binding: bool = False) -> Card:
+    """The card in `data`, or a `CardError`.
+
+    `strict` also refuses keys that no version of A2A has, for cards typed by hand. `any_binding` is for a
+    caller that speaks JSON-RPC and A2A 0.3 too: it accepts those, and does not warn of them.
+    """
     if not isinstance(data, dict):
         raise CardError([Fault((), "A card must be an object.", "Give it `description` and `skills`.")])
     faults: list[Fault] = []
     notes: list[str] = []
-    warnings: list[str] = []
     card = Fields(data, faults)
     if strict:
         card.allow_only(_CARD_KEYS)
@@ -75,19 +92,27 @@ def read_card(data: object, *, strict: bool = False) -> Card:
         notes.append("The card has no skills; one is made from its description, since CES needs one.")
         skills = [Skill(id="general", name="general", description=description, tags=("general",))]
     capabilities = card.object("capabilities")
+    interface, *alternatives = usable_interfaces(card, notes, any_binding)
+    warnings = [] if any_binding and interface.is_legacy else version_warnings(interface)
     warnings += [
         f"Its card requires the extension {each.text('uri')}, which CES is not known to send."
         for each in capabilities.objects("extensions")
         if each.flag("required")
     ]
+    input_modes = card.texts("defaultInputModes")
+    taken = [skill.input_modes or input_modes for skill in skills]
+    if all(modes and not any(map(_TEXT.match, modes)) for modes in taken):
+        listed = ", ".join(dict.fromkeys(mode for modes in taken for mode in modes))
+        warnings.append(f"Its card accepts only {listed}, but only text is sent to it.")
     result = Card(
         name=card.text("name"),
         description=description,
         version=card.text("version") or "0.0.0",
         skills=tuple(skills),
-        interface=choose_interface(card, notes, warnings),
+        interface=interface,
+        alternatives=tuple(alternatives),
         streaming=capabilities.flag("streaming"),
-        input_modes=card.texts("defaultInputModes"),
+        input_modes=input_modes,
         output_modes=card.texts("defaultOutputModes"),
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(warnings),

@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cxwire.cards.model import HTTP_JSON, Card
+from cxwire.cards.model import Card
 
 
 def ces_card(card: Card, name: str, url: str) -> dict[str, Any]:
     """The five fields of CES's AgentCard; CES has no others."""
+    interface = card.interface
+    tenant = {"tenant": interface.tenant} if interface.tenant else {}
     return {
         "name": name,
         "description": card.description,
         "version": card.version,
         "supportedInterfaces": [
-            {"url": url, "protocolBinding": HTTP_JSON, "protocolVersion": card.interface.version}
+            {"url": url, "protocolBinding": interface.binding, "protocolVersion": interface.version, **tenant}
         ],
         "skills": [
             {

@@ -1,0 +1,7 @@
+"""Reads an OpenAPI document, and writes the part of it that a toolset may use."""
+
+from cxwire.openapi.model import ApiDocument, Operation
+from cxwire.openapi.read import read_openapi
+from cxwire.openapi.write import upload_text
+
+__all__ = ["ApiDocument", "Operation", "read_openapi", "upload_text"]
