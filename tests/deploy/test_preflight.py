@@ -44,7 +44,12 @@ def test_an_empty_manual_secret_is_pointed_out(tmp_path):
 
 @pytest.mark.parametrize(
     ("value", "encrypted", "said"),
-    [(None, False, "has no value"), ("Zq81", False, "unencrypted"), ("Zq81\nZq81", True, "line break")],
+    [
+        (None, False, "has no value"),
+        ("Zq81", False, "unencrypted"),
+        ("Zq81\nZq81", True, "line break"),
+        ("Zq81\u2019", True, "not ASCII"),
+    ],
 )
 def test_a_missing_plain_or_broken_value_is_refused_unseen(tmp_path, monkeypatch, value, encrypted, said):
     monkeypatch.setattr(pulumi.runtime, "get_config", {"cxwire:key": value}.get)

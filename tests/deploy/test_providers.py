@@ -10,14 +10,18 @@ from cxwire.cloud.ces import api
 from cxwire.deploy.providers import (
     AppProvider,
     AttachmentProvider,
+    BindableProvider,
     CustomRoleProvider,
     SecretProvider,
     ServiceAgentProvider,
+    SettledProvider,
     ToolProvider,
 )
+from cxwire.deploy.records import record_of
 from cxwire.errors import CxwireError
+from cxwire.sandbox.emulator.messages import Reply
 from cxwire.sandbox.faults import SlowPrincipals
-from cxwire.wiring import wire
+from cxwire.wiring import Grant, Resource, wire
 from tests.harness import emulated
 from tests.sandbox.conformance import check_replies
 from tests.stacks import AGENT, APP, CES, load
@@ -121,7 +125,7 @@ def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google)
     with pytest.raises(CxwireError, match=r"does not declare: user_town\.\n  Fix: Add them"):
         tools.create(tool(google, variables=["user_town"]))
     with pytest.raises(CxwireError, match="Did you mean `root-agent`"):
-        attachments.create({"agent": f"{APP}/agents/rot", "tools": {"crm": ""}})
+        attachments.create({"agent": f"{APP}/agents/rot-agent", "tools": {"crm": ""}})
     google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2")
     with pytest.raises(CxwireError, match="has the id `a1b2`"):
         attachments.create({"agent": f"{APP}/agents/billing", "tools": {"crm": ""}})
@@ -281,3 +285,98 @@ def test_a_new_service_agent_is_waited_for_and_nobody_elses_grant_is_touched(goo
     ServiceAgentProvider().create({"project": "acme-support-dev", "member": AGENT})
     assert slow.struck
     assert google.grants() == before | {(project, "roles/ces.serviceAgent", AGENT, None)}
+
+
+def refusing(times, method, ending, code, status, message=""):
+    """An interceptor that refuses the first few such requests, and the list of refusals left."""
+    left = [status] * times
+
+    def refuse(request, proceed):
+        if left and request.method == method and request.path.endswith(ending):
+            error = {"code": code, "status": left.pop(), "message": message}
+            return Reply(status=code, body=json.dumps({"error": error}).encode())
+        return proceed()
+
+    return refuse, left
+
+
+ROLE = {"project": "acme-support-dev", "role_id": "cxwireX", "title": "T", "permissions": ["ces.apps.get"]}
+ROLE_NAME = "projects/acme-support-dev/roles/cxwireX"
+
+
+@pytest.mark.parametrize(
+    ("provider", "props", "collection", "made"),
+    [
+        (apps, CREATED, "/apps", f"{CES}/{NEW}"),
+        (apps, CREATED, "/agents", f"{CES}/{NEW}/agents/root-agent"),
+        (secrets, OWN | {"on_destroy": "keep"}, "/secrets", f"{SECRETS}/own"),
+        (CustomRoleProvider(), ROLE, "/roles", f"https://iam.googleapis.com/v1/{ROLE_NAME}"),
+    ],
+)
+def test_an_aborted_creation_is_repeated_and_not_taken_for_a_namesake(
+    google, provider, props, collection, made
+):
+    google.cloud.enable("acme-support-dev", "iam.googleapis.com")
+    refuse, left = refusing(1, "POST", collection, 409, "ABORTED")
+    google.interceptors.append(refuse)
+    provider.create(props)
+    assert not left
+    assert google.send("GET", made).ok
+
+
+def test_a_created_app_gets_its_model_and_keeps_its_other_model_settings(google):
+    state = apps.create(CREATED | {"model": "gemini-3.5-flash"}).outs
+    settings = google.call("GET", f"{CES}/{NEW}")["modelSettings"]
+    assert settings["model"] == "gemini-3.5-flash"
+    edit = {"modelSettings": settings | {"temperature": 0.5}}
+    google.call("PATCH", f"{CES}/{NEW}", edit, updateMask="modelSettings")
+    apps.update("id", state, CREATED | {"model": "gemini-3.5-pro"})
+    assert google.call("GET", f"{CES}/{NEW}")["modelSettings"] == {
+        "model": "gemini-3.5-pro",
+        "temperature": 0.5,
+    }
+
+
+def test_a_variable_that_ces_predefines_is_not_declared_again(google):
+    props = CREATED | {"variables": ["a", "current_date"]}
+    apps.create(CREATED)
+    google.cloud.resources[f"//ces.googleapis.com/{NEW}"]["predefinedVariableDeclarations"] = [
+        {"name": "current_date", "description": "Today.", "schema": {"type": "STRING"}}
+    ]
+    apps.update("id", CREATED, props)
+    assert [each["name"] for each in google.call("GET", f"{CES}/{NEW}")["variableDeclarations"]] == ["a"]
+    assert apps.read("id", props).outs == props
+
+
+def test_a_grant_of_a_new_custom_role_is_repeated_until_iam_knows_the_role(google):
+    google.cloud.enable("acme-support-dev", "iam.googleapis.com")
+    CustomRoleProvider().create(ROLE)
+    message = f"Role ({ROLE_NAME}) does not exist in the resource's hierarchy."
+    refuse, left = refusing(2, "POST", ":setIamPolicy", 400, "INVALID_ARGUMENT", message)
+    google.interceptors.append(refuse)
+    grant = Grant(
+        resource=Resource("project", "acme-support-dev"), role=ROLE_NAME, member="user:a@example.com"
+    )
+    BindableProvider().create({"grant": record_of(grant)})
+    assert not left
+    assert (grant.resource.full_name, ROLE_NAME, grant.member, None) in google.grants()
+
+
+def test_only_a_new_grant_is_given_time_to_spread(monkeypatch):
+    waits = []
+    monkeypatch.delenv("CXWIRE_GRANT_SECONDS", raising=False)
+    monkeypatch.setattr(api.time, "sleep", waits.append)
+    state = SettledProvider().create({"grants": ["a", "b"]}).outs
+    state = SettledProvider().update("id", state, {"grants": ["a"]}).outs
+    assert waits == [90]
+    SettledProvider().update("id", state, {"grants": ["a", "c"]})
+    assert waits == [90, 90]
+
+
+def test_a_disabled_custom_role_is_not_enabled(google):
+    google.cloud.enable("acme-support-dev", "iam.googleapis.com")
+    url = f"https://iam.googleapis.com/v1/{ROLE_NAME}"
+    CustomRoleProvider().create(ROLE)
+    google.call("PATCH", url, {"stage": "DISABLED"}, updateMask="stage")
+    CustomRoleProvider().update("id", ROLE, ROLE | {"permissions": ["ces.apps.list"]})
+    assert google.call("GET", url)["stage"] == "DISABLED"

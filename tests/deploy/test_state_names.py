@@ -17,7 +17,8 @@ agentregistry.Service acme-support-dev/global/research
 cloudrunv2.Service acme-agents-dev/us-central1/weather
 cloudrunv2.ServiceIamMember weather/run.invoker/service-481516234200/6082007c9e
 cxwire.App acme-support-dev/us/support
-cxwire.Attachment acme-support-dev/us/support/root
+cxwire.Attachment acme-support-dev/us/support/root-agent
+cxwire.Bindable engine/cxwireEngineQuery/service-481516234200/a8d5663f41
 cxwire.Connections cxwire
 cxwire.CustomRole acme-agents-dev/cxwireEngineQuery
 cxwire.Guard still-in-use

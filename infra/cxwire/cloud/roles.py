@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from cxwire.cloud.errors import tolerating
 from cxwire.cloud.ownership import MARK
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
@@ -11,25 +10,24 @@ IAM_URL = "https://iam.googleapis.com/v1"
 
 
 def role_matches(live: Json, permissions: Collection[str]) -> bool:
-    usable = not live.get("deleted") and live.get("stage") != "DISABLED"
-    return usable and set(live.get("includedPermissions", ())) == set(permissions)
+    return not live.get("deleted") and set(live.get("includedPermissions", ())) == set(permissions)
 
 
 def put_role(session: Session, name: str, title: str, permissions: Collection[str]) -> None:
-    """Create the role, or restore it and give it exactly these permissions."""
+    """Create the role, or restore it and give it exactly these permissions. A disabled one stays so."""
     project, _, role_id = name.rpartition("/roles/")
     url = f"{IAM_URL}/{name}"
     role = {"title": title, "description": MARK, "includedPermissions": sorted(permissions), "stage": "GA"}
 
     def attempt() -> None:
         if session.find(url) is None:
-            with tolerating(409):
-                session.request("POST", f"{IAM_URL}/{project}/roles", {"roleId": role_id, "role": role})
+            session.create(f"{IAM_URL}/{project}/roles", {"roleId": role_id, "role": role})
         live = session.get(url)
         if live.get("deleted"):
             live = session.request("POST", f"{url}:undelete", {"etag": live.get("etag", "")})
         if not role_matches(live, permissions):
-            body = role | {"etag": live.get("etag", "")}
-            session.request("PATCH", url, body, updateMask="includedPermissions,stage")
+            session.request(
+                "PATCH", url, role | {"etag": live.get("etag", "")}, updateMask="includedPermissions"
+            )
 
-    retrying(attempt, when=lambda error: error.conflict or error.api_disabled)
+    retrying(attempt, when=lambda error: error.conflict or error.api_disabled or error.code == 404)

@@ -4,17 +4,21 @@ import re
 from collections.abc import Collection
 
 from cxwire.cloud.errors import ApiError, tolerating
-from cxwire.cloud.ownership import LABELS
+from cxwire.cloud.ownership import ANNOTATION, LABELS, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError, InputError
 
 SECRETS_URL = "https://secretmanager.googleapis.com/v1"
 MAX_VALUE_BYTES = 64 * 1024
+USE_AS_IT_IS = "Use it with `source: existing`, or choose another id."
 
 
-def clean_value(value: str, name: str) -> str:
-    """A key without its line end. An HTTP library would refuse what is refused here, and print it."""
+def clean_value(value: str, name: str, *, sent: bool = True) -> str:
+    """A key without its line end. One that is `sent` in a request must be ASCII.
+
+    An HTTP library would refuse what is refused here, and print it.
+    """
     value = value.removeprefix("\ufeff").rstrip("\r\n")
     if not value.strip():
         fault = "is empty"
@@ -22,32 +26,42 @@ def clean_value(value: str, name: str) -> str:
         fault = f"is larger than Secret Manager's limit of {MAX_VALUE_BYTES // 1024} KiB"
     elif not value.isprintable():
         fault = "has a control character, an invisible character or a line break inside it"
+    elif sent and not value.isascii():
+        fault = "has a character that is not ASCII, such as a curly quote, which no HTTP header can carry"
     elif re.search(r"^ | $", value):
         fault = "starts or ends with a space"
     else:
         return value
-    raise InputError(f"The value of the secret {name} {fault}.\n  Fix: Copy the key alone, and set it again.")
+    raise InputError(f"The value of the secret {name} {fault}.", "Copy the key alone, and set it again.")
 
 
-def create_secret(session: Session, name: str, locations: Collection[str]) -> bool:
-    """Whether it holds values already: one that cxwire left behind is taken back with its versions."""
+def create_secret(session: Session, name: str, locations: Collection[str], owner: str) -> bool:
+    """Whether it holds values already: one that bears the owner's mark is taken back with its versions."""
     project, _, secret_id = name.rpartition("/secrets/")
     replicas = [{"location": location} for location in locations]
     replication: Json = {"userManaged": {"replicas": replicas}} if replicas else {"automatic": {}}
+    body = {"replication": replication, "labels": LABELS, "annotations": {ANNOTATION: owner} if owner else {}}
 
     def attempt() -> Json:
-        with tolerating(409):
-            body = {"replication": replication, "labels": LABELS}
-            return session.request("POST", f"{SECRETS_URL}/{project}/secrets", body, secretId=secret_id)
-        return session.get(f"{SECRETS_URL}/{name}")
+        made = session.create(f"{SECRETS_URL}/{project}/secrets", body, secretId=secret_id)
+        return made or session.get(f"{SECRETS_URL}/{name}")
 
-    live = retrying(attempt, when=lambda error: error.api_disabled)
-    if not LABELS.items() <= live.get("labels", {}).items():
-        raise CxwireError(
-            f"The secret {name} already exists, and cxwire did not create it.\n"
-            "  Fix: Use it with `source: existing`, or give it the label managed-by=cxwire to hand it over."
-        )
+    found = owner_of(retrying(attempt, when=lambda error: error.api_disabled))
+    if found != owner:
+        raise CxwireError.of([not_ours(name, found, owner, USE_AS_IT_IS)])
     return newest_version(session, name) is not None
+
+
+def mark_secret(session: Session, name: str, owner: str) -> None:
+    def attempt() -> None:
+        live = session.get(f"{SECRETS_URL}/{name}")
+        body = {
+            "annotations": live.get("annotations", {}) | {ANNOTATION: owner},
+            "etag": live.get("etag", ""),
+        }
+        session.request("PATCH", f"{SECRETS_URL}/{name}", body, updateMask="annotations")
+
+    retrying(attempt, when=lambda error: error.conflict)
 
 
 def delete_secret(session: Session, name: str) -> None:
@@ -79,9 +93,9 @@ def newest_version(session: Session, name: str) -> str | None:
 
 
 def lacks_version(session: Session, version: str) -> bool:
-    """Whether it is certain not to exist. Whoever may not read its metadata cannot tell."""
+    """Whether it is certain to be missing, disabled or destroyed. Whoever may not read it cannot tell."""
     try:
-        return session.find(f"{SECRETS_URL}/{version}") is None
+        return (session.find(f"{SECRETS_URL}/{version}") or {}).get("state") != "ENABLED"
     except ApiError as error:
         if error.code != 403:
             raise

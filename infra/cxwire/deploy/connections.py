@@ -7,6 +7,7 @@ import pulumi
 from pulumi.runtime.mocks import MockMonitor
 
 from cxwire.card_files import card_files, write_folder
+from cxwire.cloud.one_identity import as_one_identity
 from cxwire.deploy import identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
 from cxwire.deploy.cloud_run import host_on_cloud_run
@@ -43,6 +44,7 @@ class Connections(pulumi.ComponentResource):
         *,
         cards_folder: Path | None = None,
     ) -> None:
+        opts = as_one_identity(opts)
         # Under Pulumi's mocks, as in `cxwire check` and in tests, there are no credentials and no config.
         offline = isinstance(pulumi.runtime.settings.get_monitor(), MockMonitor)
         values = dict.fromkeys(stack.secrets, "offline") if offline else secrets.configured_values(stack)

@@ -7,6 +7,8 @@ import pulumi
 import pulumi_gcp as gcp
 
 from cxwire.deploy.graph import Graph
+from cxwire.deploy.records import record_of
+from cxwire.deploy.resources import Bindable
 from cxwire.wiring import EngineId, Grant
 
 
@@ -20,6 +22,16 @@ def grant_name(grant: Grant) -> str:
 
 def make_grant(graph: Graph, grant: Grant) -> pulumi.CustomResource:
     name, on = grant_name(grant), grant.resource
+    hosted = (
+        engine_id
+        for engine, engine_id in graph.generated.items()
+        if isinstance(engine, EngineId)
+        and (engine.project, engine.region, str(engine)) == (on.project, on.location, on.id)
+    )
+    on_id = next(hosted, on.id)
+    if grant.custom_role:
+        record = record_of(grant) | {"resource": vars(on) | {"id": on_id}}
+        graph.provide(name, Bindable(name, grant=record, opts=graph.after(grant.member, grant.role, on)))
     binding: dict[str, Any] = {
         "role": grant.role,
         "member": grant.member,
@@ -27,6 +39,7 @@ def make_grant(graph: Graph, grant: Grant) -> pulumi.CustomResource:
             grant.member,
             grant.role,
             on,
+            name,
             delete_before_replace=True,  # the other order would revoke the binding that it had just made
             retain_on_delete=grant.kept_on_destroy or None,
         ),
@@ -42,14 +55,8 @@ def make_grant(graph: Graph, grant: Grant) -> pulumi.CustomResource:
                 name, project=on.project, location=on.location, name=on.id, **binding
             )
         case "engine":
-            hosted = (
-                engine_id
-                for engine, engine_id in graph.generated.items()
-                if isinstance(engine, EngineId)
-                and (engine.project, engine.region, str(engine)) == (on.project, on.location, on.id)
-            )
             made = gcp.vertex.AiReasoningEngineIamMember(
-                name, project=on.project, region=on.location, reasoning_engine=next(hosted, on.id), **binding
+                name, project=on.project, region=on.location, reasoning_engine=on_id, **binding
             )
         case "secret":
             made = gcp.secretmanager.SecretIamMember(name, project=on.project, secret_id=on.id, **binding)

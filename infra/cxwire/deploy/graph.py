@@ -5,9 +5,12 @@ from typing import Any, TypeVar
 
 import pulumi
 
+from cxwire.cloud.ownership import mark
 from cxwire.deploy.leftovers import Leftovers
+from cxwire.deploy.resources import Settled
 from cxwire.stack import Stack
 from cxwire.wiring import Known, ProjectNumber, Reference
+from cxwire.wiring.iam import GrantKey
 from cxwire.wiring.unknowns import Scope
 
 T = TypeVar("T")
@@ -20,6 +23,8 @@ class Graph:
         self.stack, self.leftovers = stack, leftovers or Leftovers()
         self._parent, self._known = parent, known
         self._providers: dict[Hashable, pulumi.Resource] = {}
+        self.owner = f"{pulumi.get_project()}/{pulumi.get_stack()}"
+        self.mark = mark(self.owner)
         self.generated: dict[Reference, pulumi.Output[str]] = {}
 
     def provide(self, what: Hashable, resource: pulumi.Resource) -> None:
@@ -30,6 +35,13 @@ class Graph:
         """Options for a child. What the stack does not provide is taken to exist already."""
         waits = [self._providers[what] for what in dict.fromkeys(needed) if what in self._providers]
         return pulumi.ResourceOptions(parent=self._parent, depends_on=waits, **options)
+
+    def settled(self, grants: Iterable[GrantKey], name: str) -> Hashable:
+        """What to wait for in order to use these grants, and not only to have made them."""
+        if made := [key for key in grants if key in self._providers]:
+            listed = [" ".join(key).strip() for key in made]
+            self.provide((Settled, name), Settled(name, grants=listed, opts=self.after(*made)))
+        return Settled, name
 
     def number(self, project: str) -> str:
         return str(Scope(self.stack, self._known).value(ProjectNumber(project)))

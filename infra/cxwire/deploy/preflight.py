@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.lookup import checked_numbers
-from cxwire.cloud.ownership import MARK, is_marked
+from cxwire.cloud.ownership import MARK, owner_of
 from cxwire.cloud.roles import IAM_URL
 from cxwire.cloud.secrets import lacks_version
 from cxwire.cloud.session import Session
@@ -43,7 +43,7 @@ def _is_absent_or_ours(session: Session, account: Account) -> bool:
         if error.api_disabled:
             return False
         raise
-    if live and not is_marked(live.get("description")):
+    if live and owner_of(live) is None:
         raise CxwireError(
             f"The service account {account.email} already exists, and cxwire did not create it.\n"
             f"  Fix: For a caller, use it as it is with `member: {account.member}`. "

@@ -4,21 +4,25 @@ They are stateless and pickled by reference, so a resource is always handled by 
 """
 
 import json
+import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pulumi import dynamic
 
-from cxwire.cloud import roles, secrets
+from cxwire.cloud import bindings, roles, secrets
 from cxwire.cloud.ces import agents, api, apps, tools
-from cxwire.cloud.service_agent import await_service_agent
 from cxwire.cloud.session import Session
-from cxwire.errors import CxwireError
+from cxwire.deploy.records import grant_from
+from cxwire.errors import CxwireError, InputError
 from cxwire.text import printable
 
 Props = dict[str, Any]
+
+GRANT_SECONDS = 90  # no API tells when a new grant has spread
 
 
 @contextmanager
@@ -127,7 +131,11 @@ class AppProvider(_Provider):
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         app = new["app"]
         if old is None:
-            apps.create_app(session, app, new["display_name"])
+            apps.create_app(session, app, new["display_name"], new.get("owner", ""), new.get("model"))
+        if old and new.get("owner") not in (None, old.get("owner")):
+            apps.mark_app(session, app, new["owner"])
+        if old and new.get("model") not in (None, old.get("model")):
+            apps.set_model(session, app, new["model"])
         apps.declare_variables(session, app, new["variables"])
         if old and old["display_name"] != new["display_name"]:
             apps.update_app(session, app, {"displayName": new["display_name"]})
@@ -140,7 +148,7 @@ class AppProvider(_Provider):
         live = api.find(session, props["app"])
         if live is None:
             return None
-        declared = {each["name"] for each in live.get("variableDeclarations", ())}
+        declared = api.declared_variables(live)
         return props | {"variables": [name for name in props["variables"] if name in declared]}
 
     def remove(self, session: Session, props: Props) -> None:
@@ -156,11 +164,15 @@ class SecretProvider(_Provider):
     def write(self, session: Session, old: Props | None, new: Props) -> Props:
         originals = new["on_destroy"] != "delete-copies" or bool(old and old["holds_originals"])
         if new["owned"] and not (old and old["owned"]):
-            originals |= secrets.create_secret(session, self.name(new), new["locations"])
+            originals |= secrets.create_secret(
+                session, self.name(new), new["locations"], new.get("owner", "")
+            )
         elif new["owned"] and old and old["locations"] != new["locations"]:
             raise CxwireError(
-                f"The locations of {self.name(new)} are fixed.\n  Fix: Restore them, or use a new secret id."
+                f"The locations of {self.name(new)} are fixed.", "Restore them, or use a new secret id."
             )
+        elif new["owned"] and old and old.get("owner") != new.get("owner"):
+            secrets.mark_secret(session, self.name(new), new["owner"])
         return {"holds_originals": originals}
 
     def observe(self, session: Session, props: Props) -> Props | None:
@@ -202,7 +214,28 @@ class ServiceAgentProvider(_StateOnly):
         return str(props["member"])
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
-        await_service_agent(session, new["project"], new["member"])
+        bindings.await_service_agent(session, new["project"], new["member"])
+
+
+class BindableProvider(_StateOnly):
+    def name(self, props: Props) -> str:
+        return str(props["grant"]["role"])
+
+    def write(self, session: Session, old: Props | None, new: Props) -> None:
+        if old is None:
+            bindings.grant_patiently(session, grant_from(new["grant"]))
+
+
+class SettledProvider(_StateOnly):
+    def name(self, props: Props) -> str:
+        return "settled"
+
+    def write(self, session: Session, old: Props | None, new: Props) -> None:
+        seconds = os.environ.get("CXWIRE_GRANT_SECONDS") or str(GRANT_SECONDS)
+        if not seconds.isdecimal():
+            raise InputError("CXWIRE_GRANT_SECONDS is not a whole number.", "Correct it, or unset it.")
+        if set(new["grants"]) - set(old["grants"] if old else ()):
+            time.sleep(int(seconds))
 
 
 class GuardProvider(_StateOnly):

@@ -55,6 +55,8 @@ class App(dynamic.Resource, module="cxwire", name="App"):
         root_agent: str,
         instruction: str,
         variables: Sequence[str],
+        model: str | None = None,
+        owner: str | None = None,
         opts: Options = None,
     ) -> None:
         props = {
@@ -63,6 +65,8 @@ class App(dynamic.Resource, module="cxwire", name="App"):
             "root_agent": root_agent,
             "instruction": instruction,
             "variables": list(variables),
+            "model": model,
+            "owner": owner,
         }
         super().__init__(providers.AppProvider(), _short(app), props, opts)
 
@@ -81,6 +85,7 @@ class Secret(dynamic.Resource, module="cxwire", name="Secret"):
         owned: bool,
         on_destroy: str,
         locations: Sequence[str] = (),
+        owner: str | None = None,
         opts: Options = None,
     ) -> None:
         props = {
@@ -89,6 +94,7 @@ class Secret(dynamic.Resource, module="cxwire", name="Secret"):
             "owned": owned,
             "on_destroy": on_destroy,
             "locations": sorted(locations),
+            "owner": owner,
         }
         super().__init__(providers.SecretProvider(), f"{project}/{secret_id}", props, opts)
 
@@ -109,6 +115,20 @@ class ServiceAgent(dynamic.Resource, module="cxwire", name="ServiceAgent"):
     def __init__(self, *, project: str, member: str, opts: Options = None) -> None:
         props = {"project": project, "member": member}
         super().__init__(providers.ServiceAgentProvider(), project, props, opts)
+
+
+class Bindable(dynamic.Resource, module="cxwire", name="Bindable"):
+    """Ready once IAM has accepted a grant of a custom role, which it refuses while the role is new."""
+
+    def __init__(self, name: str, *, grant: pulumi.Input[Mapping[str, object]], opts: Options = None) -> None:
+        super().__init__(providers.BindableProvider(), name, {"grant": grant}, opts)
+
+
+class Settled(dynamic.Resource, module="cxwire", name="Settled"):
+    """Ready once the newest of some grants has had time to spread."""
+
+    def __init__(self, name: str, *, grants: Sequence[str], opts: Options = None) -> None:
+        super().__init__(providers.SettledProvider(), name, {"grants": sorted(grants)}, opts)
 
 
 class Guard(dynamic.Resource, module="cxwire", name="Guard"):

@@ -33,6 +33,18 @@ def change(session: Session, method: str, name: str, body: Json | None = None, *
     return session.request(method, f"{CES_URL}/{name}", body, **params)
 
 
+def create(session: Session, collection: str, body: Json, **params: str) -> Json | None:
+    """None if the id is taken."""
+    _wait_for_quota("change", collection)
+    return session.create(f"{CES_URL}/{collection}", body, **params)
+
+
+def declared_variables(app: Json) -> set[str]:
+    """The app's own, and those that CES gives every app, such as `current_date`."""
+    kinds = ("variableDeclarations", "predefinedVariableDeclarations")
+    return {each["name"] for kind in kinds for each in app.get(kind, ())}
+
+
 def last_segment(name: str) -> str:
     """CES may name the project by id or by number, so things in one app are compared by their own ids."""
     return name.rpartition("/")[2]
@@ -42,9 +54,9 @@ def writable_app(session: Session, app: str) -> Json:
     found = find(session, app)
     if found is None:
         raise CxwireError(
-            f"The app {app} does not exist.\n"
-            "  Fix: Correct its `id`, `location` and `project`, or add `create: true` to have it made."
+            f"The app {app} does not exist.",
+            "Correct its `id`, `location` and `project`, or add `create: true` to have it made.",
         )
     if found.get("locked"):
-        raise CxwireError(f"The app {app} is locked.\n  Fix: Unlock it in its settings in the console.")
+        raise CxwireError(f"The app {app} is locked.", "Unlock it in its settings in the console.")
     return found

@@ -1,38 +1,47 @@
 """Apps that the stack creates. After that, only what the stack itself changes is written."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from cxwire.cloud.ces.api import change, find, writable_app
+from cxwire.cloud.ces.api import change, create, declared_variables, find, writable_app
 from cxwire.cloud.errors import ApiError, tolerating
-from cxwire.cloud.ownership import MARK, is_marked
+from cxwire.cloud.ownership import mark, marked, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.wiring.kinds.ces_app import CES_URL
 
+USE_AS_IT_IS = "Remove `create:` to use it as it is, or choose another `id`."
 
-def create_app(session: Session, app: str, display_name: str) -> None:
+
+def create_app(session: Session, app: str, display_name: str, owner: str, model: str | None) -> None:
+    """One that bears the owner's mark is taken back as it is. With no `model`, CES chooses."""
     live = retrying(lambda: find(session, app), when=lambda error: error.api_disabled)
     if live is None:
         parent, _, app_id = app.rpartition("/apps/")
-        with tolerating(409):
-            body = {"displayName": display_name, "description": MARK}
-            _finish(session, change(session, "POST", f"{parent}/apps", body, appId=app_id))
+        body: Json = {"displayName": display_name, "description": mark(owner)}
+        body |= {"modelSettings": {"model": model}} if model else {}
+        if operation := create(session, f"{parent}/apps", body, appId=app_id):
+            _finish(session, operation)
         live = retrying(lambda: session.get(f"{CES_URL}/{app}"), when=lambda error: error.code == 404)
-    if not is_marked(live.get("description")):
-        raise CxwireError(
-            f"The app {app} already exists, and cxwire did not create it.\n"
-            "  Fix: Remove `create:` to use it as it is, or choose another `id`."
-        )
+    if (found := owner_of(live)) != owner:
+        raise CxwireError.of([not_ours(app, found, owner, USE_AS_IT_IS)])
+
+
+def mark_app(session: Session, app: str, owner: str) -> None:
+    _edit(session, app, lambda live: {"description": marked(live.get("description", ""), owner)})
+
+
+def set_model(session: Session, app: str, model: str) -> None:
+    _edit(session, app, lambda live: {"modelSettings": live.get("modelSettings", {}) | {"model": model}})
 
 
 def ensure_root_agent(session: Session, app: str, agent_id: str, instruction: str, *, switch: bool) -> None:
     """Without `switch`, an app that is taken back keeps the root agent that it has."""
     agent = f"{app}/agents/{agent_id}"
     if find(session, agent) is None:
-        with tolerating(409):
-            body = {"displayName": agent_id, "instruction": instruction}
-            change(session, "POST", f"{app}/agents", body, agentId=agent_id)
+        create(
+            session, f"{app}/agents", {"displayName": agent_id, "instruction": instruction}, agentId=agent_id
+        )
     if switch or not writable_app(session, app).get("rootAgent"):
         update_app(session, app, {"rootAgent": agent})
 
@@ -44,16 +53,25 @@ def update_app(session: Session, app: str, fields: Json) -> None:
 def declare_variables(session: Session, app: str, names: Iterable[str]) -> None:
     """Adds those that are missing, as strings. None is ever changed or removed."""
 
-    def attempt() -> None:
-        live = writable_app(session, app)
-        declared = live.get("variableDeclarations", [])
+    def with_missing(live: Json) -> Json:
         added = [
             {"name": name, "description": "Shared with a remote agent.", "schema": {"type": "STRING"}}
-            for name in sorted(set(names) - {each["name"] for each in declared})
+            for name in sorted(set(names) - declared_variables(live))
         ]
-        if added:
-            body = {"variableDeclarations": declared + added, "etag": live.get("etag", "")}
-            change(session, "PATCH", app, body, updateMask="variableDeclarations")
+        return {"variableDeclarations": live.get("variableDeclarations", []) + added} if added else {}
+
+    _edit(session, app, with_missing)
+
+
+def _edit(session: Session, app: str, changes: Callable[[Json], Json]) -> None:
+    """Write the fields that `changes` gives for the live app. After a racing edit, start over."""
+
+    def attempt() -> None:
+        live = writable_app(session, app)
+        if fields := {key: value for key, value in changes(live).items() if value != live.get(key)}:
+            change(
+                session, "PATCH", app, fields | {"etag": live.get("etag", "")}, updateMask=",".join(fields)
+            )
 
     retrying(attempt, when=lambda error: error.conflict)
 

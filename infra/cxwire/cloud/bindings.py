@@ -1,0 +1,86 @@
+"""The few changes to a policy that cannot be left to Google's provider, which retries no early grant."""
+
+from collections.abc import Callable
+
+from cxwire.cloud.errors import ApiError, tolerating
+from cxwire.cloud.retry import retrying
+from cxwire.cloud.session import Json, Session
+from cxwire.wiring import Grant, Resource
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE
+
+_VERSIONS = {"cloudresourcemanager": "v3", "run": "v2", "aiplatform": "v1beta1"}
+
+
+def await_service_agent(session: Session, project: str, member: str) -> None:
+    """Google's own accounts cannot be read, so the only test is a grant: that of the agent's own role."""
+    own = Grant(resource=Resource("project", project), role=SERVICE_AGENT_ROLE, member=member)
+    _add(session, own, unless=lambda binding: member in binding.get("members", ()))
+
+
+def grant_patiently(session: Session, grant: Grant) -> None:
+    """Make a grant whose role or member may be too new for IAM to know."""
+    _add(
+        session, grant, unless=lambda binding: _is_for(binding, grant) and _others(binding, grant) is not None
+    )
+
+
+def revoke(session: Session, grant: Grant) -> None:
+    """Writes nothing if the grant is gone, or the resource is."""
+
+    def change(bindings: list[Json]) -> list[Json] | None:
+        for binding in bindings:
+            if _is_for(binding, grant) and (others := _others(binding, grant)) is not None:
+                binding["members"] = others
+                return [each for each in bindings if each.get("members")]
+        return None
+
+    with tolerating(404):
+        retrying(lambda: _edit(session, grant.resource, change), when=lambda error: error.conflict)
+
+
+def _add(session: Session, grant: Grant, unless: Callable[[Json], bool]) -> None:
+    def change(bindings: list[Json]) -> list[Json] | None:
+        if any(map(unless, bindings)):
+            return None
+        if own := next((each for each in bindings if _is_for(each, grant)), None):
+            own.setdefault("members", []).append(grant.member)
+            return bindings
+        condition = {"condition": vars(grant.condition)} if grant.condition else {}
+        return [*bindings, {"role": grant.role, "members": [grant.member], **condition}]
+
+    def too_early(error: ApiError) -> bool:
+        unknown = (f"{grant.member.partition(':')[2]} does not exist", grant.role)
+        return error.code == 400 and any(each in error.message for each in unknown)
+
+    retrying(lambda: _edit(session, grant.resource, change), when=lambda e: e.conflict or too_early(e))
+
+
+def _is_for(binding: Json, grant: Grant) -> bool:
+    condition = (
+        {key: binding["condition"].get(key) for key in ("title", "expression")}
+        if "condition" in binding
+        else None
+    )
+    return (binding["role"], condition) == (grant.role, grant.condition and vars(grant.condition))
+
+
+def _others(binding: Json, grant: Grant) -> list[str] | None:
+    """The binding's other members; None if the grant's is not among them."""
+    members = binding.get("members", [])
+    others = [each for each in members if each.lower() != grant.member.lower()]
+    return others if others != members else None
+
+
+def _edit(session: Session, on: Resource, change: Callable[[list[Json]], list[Json] | None]) -> None:
+    api = on.full_name.removeprefix("//").partition(".")[0]
+    host = f"{on.location}-{api}" if api == "aiplatform" else api
+    url = f"https://{host}.googleapis.com/{_VERSIONS.get(api, 'v1')}/{on.name}"
+    if on.kind == "project":
+        policy = session.request("POST", f"{url}:getIamPolicy", {"options": {"requestedPolicyVersion": 3}})
+    else:
+        method = "POST" if api in ("iam", "aiplatform") else "GET"
+        policy = session.request(method, f"{url}:getIamPolicy?options.requestedPolicyVersion=3")
+    if (bindings := change(policy.get("bindings", []))) is not None:
+        session.request(
+            "POST", f"{url}:setIamPolicy", {"policy": policy | {"version": 3, "bindings": bindings}}
+        )
