@@ -9,7 +9,7 @@ from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
 from cxwire.estate.model import Estate, Unreadable, UnreadableError
 from cxwire.estate.policies import grants_on
-from cxwire.estate.reading import read
+from cxwire.estate.reading import read, read_for
 from cxwire.estate.uses import Use, use_of, uses_in
 from cxwire.estate.versions import DRAFT, Version, served_by, served_versions
 
@@ -25,6 +25,7 @@ __all__ = [
     "follow",
     "grants_on",
     "read",
+    "read_for",
     "served_by",
     "served_versions",
     "use_of",

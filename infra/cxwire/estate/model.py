@@ -29,7 +29,7 @@ class Unreadable:
         return self.reason == "SERVICE_DISABLED"
 
 
-_NOT_ASKED = Unreadable(0, "NOT_ASKED")
+NOT_ASKED = Unreadable(0, "NOT_ASKED")
 
 
 class UnreadableError(CxwireError):
@@ -40,7 +40,7 @@ class UnreadableError(CxwireError):
 
     def __init__(self, query: Query[object], refusal: Unreadable) -> None:
         self.query, self.refusal, self.permission = query, refusal, permission_for(query)
-        if refusal == _NOT_ASKED:
+        if refusal == NOT_ASKED:
             cause, fix = f"{query.relative_name} was not read.", "Run the command again."
         elif refusal.code != 403:
             cause, fix = (
@@ -76,7 +76,7 @@ class Estate:
         for spelling in self._spellings(query):
             if spelling in self.answers:
                 return cast("T | Unreadable", self.answers[spelling])
-        return _NOT_ASKED
+        return NOT_ASKED
 
     def found(self, query: Query[T]) -> T | None:
         """The answer, or None if there is none, for whatever reason."""
@@ -84,7 +84,7 @@ class Estate:
         return None if isinstance(answer, Unreadable) else answer
 
     def __contains__(self, query: Query[object]) -> bool:
-        return self.answer(query) is not _NOT_ASKED
+        return self.answer(query) is not NOT_ASKED
 
     def unreadable(self) -> list[UnreadableError]:
         refused = sorted(query for query, answer in self.answers.items() if isinstance(answer, Unreadable))

@@ -1,6 +1,7 @@
 """Live policies as grants, and the resources that members and tools name."""
 
 import re
+from dataclasses import dataclass
 
 from cxwire.estate import ask
 from cxwire.estate.model import Estate
@@ -22,19 +23,37 @@ def folded(member: str) -> str:
     return kind + colon + address.lower() if member.startswith(_EMAIL_MEMBERS) else member
 
 
+@dataclass(frozen=True)
+class Entry:
+    """One member of one binding in the policy of `on`. Text there names a folder or an organization."""
+
+    on: Resource | str
+    role: str
+    member: str
+    condition: Condition | None = None
+    description: str = ""  # of the condition
+
+    def __str__(self) -> str:
+        condition = f" if {self.condition.expression}" if self.condition else ""
+        return f"{self.role} for {self.member} on {getattr(self.on, 'name', self.on)}{condition}"
+
+
+def entries_on(estate: Estate, on: Resource | str) -> list[Entry]:
+    """Those in its own policy, with each member as it is written; none if it does not exist."""
+    entries = []
+    for binding in (estate[ask.policy(on)] or {}).get("bindings", ()):
+        body = binding.get("condition", {})
+        condition = Condition(title=body.get("title", ""), expression=body["expression"]) if body else None
+        for member in binding.get("members", ()):
+            entries.append(Entry(on, binding["role"], member, condition, body.get("description", "")))
+    return entries
+
+
 def grants_on(estate: Estate, resource: Resource) -> list[Grant]:
     """Those in its own policy, with each member `folded`; none if it does not exist."""
     return [
-        Grant(
-            resource=resource,
-            role=binding["role"],
-            member=folded(member),
-            condition=Condition(title=condition.get("title", ""), expression=condition["expression"])
-            if (condition := binding.get("condition"))
-            else None,
-        )
-        for binding in (estate[ask.policy(resource)] or {}).get("bindings", ())
-        for member in binding.get("members", ())
+        Grant(resource=resource, role=each.role, member=folded(each.member), condition=each.condition)
+        for each in entries_on(estate, resource)
     ]
 
 

@@ -1,7 +1,8 @@
 """Reads an `Estate` in rounds: what was asked for, then what those answers refer to, and so on."""
 
+import contextlib
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -12,7 +13,7 @@ from cxwire.cloud.identity import Identity
 from cxwire.cloud.session import Session
 from cxwire.estate.ask import Query
 from cxwire.estate.catalog import collection_of, topic
-from cxwire.estate.model import Estate, Unreadable
+from cxwire.estate.model import NOT_ASKED, Estate, T, Unreadable, UnreadableError
 from cxwire.parallel import in_parallel
 
 Follower = Callable[[Query[Any], Any], Iterable[Query[Any]]]
@@ -49,6 +50,39 @@ def read(
         estate = Estate({**estate.answers, **fresh})
 
 
+def read_for(
+    session: Session,
+    judge: Callable[[Estate], object],
+    *,
+    known: Estate | None = None,
+    progress: Progress = lambda done, total: None,
+) -> Estate:
+    """All that a pure function of an estate looks at, and no more.
+
+    `judge` is tried until it asks nothing new. One that carries on past an `UnreadableError` has its
+    questions answered together, and so in few rounds.
+    """
+    estate = known or Estate()
+    while True:
+        trial = _Trial(estate.answers)
+        with contextlib.suppress(UnreadableError):
+            judge(trial)
+        if not trial.missed:
+            return estate
+        estate = read(session, trial.missed, known=estate, progress=progress)
+
+
+@dataclass(frozen=True)
+class _Trial(Estate):
+    missed: set[Query[Any]] = field(default_factory=set)
+
+    def answer(self, query: Query[T]) -> T | Unreadable:
+        answer = super().answer(query)
+        if answer is NOT_ASKED:
+            self.missed.add(query)
+        return answer
+
+
 def _answer(session: Session, query: Query[Any]) -> object:
     try:
         return _fetch(session, query)
@@ -77,8 +111,8 @@ def _fetch(session: Session, query: Query[Any]) -> object:
             billed = Identity(session).session(quota_project=query.project)
             return list(billed.pages(url, collection, pageSize=100))
         case "list", _:
-            field = {"denypolicies": "policies", "versions": "appVersions"}.get(collection, collection)
-            return list(session.pages(url, field, pageSize=200 if api == "ces" else 100))
+            key = {"denypolicies": "policies", "versions": "appVersions"}.get(collection, collection)
+            return list(session.pages(url, key, pageSize=200 if api == "ces" else 100))
         case "getIamPolicy", "cloudresourcemanager":
             return session.request("POST", method, {"options": {"requestedPolicyVersion": 3}})
         case "getIamPolicy", _:

@@ -135,6 +135,7 @@ class ToolBody(TypedDict, total=False):
     name: str
     displayName: str
     description: str
+    updateTime: str
     executionType: str
     timeout: str
     toolFakeConfig: Fake

@@ -1,6 +1,6 @@
 """An app's draft and versions, and which of them its deployments serve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import ask
@@ -34,7 +34,7 @@ def served_versions(estate: Estate, app: str) -> dict[str, list[str]]:
 class Version:
     """What one version of an app holds, or its draft. A part that could not be read raises."""
 
-    estate: Estate
+    estate: Estate = field(compare=False, repr=False)
     app_name: str
     id: str = DRAFT
 

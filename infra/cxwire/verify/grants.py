@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from cxwire.cloud.roles import role_matches
-from cxwire.verify.conditions import admits
+from cxwire.estate.conditions import admits
 from cxwire.verify.findings import Finding
 from cxwire.verify.inspection import Chain, Inspection
 from cxwire.verify.live import UnreadableError

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cxwire.verify.conditions import admits
+from cxwire.estate.conditions import admits
 
 NAME = "projects/p/apps/a"
 YES, NO, UNCLEAR = f'resource.name == "{NAME}"', 'resource.name.endsWith("/b")', 'resource.type == "app"'
