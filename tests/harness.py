@@ -5,12 +5,14 @@ is a Pulumi project on which real commands run; its emulator is in this process 
 """
 
 import contextlib
+import json
 import os
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -27,6 +29,7 @@ from cxwire.stack import load_stack
 
 REPOSITORY = Path(__file__).parents[1]
 PULUMI_YAML = "name: cxwire\nruntime: python\nmain: infra/\nstackConfigDir: stacks\n"
+CES = "https://ces.googleapis.com/v1"
 _PATIENCE_SECONDS = 400
 
 
@@ -59,6 +62,24 @@ class Google:
         reply = self.send(method, url, body, **options)
         assert reply.ok, reply.text
         return reply.json()
+
+    def say(self, to, text, context=None, *, member="owner", **variables):
+        """What an app, deployment or version (`projects/...`) answers. It runs the tools named in `text`."""
+        message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": text}], "contextId": context}
+        message["metadata"] = {"gecx_a2a_agent_context": json.dumps({"variables": variables})}
+        reply = self.call("POST", f"{CES}/{to}/message:send", {"message": message}, member=member)
+        return reply["message"]["parts"][0]["text"]
+
+    def pin(self, app, deployment, version=None):
+        """Release as the console would: a new version, served by `deployment`. Gives the version's name."""
+        made = self.call("POST", f"{CES}/{app}/versions", {}, appVersionId=version or str(uuid.uuid4()))
+        url, body = f"{CES}/{app}/deployments", {"appVersion": made["name"]}
+        if self.send("GET", f"{url}/{deployment}").ok:
+            self.call("PATCH", f"{url}/{deployment}", body, updateMask="appVersion")
+        else:
+            body |= {"displayName": deployment, "channelProfile": {"channelType": "API"}}
+            self.call("POST", url, body, deploymentId=deployment)
+        return made["name"]
 
     def grant(self, resource, role, member, condition=None):
         """Add a member as a rival would: read, change, write, and again after a conflict."""

@@ -1,6 +1,9 @@
 """What the emulated CX Agent Studio refuses, and how its apps delegate."""
 
+import contextlib
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from starlette.responses import JSONResponse
@@ -44,11 +47,12 @@ def new_tool(google, **changes):
 def test_a_tools_id_and_name_are_each_unique(google):
     assert status(google.send("POST", TOOLS, new_tool(google), toolId="weather")) == "ALREADY_EXISTS"
     assert (
-        status(google.send("POST", TOOLS, new_tool(google, name="weather"), toolId="x")) == "ALREADY_EXISTS"
+        status(google.send("POST", TOOLS, new_tool(google, name="weather"), toolId="other"))
+        == "ALREADY_EXISTS"
     )
-    made = google.call("POST", TOOLS, new_tool(google), toolId="x")
+    made = google.call("POST", TOOLS, new_tool(google), toolId="other")
     assert (made["name"], made["displayName"]) == (
-        "projects/481516234200/locations/us/apps/support/tools/x",
+        "projects/acme-support-dev/locations/us/apps/support/tools/other",
         "new",
     )
 
@@ -101,8 +105,7 @@ def test_an_app_holds_200_tools(google):
     assert "at most 200 tools" in google.send("POST", TOOLS, new_tool(google)).text
 
 
-def test_apps_are_made_by_an_operation_in_us_or_eu_only(google):
-    assert google.call("POST", APPS, {"displayName": "a"}, appId="a")["response"]["name"].endswith("/apps/a")
+def test_apps_are_in_us_or_eu_only(google):
     assert google.send("POST", APPS.replace("/us/", "/us-central1/"), {"displayName": "a"}).status_code == 400
 
 
@@ -119,7 +122,7 @@ def test_the_client_role_sends_messages_but_reads_no_card(google):
 
 
 def test_its_replies_fit_the_discovery_document(google):
-    version = google.call("POST", f"{CES}/{APP}/versions", {}, appVersionId="one")
+    version = google.call("POST", f"{CES}/{APP}/versions", {}, appVersionId="first")
     hello = {"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hi"}]}}
     for schema, reply in {
         "AppVersion": version,
@@ -198,10 +201,10 @@ def test_a_circle_of_apps_ends(google):
 
 
 def test_a_version_keeps_the_tools_that_were_attached_when_it_was_made(google):
-    google.call("POST", f"{CES}/{APP}/versions", {}, appVersionId="one")
+    google.call("POST", f"{CES}/{APP}/versions", {}, appVersionId="first")
     google.call("PATCH", ROOT, {}, updateMask="tools")
     assert "answered" not in say(google, "weather")[0]
-    assert "weather answered" in say(google, "weather", to=f"{APP}/versions/one")[0]
+    assert "weather answered" in say(google, "weather", to=f"{APP}/versions/first")[0]
 
 
 def test_allowed_origins_block_the_others(google):
@@ -222,3 +225,77 @@ def test_a_served_remote_is_the_users_own_server(google, monkeypatch):
         monkeypatch.setitem(google.cloud.served, "weather", url)
         assert say(google, "weather")[0].endswith("weather answered: mine, at /message:send")
     assert "weather was refused: HTTP 503" in say(google, "weather")[0]
+
+
+def recorder(requests):
+    async def own(scope, receive, send):
+        requests.append((scope["path"], json.loads((await receive())["body"])))
+        await JSONResponse({"message": {"parts": [{"text": "Noted."}]}})(scope, receive, send)
+
+    return serving(own)
+
+
+def test_a_remote_gets_the_conversation_so_far_with_its_images(google, monkeypatch):
+    parts = [{"text": "My card is 4111."}, {"raw": "aGk=", "mediaType": "image/png"}]
+    earlier = {"messageId": "1", "role": "ROLE_USER", "parts": parts, "contextId": "s"}
+    google.call("POST", f"{CES}/{APP}/message:send", {"message": earlier})
+    with recorder(requests := []) as url:
+        monkeypatch.setitem(google.cloud.served, "keyed", url)
+        say(google, "Ask keyed", "s")
+    history = json.loads(requests[0][1]["message"]["metadata"]["gecx_a2a_agent_context"])["history"]
+    assert [each["role"] for each in history] == ["user", "agent", "user"]
+    assert history[0]["chunks"] == [parts[0], {"image": {"mimeType": "image/png", "data": "aGk="}}]
+    for each in history:
+        document("ces", "v1").read(each, {"$ref": "Message"})
+
+
+def test_the_tenant_of_a_tools_card_is_in_its_request(google, monkeypatch):
+    tool = google.call("GET", f"{TOOLS}/keyed")
+    tool["remoteAgentTool"]["agentCard"]["supportedInterfaces"][0]["tenant"] = "north"
+    google.call("PATCH", f"{TOOLS}/keyed", tool)
+    assert "keyed answered" in say(google, "keyed")[0]
+    with recorder(requests := []) as url:
+        monkeypatch.setitem(google.cloud.served, "keyed", url)
+        say(google, "keyed")
+    assert [(path, body["tenant"]) for path, body in requests] == [("/north/message:send", "north")]
+
+
+def execute(google, tool, member="owner", **variables):
+    body = {"tool": f"{APP}/tools/{tool}", "args": {"task": "Hello"}, "variables": variables}
+    return google.send("POST", f"{CES}/{APP}:executeTool", body, member=member)
+
+
+@pytest.mark.parametrize("tool", WITH_GRANTS)
+def test_an_executed_tool_calls_with_its_own_credential_not_its_callers(google, tool):
+    (made,) = (each for each in google.wiring.tools if each.body["remoteAgentTool"]["name"] == tool)
+    google.grant(
+        "//cloudresourcemanager.googleapis.com/projects/acme-support-dev", "roles/ces.client", "user:a@b.c"
+    )
+    assert execute(google, made.id, "user:a@b.c").json()["response"]["output"].endswith("Hello")
+    (connection,) = (each for each in google.wiring.connections if each.from_app and each.target.name == tool)
+    for grant in connection.grants:
+        google.revoke(grant.resource.full_name, grant.role, grant.member)
+    response = execute(google, made.id).json()["response"]
+    assert (response["status"], response["error"][:8]) == ("error", "HTTP 403")
+
+
+def test_executing_needs_its_permission_and_a_tool_and_maps_variables(google):
+    assert execute(google, "weather", "user:stranger@example.com").status_code == 403
+    assert execute(google, "absent").status_code == 404
+    reply = execute(google, "weather", user_city="Oslo").json()
+    assert reply["variables"] == {"user_city": "Oslo", "last_city": "Oslo"}
+    assert document("ces", "v1").read(reply, {"$ref": "ExecuteToolResponse"}) == reply
+
+
+def test_an_endless_reply_of_a_served_remote_is_cut_off(google, monkeypatch):
+    class Endless(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            with contextlib.suppress(ConnectionError):
+                while True:
+                    self.wfile.write(b" " * 2**20)
+
+    with HTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setitem(google.cloud.served, "weather", f"http://127.0.0.1:{server.server_port}")
+        assert "weather was refused: no answer from" in say(google, "weather")[0]

@@ -8,6 +8,7 @@ from cxwire.sandbox.services import (
     accounts,
     agent_seeds,
     ces,
+    ces_execution,
     ces_sessions,
     custom_roles,
     engines,
@@ -25,7 +26,7 @@ from cxwire.sandbox.services import (
 )
 from cxwire.stack import Stack
 
-__all__ = ["SEEDS", "SERVICES", "custom_roles", "pools"]  # the last two add methods to `accounts.iam`
+__all__ = ["SEEDS", "SERVICES", "ces_execution", "custom_roles", "pools"]  # the modules add methods to an API
 
 # The first that serves a request gets it.
 SERVICES: tuple[Api | Site, ...] = (

@@ -1,6 +1,7 @@
 """CX Agent Studio's context: JSON text in a message's metadata."""
 
 import json
+from collections.abc import Sequence
 
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import invalid
@@ -8,8 +9,9 @@ from cxwire.sandbox.emulator.errors import invalid
 _KEY = "gecx_a2a_agent_context"
 
 
-def write_context(variables: Json, *, closed: bool = False) -> Json:
-    return {_KEY: json.dumps({"variables": variables, "sessionMetadata": {"closed": closed}})}
+def write_context(variables: Json, *, closed: bool = False, history: Sequence[Json] = ()) -> Json:
+    context = {"variables": variables, "sessionMetadata": {"closed": closed}}
+    return {_KEY: json.dumps(context | {"history": history} if history else context)}
 
 
 def read_context(*holders: Json) -> tuple[Json, bool]:

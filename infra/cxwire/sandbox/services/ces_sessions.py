@@ -3,18 +3,23 @@
 import json
 import re
 import uuid
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from cxwire.sandbox.emulator.api import Site
-from cxwire.sandbox.emulator.cloud import Cloud, Json, relative
+from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
 from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call, Reply, Request
 from cxwire.sandbox.services import ces
 from cxwire.sandbox.services.agent_context import read_context, write_context
+from cxwire.sandbox.services.ces_execution import RUNNABLE, remote_failures, run_operation, tools_of
+from cxwire.sandbox.services.ces_outbound import Outbound, ToolError
 from cxwire.sandbox.services.ces_tools import require_fields
-from cxwire.sandbox.services.delegation import Delegation
+from cxwire.sandbox.services.delegation import delegate
 from cxwire.sandbox.services.gemini_enterprise import array_stream
 
+_MAX_HISTORY = 100
 # Apps that call each other share a session id, so this also ends a circle of delegations.
 _busy_sessions: set[str] = set()
 
@@ -33,60 +38,150 @@ def _accept_content(request: Request) -> Reply:
 inbound = Site(hosts=r"ces\..*googleapis\.com", paths=".*/message:(send|stream)", handler=_accept_content)
 
 
-def _release(cloud: Cloud, resource: str) -> Json:
-    """The app, agents and tools that an app (its draft), a version or a deployment serves."""
-    version = cloud.get(resource).get("appVersion", "/-")
-    served = cloud.get(resource if version.endswith("/-") else ces.resolve(cloud, version))
+@dataclass(frozen=True, kw_only=True)
+class _Turn:
+    """One turn of a session. Running a tool updates the `variables`, and the remotes' `contexts`."""
+
+    call: Call
+    session_id: str
+    text: str
+    variables: Json
+    contexts: dict[str, str]
+    history: list[Json]
+
+    def answer(self, release: Json) -> str:
+        attached = list(_attached(self.call.cloud, release))
+        lines = [line for holder, only in attached for line in self._use(holder, only)]
+        notice = f"[The sandbox app {release['app']['name'].rpartition('/')[2]} has no model.]"
+        if lines:
+            return "\n".join([notice, *lines])
+        names = ", ".join(_name(each) + "_OPERATION" * _is_toolset(each) for each, _ in attached)
+        return f"{notice} It heard: {self.text}" + (f"\nName a tool to call it: {names}." if names else "")
+
+    def _use(self, holder: Json, only: Collection[str] | None) -> Iterator[str]:
+        """A line for each time that the text names this tool, or an operation of this toolset."""
+        pattern = re.escape(_name(holder)) + (r"_([-\w]+(?:\.[-\w]+)*)" if _is_toolset(holder) else "()")
+        mentions = {each[0]: each for each in re.finditer(rf"(?<![\w-]){pattern}(?![\w-])", self.text)}
+        outbound = Outbound.of(self.call, self.variables, holder)
+        for name, mention in mentions.items():
+            try:
+                with remote_failures():
+                    if "remoteAgentTool" in holder:
+                        yield f"{name} answered: {self._delegate(outbound, holder['remoteAgentTool'])}"
+                    elif (operation := _operation(outbound, holder, mention[1], only)) is not None:
+                        result = run_operation(
+                            outbound, holder, operation, _arguments(self.text[mention.end() :])
+                        )
+                        yield f"{name} answered: {json.dumps(result, ensure_ascii=False)}"
+            except ToolError as error:
+                yield f"{name} was refused: {error}"
+
+    def _delegate(self, outbound: Outbound, tool: Json) -> str:
+        to_an_app = urlsplit(tool["agentCard"]["supportedInterfaces"][0]["url"]).hostname == ces.api.service
+        context = self.session_id if to_an_app else self.contexts.get(tool["name"])
+        answer = delegate(outbound, tool, self.text, context, self.history)
+        if answer.closed:
+            self.contexts.pop(tool["name"], None)
+        elif tool.get("statefulAgent") and answer.context:
+            self.contexts.setdefault(tool["name"], answer.context)
+        return answer.text
+
+
+def _name(holder: Json) -> str:
+    return str(holder.get("displayName") or holder["name"].rpartition("/")[2])
+
+
+def _is_toolset(holder: Json) -> bool:
+    return "openApiToolset" in holder or "mcpToolset" in holder
+
+
+def _operation(outbound: Outbound, holder: Json, said: str, only: Collection[str] | None) -> str | None:
+    """The id of the operation that an agent knows as `said`, if it has one."""
+    if not _is_toolset(holder):
+        return ""
+    offered = tools_of(outbound, holder)
+    ids = {tool.get("mcpTool", {}).get("nameOverride", each): each for each, tool in offered.items()}
+    return ids[said] if said in ids and (only is None or ids[said] in only) else None
+
+
+def _arguments(text: str) -> Json:
+    """The JSON object that `text` starts with, if any."""
+    try:
+        return dict(json.JSONDecoder().raw_decode(text.lstrip())[0])
+    except (ValueError, TypeError):
+        return {}
+
+
+def _attached(cloud: Cloud, release: Json) -> Iterator[tuple[Json, set[str] | None]]:
+    """The tools and toolsets that some agent has, each with the operations that they are limited to."""
+    filters: dict[str, list[list[str]]] = {}
+    for agent in release.get("agents", ()):
+        for each in (*({"toolset": name} for name in agent.get("tools", ())), *agent.get("toolsets", ())):
+            filters.setdefault(cloud.canonical(each["toolset"]), []).append(each.get("toolIds", []))
+    for holder in (*release.get("tools", ()), *release.get("toolsets", ())):
+        if (found := filters.get(holder["name"])) and not holder.keys().isdisjoint(RUNNABLE):
+            yield holder, set().union(*found) if all(found) else None
+
+
+def _release(cloud: Cloud, resource: str, session_id: str = "") -> Json:
+    """The snapshot that an app (its draft), a version or a deployment serves to a session."""
+    chosen = cloud.get(resource)
+    if (split := ces.split_of(chosen)).get("state") == "RUNNING" and "trafficAllocations" in split:
+        lots = [
+            each for each in split["trafficAllocations"] for _ in range(int(each.get("trafficPercentage", 0)))
+        ]
+        chosen = lots[int(digits(session_id, 9)) % len(lots)]
+    version = chosen.get("appVersion", ces.DRAFT)
+    served = cloud.get(resource if version.endswith(ces.DRAFT) else ces.resolve(cloud, version))
     return served.get("snapshot") or ces.snapshot(cloud, ces.app_of(resource))
 
 
-def _attached_tools(cloud: Cloud, release: Json) -> list[Json]:
-    attached = {cloud.canonical(name) for agent in release["agents"] for name in agent.get("tools", ())}
-    return [tool for tool in release["tools"] if tool["name"] in attached and "remoteAgentTool" in tool]
+def _chunk(part: Json) -> Json:
+    if "raw" in part and part.get("mediaType", "").startswith("image/"):
+        return {"image": {"mimeType": part["mediaType"], "data": part["raw"]}}
+    if "text" not in part:
+        raise invalid("Only text and inline images are supported.")
+    return {"text": part["text"]}
 
 
 def _send(call: Call) -> Json:
     message = call.body.get("message", {})
     require_fields(message, "message", "messageId role parts")
-    if message["role"] != "ROLE_USER" or not all("text" in part for part in message["parts"]):
-        raise invalid("Only text from ROLE_USER is supported.")
+    if message["role"] != "ROLE_USER":
+        raise invalid("Only messages from ROLE_USER are supported.")
+    heard = {"role": "user", "chunks": [_chunk(part) for part in message["parts"]]}
     variables, _ = read_context(call.body, message)
     session_id = message.get("contextId", str(uuid.uuid4()))
     key = f"{ces.app_of(call.resource)}/sessions/{session_id}"
     with call.cloud.lock:
-        release = _release(call.cloud, call.resource)
+        release = _release(call.cloud, call.resource, session_id)
         if "rootAgent" not in release["app"]:
             raise Refusal("FAILED_PRECONDITION", "The app has no root agent.")
         if key in _busy_sessions:
             raise Refusal("ABORTED", "The session is still answering another message.")
         _busy_sessions.add(key)
-        stored = call.cloud.hidden.get(key, {"variables": {}, "contexts": {}})
-    turn = Delegation(
+        stored = call.cloud.hidden.get(key, {})
+    turn = _Turn(
         call=call,
         session_id=session_id,
-        variables=stored["variables"] | variables,
-        contexts=dict(stored["contexts"]),
+        text="".join(part.get("text", "") for part in message["parts"]),
+        variables=stored.get("variables", {}) | variables,
+        contexts=dict(stored.get("contexts", {})),
+        history=[*stored.get("history", [])[-_MAX_HISTORY:], heard],
     )
     try:
-        text = _answer(turn, release, "".join(part["text"] for part in message["parts"]))
+        text = turn.answer(release)
+        history = [*turn.history, {"role": "agent", "chunks": [{"text": text}]}]
         with call.cloud.lock:
-            call.cloud.hidden[key] = {"variables": turn.variables, "contexts": turn.contexts}
+            call.cloud.hidden[key] = {
+                "variables": turn.variables,
+                "contexts": turn.contexts,
+                "history": history,
+            }
     finally:
         _busy_sessions.discard(key)
     reply = {"messageId": str(uuid.uuid4()), "contextId": session_id, "role": "ROLE_AGENT"}
     return {"message": reply | {"parts": [{"text": text}], "metadata": write_context(turn.variables)}}
-
-
-def _answer(turn: Delegation, release: Json, text: str) -> str:
-    tools = _attached_tools(turn.call.cloud, release)
-    named = [
-        tool for tool in tools if re.search(rf"(?<![\w-]){re.escape(tool['displayName'])}(?![\w-])", text)
-    ]
-    notice = f"[The sandbox app {release['app']['name'].rpartition('/')[2]} has no model.]"
-    if named:
-        return "\n".join([notice, *(turn.run(tool, text) for tool in named)])
-    names = ", ".join(tool["displayName"] for tool in tools)
-    return f"{notice} It heard: {text}" + (f"\nName a tool to call it: {names}." if tools else "")
 
 
 def _stream(call: Call) -> Reply:
@@ -111,12 +206,12 @@ def _card(call: Call) -> Json:
                 "description": agent.get("description", agent["displayName"]),
                 "tags": ["agent"],
             }
-            for agent in release["agents"]
+            for agent in release.get("agents", ())
         ],
     }
 
 
-for _parent in ("projects.locations.apps" + each for each in ("", ".versions", ".deployments")):
+for _parent in (ces.APPS + each for each in ("", ".versions", ".deployments")):
     ces.api.method(f"{_parent}.message.send", "ces.sessions.runSession", locked=False)(_send)
     ces.api.method(f"{_parent}.message.stream", "ces.sessions.runSession", locked=False)(_stream)
     ces.api.method(f"{_parent}.getExtendedAgentCard", "ces.apps.get")(_card)

@@ -1,21 +1,45 @@
 """Hands an admitted request to the A2A server that answers for a remote."""
 
+import time
 from collections.abc import Iterator
 
 import requests
+import urllib3
 
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.messages import Reply, Request
 
 _TIMEOUT_SECONDS = 300
-_OF_THIS_HOP = ("host", "connection", "content-length")
+_MAX_BYTES = 32 * 2**20  # what Cloud Run lets through
+_OF_THIS_HOP = (
+    "host",
+    "connection",
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "date",
+    "server",
+)
 
 
 def loopback_session() -> requests.Session:
     http = requests.Session()
     http.trust_env = False  # no proxy, and none of the user's ~/.netrc
     return http
+
+
+def bounded(reply: requests.Response, seconds: float) -> Iterator[bytes]:
+    """A reply's body as it arrives. One that is too long, too slow or cut raises `ConnectionError`."""
+    deadline, size = time.monotonic() + seconds, 0
+    with reply:
+        try:
+            while chunk := reply.raw.read1(2**16, decode_content=True):
+                if (size := size + len(chunk)) > _MAX_BYTES or time.monotonic() > deadline:
+                    raise ConnectionAbortedError
+                yield chunk
+        except urllib3.exceptions.HTTPError:
+            raise ConnectionAbortedError from None
 
 
 def forward(request: Request, card: Json, path: str) -> Reply:
@@ -37,10 +61,8 @@ def forward(request: Request, card: Json, path: str) -> Reply:
             )
     except requests.RequestException:
         raise Refusal("UNAVAILABLE", f"Nothing answers for {card['name']} at {base}.") from None
-
-    def body() -> Iterator[bytes]:
-        with reply:
-            yield from reply.iter_content(None)
-
-    headers = {name: reply.headers[name] for name in ("Content-Type", "Location") if name in reply.headers}
-    return Reply(status=reply.status_code, body=body(), headers=headers)
+    headers = {name: value for name, value in reply.headers.items() if name.lower() not in _OF_THIS_HOP}
+    body = bounded(reply, _TIMEOUT_SECONDS)
+    return Reply(
+        status=reply.status_code, body=b"".join(body) if reply.status_code == 204 else body, headers=headers
+    )

@@ -1,0 +1,122 @@
+"""Running an app's tools: `:executeTool` and `:retrieveTools`, and what a session does likewise."""
+
+import contextlib
+from collections.abc import Iterator
+
+from cxwire.sandbox.emulator.cloud import Json, relative
+from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.messages import Call
+from cxwire.sandbox.services import ces, ces_mcp
+from cxwire.sandbox.services.ces_openapi import operations
+from cxwire.sandbox.services.ces_outbound import Outbound, ToolError
+from cxwire.sandbox.services.delegation import delegate
+
+RUNNABLE = ("remoteAgentTool", "openApiTool", "openApiToolset", "mcpToolset")
+
+
+@contextlib.contextmanager
+def remote_failures() -> Iterator[None]:
+    """Whatever is wrong with a remote's answer becomes a `ToolError`."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise ToolError(str(refusal)) from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ToolError("its answer is not in the protocol that the tool speaks.") from None
+
+
+def tools_of(outbound: Outbound, toolset: Json, *, raw: bool = False) -> dict[str, Json]:
+    """The tools that a toolset yields, by id. Only an MCP toolset asks its server."""
+    if settings := toolset.get("openApiToolset"):
+        return {
+            name: {"openApiTool": settings | {"name": name, "description": operation.description}}
+            for name, operation in operations(settings["openApiSchema"]).items()
+        }
+    if not (server := toolset.get("mcpToolset")):
+        raise Refusal("UNIMPLEMENTED", "The sandbox runs only OpenAPI and MCP toolsets.")
+    overrides = {} if raw else {each["tool"]: each for each in server.get("toolOverrides", ())}
+    shared = {field: value for field, value in server.items() if field != "toolOverrides"}
+    tools = {}
+    for tool in ces_mcp.list_tools(outbound, server):
+        override = overrides.get(tool["name"], {})
+        about = {
+            "name": tool["name"],
+            "nameOverride": override.get("nameOverride"),
+            "description": override.get("descriptionOverride", tool.get("description")),
+            "state": "ACTIVE",
+        }
+        tools[tool["name"]] = {"mcpTool": shared | {field: value for field, value in about.items() if value}}
+    return tools
+
+
+def run_operation(outbound: Outbound, holder: Json, name: str, arguments: Json) -> object:
+    """One operation of a toolset, or the only one of an OpenAPI tool."""
+    if server := holder.get("mcpToolset"):
+        return ces_mcp.call_tool(outbound, server, name, arguments)
+    settings = holder.get("openApiToolset") or holder["openApiTool"]
+    known = operations(settings["openApiSchema"])
+    operation = known[name] if "openApiToolset" in holder else next(iter(known.values()))
+    url, options = operation.request(arguments)
+    answer = outbound.send(operation.method, url, settings.get("apiAuthentication"), **options)
+    return answer.json() if "json" in answer.headers.get("Content-Type", "") and answer.text else answer.text
+
+
+@ces.api.method(f"{ces.APPS}.toolsets.retrieveTools", "ces.toolsets.get", locked=False)
+def _retrieve(call: Call) -> Json:
+    toolset = call.cloud.get(call.resource)
+    try:
+        raw = call.body.get("bypassPersistenceConfig", False)
+        with remote_failures():
+            tools = tools_of(Outbound.of(call, {}, toolset), toolset, raw=raw)
+    except ToolError as error:
+        raise Refusal("FAILED_PRECONDITION", f"The tools could not be listed: {error}") from None
+    found = [
+        {"name": f"{toolset['name']}/tools/{name}", "displayName": name, **tool}
+        for name, tool in tools.items()
+        if name in call.body.get("toolIds", tools)
+    ]
+    return {"tools": found} if found else {}
+
+
+@ces.api.method(f"{ces.APPS}.executeTool", "ces.tools.execute", locked=False)
+def _execute(call: Call) -> Json:
+    """Runs a tool of the draft, attached or not: an agent's filter plays no part."""
+    named = {field: call.body[field] for field in ("tool", "toolsetTool") if field in call.body}
+    if len(named) != 1:
+        raise invalid("Exactly one of 'tool' and 'toolsetTool' is required.")
+    holder, name = _named(call)
+    arguments, variables = call.body.get("args", {}), dict(call.body.get("variables", {}))
+    outbound, agent = Outbound.of(call, variables, holder), holder.get("remoteAgentTool")
+    if agent and not isinstance(arguments.get("task"), str):
+        raise invalid("The argument 'task' is required.")
+    response: Json
+    try:
+        with remote_failures():
+            if agent:
+                answer = delegate(outbound, agent, arguments["task"], arguments.get("contextId"))
+                response = {"output": answer.text} | ({"contextId": answer.context} if answer.context else {})
+            else:
+                response = {"output": run_operation(outbound, holder, name, arguments)}
+    except ToolError as error:
+        response = {"error": str(error)} | ({"status": "error"} if agent else {})
+    return named | {"response": response} | ({"variables": variables} if variables else {})
+
+
+def _named(call: Call) -> tuple[Json, str]:
+    """The tool or the toolset that a request names, and the operation."""
+    wanted = call.body.get("toolsetTool", {})
+    kind, reference = (
+        ("tools", call.body["tool"]) if "tool" in call.body else ("toolsets", wanted.get("toolset", ""))
+    )
+    with call.cloud.lock:
+        call.cloud.get(call.resource)
+        if reference.startswith("projects/"):
+            call.cloud.get(ces.resolve(call.cloud, reference))
+        ces.check_references(call.cloud, relative(call.resource), kind, [reference])
+        holder = call.cloud.get(ces.resolve(call.cloud, reference))
+    if holder.keys().isdisjoint(RUNNABLE):
+        raise Refusal("UNIMPLEMENTED", "The sandbox runs only A2A, OpenAPI and MCP tools.")
+    name = wanted.get("toolId", "")
+    if "openApiToolset" in holder and name not in operations(holder["openApiToolset"]["openApiSchema"]):
+        raise Refusal("NOT_FOUND", f"The toolset has no tool '{name}'.")
+    return holder, name

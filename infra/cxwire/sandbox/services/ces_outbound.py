@@ -1,0 +1,128 @@
+"""How a request leaves an app: past the allowed origins, and with its tool's credential."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from cxwire.sandbox.emulator.cloud import Json
+from cxwire.sandbox.emulator.messages import Call
+from cxwire.sandbox.services import ces
+from cxwire.sandbox.services.forwarding import bounded, loopback_session
+from cxwire.sandbox.services.tokens import id_token
+
+_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+
+
+class ToolError(Exception):
+    """A call that failed. The model would be told, and the app's caller would still get an answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    headers: Mapping[str, str]
+    text: str
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outbound:
+    """The way out for one tool or toolset, in the app that `call` names."""
+
+    call: Call
+    variables: Json
+    timeout: float
+
+    @classmethod
+    def of(cls, call: Call, variables: Json, tool: Json) -> "Outbound":
+        default = "60s" if tool.get("executionType") == "ASYNCHRONOUS" else "30s"
+        return cls(call=call, variables=variables, timeout=float(tool.get("timeout", default)[:-1]))
+
+    def send(self, method: str, url: str, authentication: Json | None, **options: Any) -> Answer:
+        """With no `authentication`, the request carries no credential."""
+        self._check_origin(url)
+        if key := (authentication or {}).get("apiKeyConfig"):
+            place = "headers" if key["requestLocation"] == "HEADER" else "params"
+            options[place] = options.get(place, {}) | {
+                key["keyName"]: self._secret(key["apiKeySecretVersion"])
+            }
+        elif authentication is not None:
+            bearer = {"Authorization": f"Bearer {self._token(authentication, url)}"}
+            options["headers"] = options.get("headers", {}) | bearer
+        return self._request(method, url, **options)
+
+    def variable(self, reference: str) -> str:
+        name = reference.removeprefix("$context.variables.")
+        if not self.variables.get(name):
+            raise ToolError(f"the variable {name}, which the request needs, is not set.")
+        return str(self.variables[name])
+
+    @property
+    def service_agent(self) -> str:
+        number = self.call.cloud.project_number(self.call.project)
+        return f"service-{number}@gcp-sa-ces.iam.gserviceaccount.com"
+
+    @property
+    def as_service_agent(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer serviceAccount:{self.service_agent}"}
+
+    def _check_origin(self, url: str) -> None:
+        policy = ces.security_settings(self.call.cloud, self.call.resource).get("endpointControlPolicy", {})
+        parts, allowed = urlsplit(url), policy.get("allowedOrigins", ())
+        if parts.scheme != "https":
+            raise ToolError(f"{url} is not an https address.")
+        spellings = {f"https://{parts.hostname}", f"https://{parts.hostname}:{parts.port or 443}"}
+        if policy.get("enforcementScope") == "ALWAYS" and spellings.isdisjoint(allowed):
+            raise ToolError(f"https://{parts.netloc} is not among the allowed origins.")
+
+    def _token(self, authentication: Json, url: str) -> object:
+        match authentication:
+            case {"serviceAccountAuthConfig": {"serviceAccount": email} as account}:
+                method = (
+                    f"iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{email}:generateAccessToken"
+                )
+                return self._ask_google("POST", method, {"scope": account.get("scopes", [_SCOPE])})[
+                    "accessToken"
+                ]
+            case {"oauthConfig": oauth}:
+                form = {
+                    "grant_type": "client_credentials",
+                    "client_id": oauth["clientId"],
+                    "client_secret": self._secret(oauth["clientSecretVersion"]),
+                    "scope": " ".join(oauth.get("scopes", ())),
+                }
+                return self.send("POST", oauth["tokenEndpoint"], None, data=form).json()["access_token"]
+            case {"bearerTokenConfig": {"token": reference}}:
+                return self.variable(reference)
+        return id_token(self.service_agent, f"https://{urlsplit(url).netloc}")
+
+    def _secret(self, version: str) -> str:
+        answer = self._ask_google("GET", f"secretmanager.googleapis.com/v1/{version}:access")
+        return base64.b64decode(answer["payload"]["data"]).decode()
+
+    def _ask_google(self, method: str, address: str, body: Json | None = None) -> Any:
+        return self._request(method, f"https://{address}", headers=self.as_service_agent, json=body).json()
+
+    def _request(self, method: str, url: str, **options: Any) -> Answer:
+        local = f"{self.call.endpoint}/{url.removeprefix('https://')}"
+        try:
+            with loopback_session() as http:
+                reply = http.request(
+                    method, local, allow_redirects=False, stream=True, timeout=self.timeout, **options
+                )
+                text = b"".join(bounded(reply, self.timeout)).decode(errors="replace")
+        except (requests.RequestException, ConnectionError) as error:
+            raise ToolError(f"no answer from {url} ({type(error).__name__}).") from None
+        if reply.status_code >= 300:
+            try:
+                reason = json.loads(text)["error"]["message"]
+            except (ValueError, LookupError, TypeError):
+                reason = text[:200]
+            raise ToolError(f"HTTP {reply.status_code} from {url}: {reason}")
+        return Answer(headers=reply.headers, text=text)
