@@ -212,6 +212,14 @@ def test_an_aborted_creation_is_repeated_and_never_taken_for_an_existing_one(goo
     assert Session().create(API, {})["as"] == "ya29.ana"
 
 
+def test_a_request_made_once_is_not_repeated(google):
+    google.use(GOOGLE_OAUTH_ACCESS_TOKEN="ya29.ana")
+    google.replies["ces"] = [refusal(503, "UNAVAILABLE")]
+    with pytest.raises(ApiError, match="503"):
+        Session().request_once("POST", API, {})
+    assert google.asked == ["ces"]
+
+
 def test_a_body_past_the_limit_is_refused_however_well_it_compresses(google, monkeypatch):
     monkeypatch.setattr(bounds, "MAX_BODY_BYTES", 1 << 20)
     google.use(GOOGLE_OAUTH_ACCESS_TOKEN="ya29.ana")

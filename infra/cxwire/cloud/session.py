@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import google.auth.exceptions
@@ -47,6 +47,17 @@ class Session:
     def request(
         self, method: str, url: str, body: Mapping[str, Any] | None = None, **params: str | int
     ) -> Json:
+        return retrying(self._exchange(method, url, body, params))
+
+    def request_once(
+        self, method: str, url: str, body: Mapping[str, Any] | None = None, **params: str | int
+    ) -> Json:
+        """A request that is never repeated, since it may have had its effect whatever the reply."""
+        return self._exchange(method, url, body, params)()
+
+    def _exchange(
+        self, method: str, url: str, body: Mapping[str, Any] | None, params: Mapping[str, str | int]
+    ) -> Callable[[], Json]:
         action, headers = f"{method} {url}", self.authorization()
 
         def send() -> Json:
@@ -68,7 +79,7 @@ class Session:
                 raise ApiError(action, 0, "UNAVAILABLE", "the answer is not a JSON object")
             return answer
 
-        return self.attempt(action, send)
+        return partial(_bounded, action, send)
 
     def get(self, url: str, **params: str | int) -> Json:
         return self.request("GET", url, None, **params)
@@ -101,21 +112,22 @@ class Session:
 
     def attempt(self, action: str, call: Callable[[], T]) -> T:
         """Run a request, ours or a client library's, under the one deadline, retry policy and error type."""
-        from google.api_core.exceptions import GoogleAPICallError
+        return retrying(partial(_bounded, action, call))
 
-        def once() -> T:
-            try:
-                return within(TIMEOUT_SECONDS, call)
-            except GoogleAPICallError as error:
-                reply = error.response
-                raise ApiError.from_reply(action, reply.status_code, _parsed(reply.content)) from None
-            except (requests.RequestException, TimeoutError, google.auth.exceptions.TransportError) as error:
-                raise ApiError(action, 0, "UNAVAILABLE", type(error).__name__) from None
-            except google.auth.exceptions.GoogleAuthError as error:
-                reason = " ".join(" ".join(each for each in error.args if isinstance(each, str)).split())
-                raise ApiError(action, 401, "UNAUTHENTICATED", reason[:_REASON_CHARACTERS]) from None
 
-        return retrying(once)
+def _bounded(action: str, call: Callable[[], T]) -> T:
+    from google.api_core.exceptions import GoogleAPICallError
+
+    try:
+        return within(TIMEOUT_SECONDS, call)
+    except GoogleAPICallError as error:
+        reply = error.response
+        raise ApiError.from_reply(action, reply.status_code, _parsed(reply.content)) from None
+    except (requests.RequestException, TimeoutError, google.auth.exceptions.TransportError) as error:
+        raise ApiError(action, 0, "UNAVAILABLE", type(error).__name__) from None
+    except google.auth.exceptions.GoogleAuthError as error:
+        reason = " ".join(" ".join(each for each in error.args if isinstance(each, str)).split())
+        raise ApiError(action, 401, "UNAUTHENTICATED", reason[:_REASON_CHARACTERS]) from None
 
 
 def _parsed(body: bytes) -> Json | None:
