@@ -100,13 +100,16 @@ def test_the_sdks_own_client_is_answered_under_the_public_urls_path():
         assert "light rain" in asyncio.run(ask(f"{url}/agents/weather"))[0]
 
 
-def test_googles_agent_engine_template_serves_it(monkeypatch):
-    import vertexai
-    from google.oauth2.credentials import Credentials
+def test_gemini_is_asked_on_vertex_ai_where_it_is_served_whatever_the_hosts_region(monkeypatch, hosted):
+    from weather_agent.agent import build_agent
 
-    vertexai.init(project="acme-agents-dev", location="us-central1", credentials=Credentials("unused"))
-    for name in ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"):
-        monkeypatch.setenv(name, "")  # set_up() writes these
+    monkeypatch.delenv("WEATHER_MODEL")
+    assert hosted(build_agent().model) == ("gemini-3.5-flash", "https://aiplatform.googleapis.com/")
+    monkeypatch.setenv("WEATHER_MODEL_LOCATION", "europe-west4")
+    assert hosted(build_agent().model)[1] == "https://europe-west4-aiplatform.googleapis.com/"
+
+
+def test_googles_agent_engine_template_serves_it(hosted):
     from weather_agent.agent_engine import agent
 
     agent.set_up()

@@ -3,6 +3,7 @@
 import os
 
 from google.adk.agents import Agent
+from google.adk.models import BaseLlm, Gemini
 
 from weather_agent.scripted import ScriptedModel
 from weather_agent.tools import end_conversation, get_current_time, get_weather
@@ -17,12 +18,20 @@ Caller's city: {city?}
 """
 
 
+def _model() -> BaseLlm:
+    name = os.environ.get("WEATHER_MODEL", "gemini-3.5-flash")
+    if name == "scripted":
+        return ScriptedModel()
+    # Not GOOGLE_CLOUD_LOCATION: Agent Engine sets that to its own region, which may not serve the model.
+    location = os.environ.get("WEATHER_MODEL_LOCATION", "global")
+    return Gemini(model=name, client_kwargs={"enterprise": True, "location": location})
+
+
 def build_agent() -> Agent:
-    model = os.environ.get("WEATHER_MODEL", "gemini-2.5-flash")
     return Agent(
         name="weather_agent",
         description=DESCRIPTION,
-        model=ScriptedModel() if model == "scripted" else model,
+        model=_model(),
         instruction=_INSTRUCTION,
         tools=[get_weather, get_current_time, end_conversation],
     )
