@@ -10,7 +10,11 @@ from cxwire.cli.options import show, tell
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-def init(folder: Path) -> None:
+@click.option(
+    "--name",
+    help="The Pulumi project's name, which marks what it owns. By default, DIR's with a random ending.",
+)
+def init(folder: Path, name: str | None) -> None:
     """Start a Pulumi project with an example `dev` stack, a policy pack and GitHub workflows.
 
     \b
@@ -19,7 +23,7 @@ def init(folder: Path) -> None:
     """
     from cxwire.scaffold import create_project
 
-    show("\n".join(map(str, create_project(folder))))
+    show("\n".join(map(str, create_project(folder, name))))
     tell(
         f"\nNext:\n  cd {shlex.quote(str(folder.resolve()))}\n"
         "  cxwire plan -s dev                    # who can call whom\n"
