@@ -1,14 +1,18 @@
 """This repository's workflows, and the ones that `cxwire init` writes."""
 
+import os
+import re
 import shlex
 import subprocess
+import sys
+from pathlib import Path
 
 import click
 import pytest
 import yaml
 
 from cxwire.cli.main import main
-from cxwire.sandbox.programs import fetch
+from cxwire.sandbox.programs import VERSIONS, fetch
 from cxwire.scaffold import create_project
 from tests.harness import REPOSITORY
 from tests.review.stacks import git
@@ -43,11 +47,41 @@ def test_actionlint_accepts_both_sets(new_project):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_zizmor_accepts_both_sets(new_project):
+    for root in (REPOSITORY, new_project):
+        command = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection", ".github"]
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_actions_are_pinned_to_commits_and_pulumi_to_the_tested_version():
+    steps = [step for job in JOBS.values() for step in job["steps"] if "@" in step.get("uses", "")]
+    assert all(re.search(r"@[\da-f]{40}$", step["uses"]) for step in steps)
+    versions = {step["with"]["pulumi-version"] for step in steps if step["uses"].startswith("pulumi/")}
+    assert versions == {VERSIONS["pulumi-core"]}
+
+
+def test_the_credentials_file_of_the_sign_in_action_is_never_committed(new_project):
+    for root in (REPOSITORY, new_project):
+        git(root, "check-ignore", "gha-creds-0123abcd.json")
+
+
+@pytest.mark.parametrize(("newest", "code"), [("echo ours", 0), ("echo newer", 1), ("exit 4", 4)])
+def test_an_older_commit_never_deploys_last(newest, code):
+    """Runs wait for each other, and one starts, or starts again, only at the branch's newest commit."""
+    assert WORKFLOWS["deploy"]["concurrency"] == "deploy"
+    first = [JOBS[name]["steps"][0] for name in ("stacks", "early", "production")]
+    assert [step.get("if") for step in first] == [None, *["github.run_attempt != '1'"] * 2]
+    (script,) = {step["run"] for step in first}
+    environment = {"GITHUB_SHA": "ours", "PATH": os.devnull}
+    done = subprocess.run(["/bin/bash", "-ec", f"gh() {{ {newest}; }}\n{script}"], env=environment)
+    assert done.returncode == code
+
+
 def test_a_new_project_differs_only_in_how_it_installs_and_tests(new_project):
     def files(root):
         paths = [
             *root.glob(".github/**/*.yml"),
-            root / "bootstrap/Pulumi.yaml",
             root / "bootstrap/__main__.py",
         ]
         return {path.relative_to(root).as_posix(): path.read_text() for path in paths}
@@ -61,6 +95,7 @@ def test_a_new_project_differs_only_in_how_it_installs_and_tests(new_project):
             side[name] = yaml.load(side[name], yaml.BaseLoader)
             holder, own_step = steps(side[name])
             del holder[own_step]
+            holder[0]["with"].pop("fetch-depth", None)
     assert ours == theirs
 
 
@@ -106,7 +141,7 @@ def test_a_deployment_is_gated_alone_on_its_stack_and_verified(name):
     assert (
         job["concurrency"] == "deploy-${{ matrix.target.stack }}" and job["strategy"]["max-parallel"] == "1"
     )
-    before, up, after = commands(job)
+    _, before, up, after = commands(job)
     assert before.endswith("--before") and "--policy-pack policy" in up and after.endswith("--wait")
     assert "early" in JOBS["production"]["needs"]
 

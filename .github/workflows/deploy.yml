@@ -13,6 +13,9 @@ on:
 permissions:
   contents: read
 
+# One run at a time, so that no run overtakes another.
+concurrency: deploy
+
 defaults:
   run:
     shell: bash
@@ -26,8 +29,17 @@ jobs:
       early: ${{ steps.stacks.outputs.early }}
       production: ${{ steps.stacks.outputs.production }}
     steps:
+      - name: Stop unless this is the branch's newest commit
+        run: &newest |
+          newest=$(gh api "repos/$GITHUB_REPOSITORY/git/ref/heads/$GITHUB_REF_NAME" --jq .object.sha)
+          if [ "$newest" != "$GITHUB_SHA" ]; then
+            echo "::error::The branch has a newer commit. If no run is deploying it, run Deploy by hand."
+            exit 1
+          fi
+        env: &token
+          GH_TOKEN: ${{ github.token }}
       - &checkout
-        uses: actions/checkout@v6
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -57,10 +69,16 @@ jobs:
       PULUMI_BACKEND_URL: ${{ matrix.target.backend }}
       REFRESH: ${{ inputs.refresh == true }}
     steps: &steps
+      - name: Stop if an older commit is being run again
+        if: github.run_attempt != '1'
+        run: *newest
+        env: *token
       - *checkout
       - uses: ./.github/actions/setup
-      - uses: pulumi/actions@v6
-      - uses: google-github-actions/auth@v3
+      - uses: pulumi/actions@8e5e406f4007fca908480587cb9893c07090f58d # v7.0.0
+        with:
+          pulumi-version: 3.125.0
+      - uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
         with:
           workload_identity_provider: ${{ matrix.target.provider }}
           service_account: ${{ matrix.target.deployer }}

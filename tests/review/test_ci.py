@@ -114,11 +114,14 @@ def test_production_is_deployed_last(stacks):
     assert cxwire("ci", "stacks").stdout.split() == ["dev", "staging", "live"]
 
 
-def test_a_stack_without_cloud_settings_is_skipped(stacks):
+def test_once_ci_is_set_up_a_stack_without_settings_fails(stacks):
     assert matrices("") == {"all": "[]", "early": "[]", "production": "[]"}
-    some = matrices(json.dumps({"dev": CLOUD, "live": CLOUD, "gone": CLOUD}))
-    assert json.loads(some["early"]) == [{"stack": "dev", **CLOUD}]
-    assert [each["stack"] for each in json.loads(some["all"])] == ["dev", "live"]
+    clouds = {"dev": CLOUD, "live": CLOUD, "gone": CLOUD}
+    refused = cxwire("ci", "stacks", "--format=github", env={"CXWIRE_CLOUD": json.dumps(clouds)}, expect=1)
+    assert "no settings for staging" in refused.stderr and not refused.stdout
+    some = matrices(json.dumps(clouds | {"staging": CLOUD}))
+    assert json.loads(some["early"])[0] == {"stack": "dev", **CLOUD}
+    assert [each["stack"] for each in json.loads(some["all"])] == ["dev", "staging", "live"]
     assert [each["stack"] for each in json.loads(some["production"])] == ["live"]
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from cxwire.bootstrap.environments import check_name
 from cxwire.bootstrap.settings import POOL_ID, Settings
 from cxwire.errors import FileError, Problem
-from cxwire.review.environments import check_name
 from cxwire.stack import Stack
 from cxwire.wiring import Grant, Resource, Wiring
 from cxwire.wiring.connections import distinct

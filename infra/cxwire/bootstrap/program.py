@@ -6,36 +6,44 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_gcp as gcp
 
+from cxwire.bootstrap.environments import Cloud, move_command, setup_command
 from cxwire.bootstrap.identities import FEDERATION, ci_wiring, pool_name
-from cxwire.bootstrap.settings import GITHUB_ISSUER, POOL_ID, PROVIDER_ID, Settings, read_settings, short_name
+from cxwire.bootstrap.settings import (
+    GITHUB_ISSUER,
+    KEY_RING,
+    POOL_ID,
+    PROVIDER_ID,
+    Settings,
+    read_settings,
+    short_name,
+)
 from cxwire.cloud.lookup import project_number
+from cxwire.cloud.one_identity import as_one_identity
 from cxwire.cloud.session import Session
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.identities import create_accounts, create_custom_roles, enable_apis
 from cxwire.errors import CxwireError, InputError
-from cxwire.review.environments import Cloud
 from cxwire.stack import Stack, find_root, load_stack, stack_names
 from cxwire.text import printable
 from cxwire.wiring import Wiring
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.model import Api
 
-_KEY_RING = "cxwire"
-
 
 def deploy_bootstrap() -> None:
     """Equip CI for every stack of the cxwire project around the current folder."""
     try:
         settings, root = read_settings(pulumi.Config().get), find_root()
+        opts = as_one_identity()
         stacks = [load_stack(name, root) for name in stack_names(root)]
         if not stacks:
-            raise InputError("There is no stack to equip CI for.\n  Fix: Add a file to stacks/.")
+            raise InputError("There is no stack to equip CI for.", "Add a file to stacks/.")
         number = project_number(Session(), settings.project)
         wiring = ci_wiring(settings, number, stacks)
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
-    graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci"), stacks[0], {})
+    graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts), stacks[0], {})
     enable_apis(graph, wiring)
     create_accounts(graph, wiring)
     create_custom_roles(graph, wiring)
@@ -44,8 +52,8 @@ def deploy_bootstrap() -> None:
         if not grant.manual:
             make_grant(graph, grant)
     ring = gcp.kms.KeyRing(
-        _KEY_RING,
-        name=_KEY_RING,
+        KEY_RING,
+        name=KEY_RING,
         project=settings.project,
         location=settings.location,
         opts=graph.after(Api(settings.project, "cloudkms.googleapis.com"), protect=True),
@@ -107,17 +115,17 @@ def _keep_state(graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack
 
 
 def _export(settings: Settings, number: str, stacks: Sequence[Stack], wiring: Wiring) -> None:
-    ring = f"projects/{settings.project}/locations/{settings.location}/keyRings/{_KEY_RING}"
-    clouds, commands = {}, {}
+    clouds, setup, move = {}, {}, {}
     for name in (stack.name for stack in stacks):
-        backend, key = f"gs://{settings.bucket(name)}", f"gcpkms://{ring}/cryptoKeys/{short_name(name)}"
+        backend, key = f"gs://{settings.bucket(name)}", f"gcpkms://{settings.key(name)}"
         clouds[name] = Cloud(
             provider=f"{pool_name(number)}/providers/{PROVIDER_ID}",
             previewer=settings.previewer.email,
             deployer=settings.deployer(name).email,
             backend=backend,
         ).model_dump()
-        commands[name] = f"PULUMI_BACKEND_URL={backend} pulumi stack init {name} --secrets-provider={key}"
+        setup[name], move[name] = setup_command(name, backend, key), move_command(name, backend, key)
     pulumi.export("github_variable", json.dumps(clouds))
-    pulumi.export("stack_setup", commands)
+    pulumi.export("stack_setup", setup)
+    pulumi.export("stack_move", move)
     pulumi.export("manual_grants", [gcloud_command(grant) for grant in wiring.grants if grant.manual])

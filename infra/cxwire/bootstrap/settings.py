@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cxwire.errors import InputError
+from cxwire.errors import InputError, Problem
 from cxwire.wiring.model import Account
 
 POOL_ID = "cxwire"
 PROVIDER_ID = "github"
+KEY_RING = "cxwire"
 GITHUB_ISSUER = "https://token.actions.githubusercontent.com"
 
 # Key: pattern, example, default. The patterns keep quotes out of the provider's expressions.
@@ -40,6 +41,10 @@ class Settings:
     def bucket(self, stack: str) -> str:
         return f"{self.project.rpartition(':')[2]}-cxwire-{short_name(stack)}"
 
+    def key(self, stack: str) -> str:
+        ring = f"projects/{self.project}/locations/{self.location}/keyRings/{KEY_RING}"
+        return f"{ring}/cryptoKeys/{short_name(stack)}"
+
     @property
     def admission(self) -> str:
         """The id too, because a stranger can register a name that was given up."""
@@ -65,9 +70,10 @@ def read_settings(configured: Callable[[str], str | None]) -> Settings:
         values[key] = value = configured(key) or default or ""
         if not re.fullmatch(pattern, value, re.ASCII):
             state = "not valid" if value else "missing"
-            faults.append(f"The setting `{key}` is {state}.\n  Fix: Run `pulumi config set {key} {example}`.")
+            fix = f"Run `pulumi config set {key} {example}`."
+            faults.append(Problem(None, f"The setting `{key}` is {state}.", fix))
     if faults:
-        raise InputError("\n".join(faults))
+        raise InputError.of(faults)
     return Settings(repository_id=values.pop("repositoryId"), **values)
 
 

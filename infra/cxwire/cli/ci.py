@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from cxwire.cli.options import format_option, show, show_json, tell
+from cxwire.cli.options import format_option, show, show_json
 
 
 @click.group()
@@ -20,14 +20,14 @@ def stacks(output_format: str) -> None:
     """List the stacks in deployment order: by name, production last.
 
     With --format github, print the job matrices `all`, `early` and `production` as step outputs.
-    They hold the stacks that have settings in CXWIRE_CLOUD, which the bootstrap exports.
+    They are empty until CXWIRE_CLOUD holds what the bootstrap exports; then every stack must be in it.
 
     \b
     Examples:
       cxwire ci stacks
       cxwire ci stacks --format github >> "$GITHUB_OUTPUT"
     """
-    from cxwire.review.environments import CLOUD_VARIABLE, in_deployment_order, read_clouds
+    from cxwire.bootstrap.environments import CLOUD_VARIABLE, in_deployment_order, read_clouds
     from cxwire.stack import find_root, load_stack, stack_names
 
     root = find_root()
@@ -37,12 +37,9 @@ def stacks(output_format: str) -> None:
     elif output_format == "text":
         show("\n".join(stack.name for stack in ordered))
     else:
-        clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""))
+        clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""), [stack.name for stack in ordered])
         matrices: dict[str, list[dict[str, str]]] = {"all": [], "early": [], "production": []}
-        for stack in ordered:
-            if stack.name not in clouds:
-                tell(f"::notice::{stack.name} is skipped: {CLOUD_VARIABLE} has no settings for it yet.")
-                continue
+        for stack in ordered if clouds else ():
             for matrix in ("all", "production" if stack.production else "early"):
                 matrices[matrix].append({"stack": stack.name, **clouds[stack.name].model_dump()})
         show("\n".join(f"{name}={json.dumps(matrix)}" for name, matrix in matrices.items()))

@@ -22,7 +22,7 @@ jobs:
       stacks: ${{ steps.stacks.outputs.all }}
     steps:
       - &checkout
-        uses: actions/checkout@v6
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           fetch-depth: 2 # HEAD is the trial merge, and HEAD^ the branch that it goes into
           persist-credentials: false
@@ -56,8 +56,10 @@ jobs:
     steps:
       - *checkout
       - uses: ./.github/actions/setup
-      - uses: pulumi/actions@v6
-      - uses: google-github-actions/auth@v3
+      - uses: pulumi/actions@8e5e406f4007fca908480587cb9893c07090f58d # v7.0.0
+        with:
+          pulumi-version: 3.125.0
+      - uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
         with:
           workload_identity_provider: ${{ matrix.target.provider }}
           service_account: ${{ matrix.target.previewer }}
