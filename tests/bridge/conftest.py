@@ -1,0 +1,17 @@
+import contextlib
+
+import pytest
+
+from tests.bridge.running import AGENTS, agent, python_with
+
+
+@pytest.fixture(scope="session")
+def agents(tmp_path_factory):
+    """The URL of each real server."""
+    old = python_with(AGENTS / "requirements-0.3.txt", tmp_path_factory.mktemp("a2a-sdk-0.3"))
+    with contextlib.ExitStack() as running:
+        yield {
+            "sdk_1": running.enter_context(agent("sdk_1")),
+            "sdk_0_3": running.enter_context(agent("sdk_0_3", old)),
+            "adk": running.enter_context(agent("adk")),
+        }

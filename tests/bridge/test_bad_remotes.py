@@ -1,0 +1,290 @@
+"""The bridge before a scripted remote: what it sends, what it keeps to itself, and how it fails."""
+
+import asyncio
+import base64
+import gzip
+import json
+import socket
+from urllib.parse import parse_qsl
+
+import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from cxwire.bridge.relay.server import application
+from cxwire.bridge.relay.settings import Settings, SettingsError
+from tests.bridge.running import bridge, post, send, variables
+from tests.servers import serving
+
+KEY = "s3cr3t/+ key"
+VERSION = "projects/acme-dev/secrets/key/versions/latest"
+ACCOUNT = "partner@acme-dev.iam.gserviceaccount.com"
+ANSWER = {"message": {"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Nine."}]}}
+IN_QUERY = {"auth": "api_key", "key_query": "key", "secret_version": VERSION}
+OAUTH = {"auth": "oauth", "client_id": "acme", "token_url": "https://login.example.com/token"}
+
+
+def result(value, **options):
+    return JSONResponse({"jsonrpc": "2.0", "id": 1, "result": value}, **options)
+
+
+def task(state, **status):
+    return {"id": "t-1", "contextId": "c-1", "status": {"state": f"TASK_STATE_{state}", **status}}
+
+
+class World:
+    """The remote, which gives its `replies` in turn and then answers, and all that issues credentials."""
+
+    def __init__(self):
+        self.replies, self.calls, self.others, self.key = [], [], [], KEY
+
+    async def answer(self, request):
+        request.state.body = await request.body()
+        host = request.url.path.split("/")[1]
+        (self.calls if host.startswith("agent.") else self.others).append(request)
+        if host.startswith("agent."):
+            reply = self.replies.pop(0) if self.replies else result(ANSWER)
+            return await reply() if not isinstance(reply, Response) else reply
+        if host == "metadata" and request.headers["Metadata-Flavor"] == "Google":
+            if audience := request.query_params.get("audience"):
+                return PlainTextResponse(f"id-for-{audience}")
+            return JSONResponse({"access_token": "its-own", "expires_in": 3599})
+        if host == "login.example.com":
+            form = dict(parse_qsl(request.state.body.decode()))
+            if form["client_secret"] != KEY:
+                return JSONResponse({"error": f"bad secret {form['client_secret']}"}, 401)
+            return JSONResponse({"access_token": f"{form['client_id']}:{form['scope']}", "expires_in": "900"})
+        assert request.headers["Authorization"] == "Bearer its-own"
+        if request.url.path.endswith(f"{ACCOUNT}:generateAccessToken"):
+            return JSONResponse({"accessToken": "the-partners"})
+        if self.key is None or not request.url.path.endswith(f"{VERSION}:access"):
+            return JSONResponse({}, 404)
+        return JSONResponse({"payload": {"data": base64.b64encode(self.key.encode()).decode()}})
+
+    def bridged(self, **settings):
+        return serving(application(Settings.read(variables(self.endpoint, **settings))))
+
+    def methods(self):
+        return [json.loads(each.state.body)["method"] for each in self.calls]
+
+
+@pytest.fixture
+def world():
+    world = World()
+    routes = [Route("/{path:path}", world.answer, methods=["GET", "POST"])]
+    with serving(Starlette(routes=routes)) as world.endpoint:
+        yield world
+
+
+def failure(reply):
+    error = reply.json()["error"]
+    assert error["code"] == reply.status_code
+    return error["details"][0]["reason"], error["message"]
+
+
+async def slow():
+    await asyncio.sleep(5)
+
+
+def endless(chunk, pause):
+    async def chunks():
+        while True:
+            yield chunk
+            await asyncio.sleep(pause)
+
+    return StreamingResponse(chunks())
+
+
+async def broken_off():
+    async def chunks():
+        yield b'{"jsonrpc"'
+        raise ConnectionError
+
+    return StreamingResponse(chunks())
+
+
+def redirect(status):
+    return Response(status_code=status, headers={"Location": "/elsewhere.example.com/rpc"})
+
+
+def rpc_error(code, message, status=200):
+    return JSONResponse({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": message}}, status)
+
+
+BAD_REPLIES = {
+    "slow": (slow, "REMOTE_TOO_SLOW", "did not finish within 1.5 s"),
+    "dripping": (endless(b" ", 0.05), "REMOTE_TOO_SLOW", "not sent again"),
+    "endless": (endless(b" " * 2**20, 0), "REMOTE_TOO_LARGE", "4 MiB"),
+    "broken off": (broken_off, "REMOTE_DOWN", "may have received"),
+    **{f"redirect {each}": (redirect(each), "REMOTE_REDIRECT", "never followed") for each in (301, 303, 307)},
+    "compressed": (
+        Response(gzip.compress(b" " * 2**24), headers={"Content-Encoding": "gzip"}),
+        "REMOTE_NOT_A2A",
+        "compressed",
+    ),
+    "a web page": (Response("<html>Sign in</html>"), "REMOTE_NOT_A2A", "not A2A"),
+    "nested": (Response("[" * 100_000), "REMOTE_NOT_A2A", "not A2A"),
+    "empty": (result({}), "REMOTE_NOT_A2A", "not A2A"),
+    "mistyped": (result({"task": {"id": []}}), "REMOTE_NOT_A2A", "not A2A"),
+    "overloaded": (Response(status_code=503), "REMOTE_HTTP_503", "HTTP 503"),
+    "over quota": (JSONResponse({"message": "Slow down"}, 429), "REMOTE_HTTP_429", "Slow down"),
+    "quoting the key": (
+        JSONResponse({"error": f"No key {KEY}"}, 403),
+        "REMOTE_HTTP_403",
+        "No key [credential]",
+    ),
+    "its own code": (rpc_error(-31000, f"Closed to {KEY}"), "REMOTE_ERROR", "Closed to [credential]"),
+    "A2A's code": (rpc_error(-32005, "Text only", 400), "CONTENT_TYPE_NOT_SUPPORTED", "Text only"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_REPLIES)
+def test_a_bad_reply_is_a_clear_error_after_one_send_and_the_next_call_works(world, case, capsys):
+    reply, reason, words = BAD_REPLIES[case]
+    world.replies.append(reply)
+    with world.bridged(timeout_seconds=1.5, **IN_QUERY) as url:
+        refused = send(url, "my card is 4111")
+        assert failure(refused)[0] == reason
+        assert words in failure(refused)[1]
+        assert len(world.calls) == 1
+        assert send(url, "again").json() == ANSWER
+    assert not [each for each in world.others if "elsewhere" in each.url.path]
+    logged = capsys.readouterr().out
+    assert [json.loads(line)["message"] for line in logged.splitlines()] == [reason, "ANSWERED"]
+    assert "s3cr3t" not in refused.text + logged
+
+
+def test_a_remote_that_is_down_is_named_and_the_process_logs_nothing_else(tmp_path):
+    with socket.socket() as closed, (tmp_path / "log").open("w") as log:
+        closed.bind(("127.0.0.1", 0))
+        with bridge(variables(f"http://127.0.0.1:{closed.getsockname()[1]}"), output=log) as (url, process):
+            expected = ("REMOTE_DOWN", "The bridge could not connect to agent.example.com.")
+            assert failure(send(url, "my card is 4111")) == expected
+            assert post(url, json={"message": {"parts": "my card is 4111"}}).status_code == 400
+            assert process.poll() is None
+    logged = [json.loads(line)["message"] for line in (tmp_path / "log").read_text().splitlines()]
+    assert logged == ["REMOTE_DOWN", "INVALID_REQUEST"]
+
+
+def test_following_outlasts_a_passing_fault_but_not_a_lost_task(world):
+    working = result({"task": task("SUBMITTED")})
+    world.replies += [working, Response(status_code=503), result(task("WORKING")), result(task("COMPLETED"))]
+    world.replies += [working, rpc_error(-32001, "Gone")]
+    with world.bridged() as url:
+        assert send(url, "hello").json() == {"task": task("COMPLETED")}
+        assert world.methods() == ["SendMessage", "GetTask", "GetTask", "GetTask"]
+        assert failure(send(url, "hello")) == ("TASK_NOT_FOUND", "Gone")
+
+
+def test_a_task_that_never_ends_is_named_when_the_time_is_up(world):
+    world.replies += [result({"task": task("WORKING")}), *[result(task("WORKING"))] * 50]
+    with world.bridged(timeout_seconds=1.5) as url:
+        reply = send(url, "hello")
+    assert reply.status_code == 504
+    assert "Its task t-1 is still working" in failure(reply)[1]
+    assert world.methods().count("SendMessage") == 1
+
+
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
+def test_a_time_without_a_zone_does_not_cost_the_answer(world, version):
+    done = task("COMPLETED", timestamp="2026-01-05T09:00:00.123456")
+    old = done | {"kind": "task", "status": done["status"] | {"state": "completed"}}
+    world.replies.append(result({"task": done} if version == "1.0" else old))
+    with world.bridged(version=version) as url:
+        assert send(url, "hello").json() == {"task": task("COMPLETED")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "query"),
+    [
+        ({}, {}, {}),
+        (IN_QUERY, {}, {"key": KEY}),
+        ({"auth": "api_key", "key_header": "x-key", "secret_version": VERSION}, {"x-key": KEY}, {}),
+        (OAUTH | {"secret_version": VERSION, "scopes": "a b"}, {"authorization": "Bearer acme:a b"}, {}),
+        ({"auth": "id_token"}, {"authorization": "Bearer id-for-https://agent.googleapis.com"}, {}),
+        ({"auth": "access_token"}, {"authorization": "Bearer its-own"}, {}),
+        ({"auth": "service_account", "account": ACCOUNT}, {"authorization": "Bearer the-partners"}, {}),
+    ],
+)
+def test_the_remote_gets_the_bridges_credential_and_nothing_of_a_callers(world, settings, headers, query):
+    world.replies.append(result(ANSWER, headers={"Set-Cookie": "session=the-first-callers"}))
+    incoming = dict.fromkeys(("Authorization", "X-Serverless-Authorization", "Cookie", "x-key"), "incoming")
+    with world.bridged(url="https://agent.googleapis.com/rpc?stage=live", **settings) as url:
+        assert send(url, "one", headers=incoming).ok
+        fetched = len(world.others)
+        assert send(url, "two", headers=incoming).ok
+    assert len(world.others) == fetched
+    plain = {
+        "host",
+        "accept",
+        "accept-encoding",
+        "connection",
+        "user-agent",
+        "content-length",
+        "content-type",
+    }
+    for call in world.calls:
+        sent = {name: value for name, value in call.headers.items() if name not in plain}
+        assert (sent, dict(call.query_params)) == (
+            headers | {"a2a-version": "1.0"},
+            query | {"stage": "live"},
+        )
+
+
+def test_a_caller_cannot_name_another_tenant_or_a_place_to_push_to(world):
+    push = {"taskPushNotificationConfig": {"url": "https://other.example.com"}, "returnImmediately": True}
+    message = {"messageId": "m", "role": "ROLE_USER", "content": [{"text": "as the guide writes it"}]}
+    with world.bridged(tenant="north") as url:
+        assert post(url, json={"tenant": "south", "message": message, "configuration": push}).ok
+    sent = {"messageId": "m", "role": "ROLE_USER", "parts": message["content"]}
+    expected = {"tenant": "north", "message": sent, "configuration": {}}
+    assert json.loads(world.calls[0].state.body)["params"] == expected
+
+
+def test_a_key_that_is_set_or_rotated_later_is_used_without_a_restart(world):
+    world.key = None
+    with world.bridged(**IN_QUERY) as url:
+        assert f"reading {VERSION} got HTTP 404" in failure(send(url, "hello"))[1]
+        world.key = "two\nlines"
+        assert "line break" in failure(send(url, "hello"))[1]
+        world.key, world.replies = "old", [Response(status_code=401)]
+        assert send(url, "hello").status_code == 502
+        world.key = "new"
+        assert send(url, "hello").ok
+    assert [each.query_params["key"] for each in world.calls] == ["old", "new"]
+
+
+def test_a_token_endpoint_that_quotes_the_secret_is_not_quoted(world):
+    world.key = "wrong-secret"
+    with world.bridged(secret_version=VERSION, **OAUTH) as url:
+        reply = send(url, "hello")
+    assert "asking login.example.com for a token got HTTP 401" in failure(reply)[1]
+    assert "wrong-secret" not in reply.text
+
+
+def test_a_bad_request_is_refused_and_never_sent(world):
+    bodies = [b"", b"\xff", b"[]", b"[" * 100_000, b'{"message": 1}', b'{"message": {"parts": [{}]}}']
+    with world.bridged() as url:
+        assert [post(url, data=body).status_code for body in bodies] == [400] * len(bodies)
+        assert send(url, "x" * 2**22).status_code == 413
+    assert not world.calls
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"url": "http://agent.example.com"}, "URL"),
+        ({"url": "https://user:key@agent.example.com"}, "URL"),
+        ({"auth": "access_token"}, "AUTH"),
+        ({"auth": "access_token", "url": "https://googleapis.com.example.com"}, "AUTH"),
+        ({"auth": "bearer"}, "AUTH"),
+        ({"auth": "api_key", "secret_version": VERSION}, "KEY_HEADER"),
+        (OAUTH, "SECRET_VERSION"),
+        ({"binding": "GRPC"}, "BINDING"),
+        ({"timeout_seconds": "0"}, "TIMEOUT_SECONDS"),
+    ],
+)
+def test_a_wrong_setting_is_named_before_anything_is_served(settings, named):
+    with pytest.raises(SettingsError, match=f"BRIDGE_{named}"):
+        Settings.read(variables("http://127.0.0.1", **settings))
