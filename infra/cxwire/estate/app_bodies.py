@@ -5,6 +5,7 @@ Each class lists the fields that cxwire reads, and a snapshot keeps no others.
 
 from typing_extensions import TypedDict
 
+from cxwire.estate.bodies import Named
 from cxwire.estate.tool_bodies import Backend, Present, Script, ToolBody
 from cxwire.estate.withheld import Instruction, Labels, Url
 
@@ -143,6 +144,7 @@ class Contents(TypedDict, total=False):
     tools: list[ToolBody]
     toolsets: list[ToolBody]
     guardrails: list[GuardrailBody]
+    examples: list[Named]
 
 
 class VersionBody(TypedDict, total=False):

@@ -132,6 +132,10 @@ def guardrails(app_name: str) -> Query[list[app_bodies.GuardrailBody]]:
     return Query("list", f"{_CES}/{app_name}/guardrails")
 
 
+def examples(app_name: str) -> Query[list[bodies.Named]]:
+    return Query("list", f"{_CES}/{app_name}/examples")
+
+
 def deployments(app_name: str) -> Query[list[app_bodies.DeploymentBody]]:
     return Query("list", f"{_CES}/{app_name}/deployments")
 
@@ -146,6 +150,11 @@ def versions(app_name: str) -> Query[list[app_bodies.VersionBody]]:
 
 
 def version(name: str) -> Query[app_bodies.VersionBody | None]:
+    return Query("get", f"{_CES}/{name}")
+
+
+def in_studio(name: str) -> Query[object]:
+    """An app, or one of its deployments or versions."""
     return Query("get", f"{_CES}/{name}")
 
 

@@ -27,7 +27,7 @@ class Ancestor(TypedDict, total=False):
 
 
 class Named(TypedDict, total=False):
-    """An enabled API, a registry entry or a deny policy."""
+    """An enabled API, a registry entry, an example or a deny policy."""
 
     name: str
     displayName: str

@@ -34,6 +34,7 @@ _COLLECTIONS = {
     "ces tools": Collection("v1", "ces.tools", ToolBody),
     "ces toolsets": Collection("v1", "ces.toolsets", ToolBody),
     "ces guardrails": Collection("v1", "ces.guardrails", app_bodies.GuardrailBody),
+    "ces examples": Collection("v1", "ces.examples", bodies.Named),
     "ces deployments": Collection("v1", "ces.deployments", app_bodies.DeploymentBody),
     "ces versions": Collection("v1", "ces.appVersions", app_bodies.VersionBody),
     "ces securitySettings": Collection("v1beta", "ces.securitySettings", app_bodies.SecuritySettingsBody),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -34,6 +35,7 @@ def outline(text: str, clean: Callable[[str], str] = str) -> Json:
     return head | servers(document) | {"paths": paths}
 
 
+@lru_cache(256)
 def addresses(text: str) -> tuple[str, ...]:
     """Every server of the document, of its paths and of its operations."""
     document = outline(text)

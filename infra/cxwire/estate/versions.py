@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import ask
 from cxwire.estate.app_bodies import AgentBody, AppBody, Contents, DeploymentBody, GuardrailBody, VersionBody
+from cxwire.estate.bodies import Named
 from cxwire.estate.model import Estate
 from cxwire.estate.tool_bodies import ToolBody
 
@@ -68,6 +69,10 @@ class Version:
         return (
             self.estate[ask.guardrails(self.app_name)] if self.is_draft else self._kept.get("guardrails", [])
         )
+
+    @property
+    def examples(self) -> list[Named]:
+        return self.estate[ask.examples(self.app_name)] if self.is_draft else self._kept.get("examples", [])
 
     @property
     def _kept(self) -> Contents:
