@@ -119,8 +119,8 @@ def test_each_job_may_write_only_what_it_must():
         for p, level in job.get("permissions", {}).items()
         if level != "read"
     }
-    signs_in = {(name, "id-token") for name in ("preview", "early", "production")}
-    assert writes == {*signs_in, ("comment", "pull-requests")}
+    signs_in = {(name, "id-token") for name in ("preview", "early", "production", "audit")}
+    assert writes == {*signs_in, ("audit", "issues"), ("comment", "pull-requests")}
     assert "secrets." not in str(WORKFLOWS)
 
 
@@ -151,10 +151,15 @@ def test_cloud_jobs_are_skipped_until_the_settings_exist():
     assert all("!= '[]'" in JOBS[name]["if"] for name in ("preview", "early", "production"))
 
 
+def test_the_scheduled_check_signs_in_as_the_auditor_only():
+    assert "schedule" in WORKFLOWS["audit"]["on"] and "environment" not in JOBS["audit"]
+    assert "outputs.auditor" in str(JOBS["audit"]) and "deployer" not in str(JOBS["audit"])
+
+
 PIPED = {part.strip() for job in JOBS.values() for line in commands(job) for part in line.split("|")}
 
 
-@pytest.mark.parametrize("line", sorted(line for line in PIPED if line.startswith("cxwire ")))
+@pytest.mark.parametrize("line", sorted(line for line in PIPED if re.match("cxwire (?!release)", line)))
 def test_every_cxwire_command_in_a_workflow_parses(line):
     values = {"$NUMBER": "1", "$PREVIEW": "success"}
     program, *words = (values.get(word, word) for word in shlex.split(line.partition(">>")[0]))

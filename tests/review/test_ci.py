@@ -125,6 +125,18 @@ def test_once_ci_is_set_up_a_stack_without_settings_fails(stacks):
     assert [each["stack"] for each in json.loads(some["production"])] == ["live"]
 
 
+def test_a_job_is_given_one_identity_or_told_how_to_get_it(stacks):
+    def settings(cloud, *flags, expect=0):
+        variable = json.dumps(dict.fromkeys(("dev", "staging", "live"), cloud)) if cloud else ""
+        return cxwire("ci", "settings", *flags, env={"CXWIRE_CLOUD": variable}, expect=expect).output
+
+    assert settings(CLOUD, "-s", "live") == "provider=p\ndeployer=b@example.com\n"
+    assert settings(CLOUD | {"auditor": "c@example.com"}) == "provider=p\nauditor=c@example.com\n"
+    assert "names no auditor" in settings(CLOUD, expect=1)
+    assert "names no deployer" in settings(None, "-s", "dev", expect=1)
+    assert "Did you mean `live`" in settings(CLOUD, "-s", "Live", expect=2)
+
+
 def test_malformed_settings_and_unusable_names_are_refused(stacks, tmp_path):
     assert (
         "github_variable"

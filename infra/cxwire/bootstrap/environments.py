@@ -20,6 +20,7 @@ class Cloud(BaseModel):
     previewer: _Word
     deployer: _Word
     backend: _Word
+    auditor: _Word | None = None  # the first release's bootstrap made none
 
 
 def check_name(stack: Stack) -> None:

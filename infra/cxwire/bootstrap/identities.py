@@ -27,7 +27,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Stack]) 
             resource=Resource("account", account.project, account.email), role=FEDERATION, member=jobs
         )
 
-    wanted = [federated(settings.previewer, "preview")]
+    wanted = [federated(settings.previewer, "preview"), federated(settings.auditor, "audit")]
     for stack in stacks:
         check_name(stack)
         _refuse_shared_project(settings, stack)
@@ -39,7 +39,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Stack]) 
     return Wiring(
         stack="bootstrap",
         apis=tuple(Api(settings.project, f"{service}.googleapis.com") for service in _SERVICES),
-        accounts=(settings.previewer, *(settings.deployer(stack.name) for stack in stacks)),
+        accounts=(settings.previewer, settings.auditor, *(settings.deployer(stack.name) for stack in stacks)),
         custom_roles=tuple(sorted({g.custom_role for g in grants if g.custom_role and not g.manual})),
         grants=grants,
         service_agents={},
@@ -59,7 +59,7 @@ def _grants(settings: Settings, stack: Stack) -> Iterator[Grant]:
     for account, project, role, custom in (
         *((settings.previewer, need.project, need.task.role, None) for need in to_preview(stack)),
         *((deployer, need.project, need.task.role, None) for need in to_deploy(stack)),
-        *((deployer, verifier.project, verifier.name, verifier) for verifier in verifiers),
+        *((who, role.project, role.name, role) for role in verifiers for who in (deployer, settings.auditor)),
     ):
         yield Grant(
             resource=Resource("project", project),

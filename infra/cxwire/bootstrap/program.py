@@ -123,6 +123,7 @@ def _export(settings: Settings, number: str, stacks: Sequence[Stack], wiring: Wi
             previewer=settings.previewer.email,
             deployer=settings.deployer(name).email,
             backend=backend,
+            auditor=settings.auditor.email,
         ).model_dump()
         setup[name], move[name] = setup_command(name, backend, key), move_command(name, backend, key)
     pulumi.export("github_variable", json.dumps(clouds))

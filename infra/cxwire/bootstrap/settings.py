@@ -35,6 +35,10 @@ class Settings:
     def previewer(self) -> Account:
         return Account(self.project, "cxwire-preview")
 
+    @property
+    def auditor(self) -> Account:
+        return Account(self.project, "cxwire-audit")
+
     def deployer(self, stack: str) -> Account:
         return Account(self.project, f"cxwire-deploy-{short_name(stack)}")
 
@@ -54,13 +58,13 @@ class Settings:
     @property
     def purpose(self) -> str:
         """What a job's token is good for. Any workflow can name an environment, so the branch counts too."""
-        deploys = (
-            "assertion.event_name in ['push', 'workflow_dispatch'] "
-            f"&& assertion.ref == 'refs/heads/{self.branch}' && 'environment' in assertion"
-        )
+        on_branch = f"assertion.ref == 'refs/heads/{self.branch}'"
+        deploys = f"assertion.event_name in ['push', 'workflow_dispatch'] && {on_branch}"
+        audits = f"assertion.event_name in ['schedule', 'workflow_dispatch'] && {on_branch}"
         return (
             f"assertion.event_name == 'pull_request' ? 'preview' : "
-            f"({deploys} ? 'deploy-' + assertion.environment : 'none')"
+            f"({deploys} && 'environment' in assertion ? 'deploy-' + assertion.environment : "
+            f"({audits} ? 'audit' : 'none'))"
         )
 
 

@@ -6,7 +6,8 @@ import sys
 
 import click
 
-from cxwire.cli.options import format_option, show, show_json
+from cxwire.cli.options import format_option, show, show_json, stack_option
+from cxwire.errors import CxwireError, InputError
 
 
 @click.group()
@@ -41,8 +42,52 @@ def stacks(output_format: str) -> None:
         matrices: dict[str, list[dict[str, str]]] = {"all": [], "early": [], "production": []}
         for stack in ordered if clouds else ():
             for matrix in ("all", "production" if stack.production else "early"):
-                matrices[matrix].append({"stack": stack.name, **clouds[stack.name].model_dump()})
+                matrices[matrix].append(
+                    {"stack": stack.name, **clouds[stack.name].model_dump(exclude_none=True)}
+                )
         show("\n".join(f"{name}={json.dumps(matrix)}" for name, matrix in matrices.items()))
+
+
+@ci.command()
+@stack_option(required=False)
+def settings(stack_name: str | None) -> None:
+    """Print what a job signs in with, from CXWIRE_CLOUD: a stack's deployer or, with no stack, the auditor.
+
+    \b
+    Example:
+      cxwire ci settings -s prod >> "$GITHUB_OUTPUT"
+    """
+    from cxwire.bootstrap.environments import CLOUD_VARIABLE, SET_VARIABLE, read_clouds
+    from cxwire.stack.project import find_root, stack_names
+    from cxwire.text import quoted, suggestion
+
+    names = stack_names(find_root())
+    if stack_name is not None and stack_name not in names:
+        raise InputError(f"There is no stack {quoted(stack_name)}.", suggestion(stack_name, names))
+    clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""), [stack_name] if stack_name else names)
+    cloud, role = next(iter(clouds.values()), None), "deployer" if stack_name else "auditor"
+    if cloud is None or not getattr(cloud, role):
+        fix = f"In bootstrap/, run `pulumi up` and `{SET_VARIABLE}`."
+        raise CxwireError(f"{CLOUD_VARIABLE} names no {role}.", fix)
+    show(f"provider={cloud.provider}\n{role}={getattr(cloud, role)}")
+
+
+@ci.command()
+def watch() -> None:
+    """Run `verify` and `audit` for every stack, and keep one GitHub issue up to date with what they find.
+
+    The issue is closed when all is clean. In a public repository it holds no details; the log never does.
+
+    \b
+    Example:
+      cxwire ci watch
+    """
+    from cxwire.bootstrap import watch as scheduled
+    from cxwire.stack.project import find_root, stack_names
+
+    if issue := scheduled.watch(stack_names(find_root()), os.environ):
+        raise CxwireError("The scheduled check needs attention.", f"See {issue}")
+    show("All is clean.")
 
 
 @ci.command()

@@ -1,0 +1,64 @@
+"""The scheduled check of every stack, and the one GitHub issue that holds its result."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cxwire.cloud.github import Repository
+from cxwire.review.markdown import COMMENT_LIMIT
+from cxwire.text import printable
+
+_MARKER = "<!-- cxwire watch -->"
+_TITLE = "cxwire: the scheduled check needs attention"
+_NO_DETAILS = (
+    "This repository is public, so the findings are not shown. "
+    "Run `cxwire verify -s STACK` and `cxwire audit -s STACK` for each stack."
+)
+_ROOM = COMMENT_LIMIT - 2_000
+
+
+@dataclass(frozen=True)
+class Check:
+    command: str
+    passed: bool
+    output: str
+
+
+def watch(stacks: Sequence[str], environment: Mapping[str, str]) -> str | None:
+    """The address of the issue, or None if all is clean. Nothing that a check prints reaches the log."""
+    github = Repository(environment, denied="The job needs `issues: write`, and the repository needs issues.")
+    checks = [run_check(command, stack) for stack in stacks for command in ("verify", "audit")]
+    failed = [each for each in checks if not each.passed]
+    issue = github.own_issue(_MARKER)
+    if not failed:
+        if issue and issue["state"] == "open":
+            body = f"{_MARKER}\nAll is clean. [Run]({github.run_url})"
+            github.call("PATCH", f"/issues/{issue['number']}", {"body": body, "state": "closed"})
+        return None
+    details = _details(failed) if github.call("GET").get("private") is True else _NO_DETAILS
+    body = f"{_MARKER}\n{details}\n\n[The latest run]({github.run_url}) keeps this issue up to date."
+    if issue:
+        issue = github.call("PATCH", f"/issues/{issue['number']}", {"body": body, "state": "open"})
+    else:
+        issue = github.call("POST", "/issues", {"title": _TITLE, "body": body})
+    return str(issue["html_url"])
+
+
+def run_check(command: str, stack: str) -> Check:
+    """In a process of its own, so that even a crash is a result, and is as private as any."""
+    words = [sys.executable, "-m", "cxwire", command, f"--stack={stack}"]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return Check(f"cxwire {command} -s {stack}", done.returncode == 0, done.stdout.decode(errors="replace"))
+
+
+def _details(failed: Sequence[Check]) -> str:
+    share, sections = _ROOM // len(failed), []
+    for check in failed:
+        # No run of backticks is left that could close the fence.
+        text = re.sub(r"`{3,}", "``", printable(f"$ {check.command}\n{check.output}".strip()))
+        if len(text) > share - 10:
+            text = f"{text[: max(share - 60, 0)]}\n... Run it to see the rest."
+        sections.append(f"```\n{text}\n```")
+    return "\n".join(sections)
