@@ -20,11 +20,10 @@ from unittest import mock
 import requests
 
 from cxwire.errors import InputError
-from cxwire.sandbox.box import open_sandbox, seed
+from cxwire.sandbox.box import open_sandbox, seed, serve
 from cxwire.sandbox.emulator.cloud import Cloud
-from cxwire.sandbox.emulator.server import Emulator
 from cxwire.sandbox.programs import engine_program, provider_program
-from cxwire.sandbox.services import SERVICES
+from cxwire.sandbox.services.agent_bridges import stop_bridges
 from cxwire.stack import load_stack
 
 REPOSITORY = Path(__file__).parents[1]
@@ -81,6 +80,10 @@ class Google:
             self.call("POST", url, body, deploymentId=deployment)
         return made["name"]
 
+    def restart_bridges(self):
+        """End every running bridge. The next call starts a new one."""
+        stop_bridges(self.endpoint)
+
     def grant(self, resource, role, member, condition=None):
         """Add a member as a rival would: read, change, write, and again after a conflict."""
         binding = {"role": role, "members": [member]}
@@ -122,7 +125,7 @@ def emulated(stack=None, *, snapshot=None, served=None):
     if stack:
         seed(cloud, stack)
     with (
-        Emulator(cloud, SERVICES) as emulator,
+        serve(cloud) as emulator,
         mock.patch.dict(os.environ, CXWIRE_ENDPOINT=emulator.endpoint),
     ):
         yield Google(emulator)

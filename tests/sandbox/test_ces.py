@@ -159,7 +159,7 @@ def test_a_tool_without_its_authentication_is_refused(google, tool):
 
 def test_a_custom_domain_needs_a_custom_audience(google):
     service = "//run.googleapis.com/projects/acme-agents-dev/locations/us-central1/services/weather"
-    google.cloud.hidden["remote agents"][service]["domain"] = "https://weather.example.com"
+    google.cloud.hidden["remote agents"][f"{service} /a2a"]["domain"] = "https://weather.example.com"
     tool = google.call("GET", f"{TOOLS}/weather")
     tool["remoteAgentTool"]["agentCard"]["supportedInterfaces"][0]["url"] = "https://weather.example.com/a2a"
     google.call("PATCH", f"{TOOLS}/weather", tool)

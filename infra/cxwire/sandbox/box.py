@@ -20,7 +20,8 @@ from cxwire.sandbox.emulator.server import Emulator
 from cxwire.sandbox.environment import environment
 from cxwire.sandbox.launcher import SELECTED, Launch
 from cxwire.sandbox.programs import exclusive
-from cxwire.sandbox.services import SEEDS, SERVICES
+from cxwire.sandbox.services import SERVICES, agent_seeds, seeds
+from cxwire.sandbox.services.agent_bridges import stop_bridges
 from cxwire.sandbox.services.seeds import add_projects
 from cxwire.stack import Stack, load_stack, stack_names
 
@@ -64,8 +65,22 @@ def seed(cloud: Cloud, stack: Stack, *others: Stack) -> None:
     """Of the `others`, only the projects are made."""
     with cloud.lock:
         add_projects(cloud, stack, *others)
-        for add_expected in SEEDS:
+        for add_expected in (
+            seeds.add_hosted_agents,
+            seeds.add_secrets,
+            seeds.add_accounts,
+            agent_seeds.seed,
+        ):
             add_expected(cloud, stack)
+
+
+@contextlib.contextmanager
+def serve(cloud: Cloud, file: Path | None = None) -> Iterator[Emulator]:
+    with Emulator(cloud, SERVICES, file) as emulator:
+        try:
+            yield emulator
+        finally:
+            stop_bridges(emulator.endpoint)
 
 
 @contextlib.contextmanager
@@ -84,10 +99,10 @@ def open_sandbox(root: Path, *, reset: bool = False, served: Mapping[str, str] =
             if saved.exists():
                 cloud.restore(saved.read_text(encoding="utf-8"))
         except (ValueError, TypeError):
-            raise InputError(f"{saved} is damaged.\n  Fix: Start afresh with --reset.") from None
+            raise InputError(f"{saved} is damaged.", "Start afresh with --reset.") from None
         with (
             tempfile.TemporaryDirectory(prefix="cxwire-") as scratch,
-            Emulator(cloud, SERVICES, saved) as emulator,
+            serve(cloud, saved) as emulator,
         ):
             yield Sandbox(root=root, emulator=emulator, state=state, scratch=Path(scratch))
 

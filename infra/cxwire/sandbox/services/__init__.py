@@ -1,12 +1,8 @@
-"""The emulated services. A new one is a module, and a line in the tables here."""
-
-from collections.abc import Callable
+"""The emulated services. A new one is a module, and a line in the table here."""
 
 from cxwire.sandbox.emulator.api import Api, Site
-from cxwire.sandbox.emulator.cloud import Cloud
 from cxwire.sandbox.services import (
     accounts,
-    agent_seeds,
     ces,
     ces_execution,
     ces_sessions,
@@ -20,13 +16,11 @@ from cxwire.sandbox.services import (
     registry,
     run,
     secrets,
-    seeds,
     storage,
     tokens,
 )
-from cxwire.stack import Stack
 
-__all__ = ["SEEDS", "SERVICES", "ces_execution", "custom_roles", "pools"]  # the modules add methods to an API
+__all__ = ["SERVICES", "ces_execution", "custom_roles", "pools"]  # the modules add methods to an API
 
 # The first that serves a request gets it.
 SERVICES: tuple[Api | Site, ...] = (
@@ -45,13 +39,4 @@ SERVICES: tuple[Api | Site, ...] = (
     registry.api,
     gemini_enterprise.api,
     fronts.any_host,
-)
-
-# Each adds what a stack expects to exist already. They run in order, at every start, so they
-# add a thing through `cloud.first_time`: what a user has deleted since must stay deleted.
-SEEDS: tuple[Callable[[Cloud, Stack], None], ...] = (
-    seeds.add_hosted_agents,
-    seeds.add_secrets,
-    seeds.add_accounts,
-    agent_seeds.seed,
 )

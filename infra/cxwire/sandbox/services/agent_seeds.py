@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 from cxwire.cards import ces_card
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, relative
 from cxwire.sandbox.services import ces, engines, fronts, gemini_enterprise, registry, run, secrets
+from cxwire.sandbox.services.agent_stand_ins import register
 from cxwire.stack import Stack
 from cxwire.stack.model import App
 from cxwire.stack.remotes import AgentEngine, CesApp, CloudRun, External, GeminiEnterprise
@@ -23,12 +24,13 @@ def seed(cloud: Cloud, stack: Stack) -> None:
             key, settings = _front(stack, name, remote)
             card = ces_card(remote.card, name, settings.pop("url", "https://sandbox.invalid"))
             modes = {"defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"]}
-            fronts.agents(cloud)[key] = settings | {"card": card | modes}
+            register(cloud, key, settings | {"card": card | modes})
         elif not (
             (resource := _app(stack, remote.project, remote.location, remote.app)) in own
             and own[resource].create
         ):
-            _add_app(cloud, resource, {"root-agent": remote.card.description}, [])
+            if resource not in cloud.resources:
+                _add_app(cloud, resource, {"root-agent": remote.card.description}, [])
             _add_release(cloud, resource, remote.deployment, remote.version)
             if all(cloud.project_of(each) != cloud.project_of(resource) for each in own):
                 _enable_once(cloud, cloud.project_of(resource), ces.api.service)
@@ -120,5 +122,5 @@ def _front(stack: Stack, name: str, remote: CloudRun | AgentEngine | External) -
         settings = {"domain": f"https://{url.netloc}", "path": url.path}
         return f"//{run.api.service}/{parent}/services/{remote.service}", settings
     if remote.deploy:
-        return fronts.hosted_engine_key(parent, remote.deploy.display_name or name), {"path": remote.path}
+        return fronts.hosted_engine_place(parent, remote.deploy.display_name or name), {"path": remote.path}
     return f"//{engines.api.service}/{parent}/reasoningEngines/{remote.engine}", {"path": remote.path}

@@ -17,7 +17,7 @@ APPS = "projects.locations.apps"
 DRAFT = "/versions/-"
 _ID = r"[a-zA-Z0-9][a-zA-Z0-9-_]{4,35}"
 _MAX_VARIABLES = _MAX_TOOLS_OF_AN_AGENT = 100
-_IN_A_SNAPSHOT = ("agents", "tools", "toolsets", "guardrails")
+_IN_A_SNAPSHOT = ("agents", "tools", "toolsets", "guardrails", "examples")
 _TEXT = {"type": "STRING"}
 _SESSION = dict.fromkeys(("channel", "language_code", "modality", "recording_control"), _TEXT)
 _APP_DEFAULTS: Json = {
@@ -315,6 +315,12 @@ _Parts(
     methods=f"{APPS}.guardrails",
     permissions="ces.guardrails",
     id_parameter="guardrailId",
+    required=("displayName",),
+).serve(api)
+_Parts(
+    methods=f"{APPS}.examples",
+    permissions="ces.examples",
+    id_parameter="exampleId",
     required=("displayName",),
 ).serve(api)
 _Parts(

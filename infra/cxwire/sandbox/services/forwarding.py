@@ -1,4 +1,4 @@
-"""Hands an admitted request to the A2A server that answers for a remote."""
+"""Hands an admitted request to the loopback server that answers for a remote."""
 
 import time
 from collections.abc import Iterator
@@ -6,21 +6,12 @@ from collections.abc import Iterator
 import requests
 import urllib3
 
-from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.messages import Reply, Request
 
 _TIMEOUT_SECONDS = 300
 _MAX_BYTES = 32 * 2**20  # what Cloud Run lets through
-_OF_THIS_HOP = (
-    "host",
-    "connection",
-    "content-length",
-    "content-encoding",
-    "transfer-encoding",
-    "date",
-    "server",
-)
+_OF_THIS_HOP = {"host", "connection", "content-length", "content-encoding", "transfer-encoding"}
 
 
 def loopback_session() -> requests.Session:
@@ -42,16 +33,12 @@ def bounded(reply: requests.Response, seconds: float) -> Iterator[bytes]:
             raise ConnectionAbortedError from None
 
 
-def forward(request: Request, card: Json, path: str) -> Reply:
-    """`card` is the remote's full card, whose name is its key. `path` is below its base URL."""
-    from cxwire.sandbox.services.echo_agent import echo_url  # a2a-sdk takes a second to import
-
-    base = request.cloud.served.get(card["name"]) or echo_url(card)
+def forward(request: Request, url: str) -> Reply:
     try:
         with loopback_session() as http:
             reply = http.request(
                 request.method,
-                f"{base.rstrip('/')}/{path}",
+                url,
                 params=request.query,
                 headers={name: value for name, value in request.headers.items() if name not in _OF_THIS_HOP},
                 data=request.data,
@@ -60,9 +47,8 @@ def forward(request: Request, card: Json, path: str) -> Reply:
                 timeout=_TIMEOUT_SECONDS,
             )
     except requests.RequestException:
-        raise Refusal("UNAVAILABLE", f"Nothing answers for {card['name']} at {base}.") from None
-    headers = {name: value for name, value in reply.headers.items() if name.lower() not in _OF_THIS_HOP}
-    body = bounded(reply, _TIMEOUT_SECONDS)
-    return Reply(
-        status=reply.status_code, body=b"".join(body) if reply.status_code == 204 else body, headers=headers
-    )
+        raise Refusal("UNAVAILABLE", f"Nothing answers for {request.host} at {url}.") from None
+    own = _OF_THIS_HOP | {"date", "server"}
+    headers = {name.title(): value for name, value in reply.headers.items() if name.lower() not in own}
+    body, empty = bounded(reply, _TIMEOUT_SECONDS), reply.status_code in (204, 307)
+    return Reply(status=reply.status_code, body=b"".join(body) if empty else body, headers=headers)

@@ -2,42 +2,35 @@
 
 import base64
 import re
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.api import Site
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, project_resource
 from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Reply, Request
-from cxwire.sandbox.services import engines, run
-from cxwire.sandbox.services.forwarding import forward
+from cxwire.sandbox.services import agent_stand_ins, engines, run
+from cxwire.sandbox.services.agent_bridges import METADATA_HOST, bridge_variables, metadata, through_bridge
+from cxwire.sandbox.services.agent_stand_ins import CARD_PATH, accepted, at, serving, stand_ins
 from cxwire.sandbox.services.tokens import read_id_token
 
-_CARD_PATH = ".well-known/agent-card.json"
 _ENGINE_PATH = r"v1beta1/(projects/[^/]+/locations/([^/]+)/reasoningEngines/[^/]+)/(a2a/.+)"
-_GOOGLE_TOKEN = rf"{access.OWNER}|(user|group|serviceAccount):.*"
+_GOOGLE_TOKEN = rf"{access.OWNER}|(user|group|serviceAccount|principal):.*"
 
 
-def agents(cloud: Cloud) -> dict[str, Json]:
-    """The remotes of the stacks, by service, engine or URL. Each has a `card`, and its front's settings."""
-    known: dict[str, Json] = cloud.hidden.setdefault("remote agents", {})
-    return known
-
-
-def hosted_engine_key(parent: str, display_name: str) -> str:
+def hosted_engine_place(parent: str, display_name: str) -> str:
     """An engine that a stack creates has no id until then."""
-    return f"//{engines.api.service}/{parent}/reasoningEngines named {display_name}"
+    return f"//{engines.api.service}/{parent}/reasoningEngines?{urlencode({'named': display_name})}"
 
 
 def _not_found(request: Request) -> Refusal:
     return Refusal("NOT_FOUND", f"The sandbox serves nothing at https://{request.host}/{request.path}.")
 
 
-def _below(request: Request, agent: Json | None, path: str) -> Reply:
-    """Forwards what is below the agent's base path."""
-    if not agent or not (f"/{path}".startswith(f"{agent['path']}/") or path == _CARD_PATH):
+def _answer(request: Request, remotes: list[Json], path: str) -> Reply:
+    if not (remote := serving(remotes, path)):
         raise _not_found(request)
-    return forward(request, agent["card"], f"/{path}".removeprefix(agent["path"] + "/").lstrip("/"))
+    return agent_stand_ins.answer(request, remote, path)
 
 
 def _agent_engine(request: Request) -> Reply:
@@ -53,41 +46,52 @@ def _agent_engine(request: Request) -> Reply:
             access.require(cloud, request.token, "serviceusage.services.use", project_resource(payer))
         access.require(cloud, request.token, "aiplatform.reasoningEngines.query", resource)
         engine = cloud.get(resource)
-        hosted = agents(cloud).get(hosted_engine_key(engine["name"].rsplit("/", 2)[0], engine["displayName"]))
+        hosted = at(cloud, hosted_engine_place(engine["name"].rsplit("/", 2)[0], engine["displayName"]))
+        remotes = at(cloud, resource) or hosted
     methods = {
         (each.get("name"), each.get("api_mode")) for each in engine.get("spec", {}).get("classMethods", ())
     }
-    if hosted and ("on_message_send", "a2a_extension") not in methods:
+    if (
+        hosted
+        and "sourceCodeSpec" in engine.get("spec", ())
+        and ("on_message_send", "a2a_extension") not in methods
+    ):
         raise invalid("The engine's class methods do not include A2A's on_message_send.")
-    agent = agents(cloud).get(resource, hosted)
-    if agent and found[3] in ("a2a/card", "a2a/v1/card"):
-        return forward(request, agent["card"], _CARD_PATH)
-    return _below(request, agent, found[3])
+    return _answer(request, remotes, CARD_PATH if found[3] in ("a2a/card", "a2a/v1/card") else found[3])
 
 
 def _any_host(request: Request) -> Reply:
+    if request.host == METADATA_HOST:
+        return metadata(request)
     cloud, origin = request.cloud, f"https://{request.host}"
-    url = f"{origin}/{request.path}"
     with cloud.lock:
-        known = agents(cloud)
+        known = stand_ins(cloud)
+        remotes = [remote for url, remote in known.items() if f"{url}/".startswith(f"{origin}/")]
+        domains = {key.partition(" ")[0] for key, remote in known.items() if remote.get("domain") == origin}
         for resource, service in cloud.resources.items():
-            if resource.startswith(f"//{run.api.service}/"):
-                agent = known.get(resource)
-                if origin in service.get("urls", ()) or (agent and agent["domain"] == origin):
-                    _admit_to_cloud_run(request, resource, service)
-                    break
+            if resource.startswith(f"//{run.api.service}/") and (
+                origin in service.get("urls", ()) or resource in domains
+            ):
+                _admit_to_cloud_run(request, resource, service)
+                remotes += at(cloud, resource)
+                break
         else:
-            if issuers := [each["auth"] for each in known.values() if _token_url(each) == url]:
-                return _issue_token(request, issuers)
-            bases = [base for base in known if url.startswith(f"{base}/")]
-            if request.path == _CARD_PATH:
-                bases = [base for base in known if f"{base}/".startswith(f"{origin}/")]
-            if not bases:
-                raise _not_found(request)
-            agent = known[max(bases, key=len)]
-            if not (url.endswith(_CARD_PATH) or _third_party_admits(request, agent["auth"])):
+            service, url = {}, f"{origin}/{request.path}"
+            clients = [
+                auth for remote in known.values() for auth in accepted(remote) if _token_url(auth) == url
+            ]
+            if clients:
+                return _issue_token(request, clients)
+            remote = serving(remotes, request.path)
+            if (
+                remote
+                and not url.endswith(CARD_PATH)
+                and not any(_third_party_admits(request, auth) for auth in accepted(remote))
+            ):
                 raise Refusal("UNAUTHENTICATED", f"{request.host} does not accept this credential.")
-    return _below(request, agent, request.path)
+    if bridge_variables(service):
+        return through_bridge(request, service)
+    return _answer(request, remotes, request.path)
 
 
 def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:
@@ -112,6 +116,8 @@ def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:
 def _third_party_admits(request: Request, auth: Json) -> bool:
     token = request.token or ""
     match auth["kind"]:
+        case "none":
+            return True
         case "api_key":
             sent = (
                 request.headers.get(auth["header"].lower())
@@ -135,8 +141,8 @@ def _is_valid_key(cloud: Cloud, auth: Json, sent: str | None) -> bool:
     return base64.b64encode((sent or "").encode()).decode() in keys
 
 
-def _token_url(agent: Json) -> str | None:
-    return agent["auth"]["token_url"].partition("?")[0] if "token_url" in agent.get("auth", ()) else None
+def _token_url(auth: Json) -> str:
+    return str(auth.get("token_url", "")).partition("?")[0]
 
 
 def _oauth_token(auth: Json) -> str:
