@@ -10,6 +10,7 @@ HEADINGS = {
     "Project": "projects.KEY",
     "App": "apps.KEY",
     "Call": "apps.KEY.calls.REMOTE",
+    "ToolSettings": "apps.KEY.calls.REMOTE.tool",
     "NewApp": "apps.KEY.create",
     "CloudRun": "remotes.KEY, of kind cloud_run",
     "CloudRunHosting": "deploy, on Cloud Run",
@@ -23,6 +24,8 @@ HEADINGS = {
     "Bearer": "auth, of kind bearer",
     "ServiceAccount": "auth, of kind service_account",
     "IdToken": "auth, of kind id_token",
+    "NoAuth": "auth, of kind none",
+    "BridgeHosting": "remotes.KEY.bridge",
     "Registration": "register",
     "Secret": "secrets.KEY",
     "Caller": "callers.KEY",
@@ -39,14 +42,14 @@ def reference() -> str:
         "Every key, generated from the models by `scripts/reference.py`.",
         "[The stack file](stack-file.md) explains `extends`, `enabled`, shorthand and limits.",
     ]
-    for name in sorted(models, key=list(HEADINGS).index):
+    for name in sorted(models, key=[*HEADINGS, *models].index):
         model = models[name]
         rows = [
             f"| `{key}` | {_default(key, field, model)} | {field['description']} |"
             for key, field in model["properties"].items()
             if key != "enabled" and "const" not in field
         ]
-        lines += ["", f"## {HEADINGS[name]}", "", model["description"]]
+        lines += ["", f"## {HEADINGS.get(name, name)}", "", " ".join(model["description"].split())]
         lines += ["", "| Key | Default | Meaning |", "|---|---|---|", *rows] if rows else []
     return "\n".join(lines) + "\n"
 

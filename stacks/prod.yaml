@@ -15,7 +15,7 @@ apps:
 
 remotes:
   billing_agent:
-    deployment: live
+    deployment: production
     access: narrow
     grant: manual                            # the billing team runs the command that the plan prints
   research_agent:

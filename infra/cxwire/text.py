@@ -39,8 +39,15 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
 
 def looks_like_key(text: str) -> bool:
     """Whether a value is more likely a pasted credential than a name."""
-    runs = re.findall(r"[A-Za-z0-9]{20,}", text)
+    runs = (run for run in re.findall(r"[A-Za-z0-9]{20,}", text) if not _is_words(run))
     return bool(KEY_PREFIX.match(text)) or any(len(re.findall(r"[A-Za-z]\d", run)) > 1 for run in runs)
+
+
+def _is_words(run: str) -> bool:
+    """Whether it is mostly words that can be said, as a2aServicenowApiKeyV1 is."""
+    words = (word.lower() for word in re.findall(r"[A-Z][a-z]{2,}|^[a-z]{3,}", run))
+    said = (word for word in words if re.search("[aeiouy]", word) and not re.search("[^aeiouy]{4}", word))
+    return sum(map(len, said)) >= 0.7 * len(run)
 
 
 def quoted(text: str) -> str:

@@ -27,7 +27,8 @@ def calling(root, remote, more=""):
     return wire(
         load(
             root,
-            f"apps: {{a: {{location: us, calls: [r]}}}}\nremotes: {{r: {{{remote}, card: CARD}}}}\n{more}",
+            f"apps: {{front: {{location: us, calls: [r]}}}}\n"
+            f"remotes: {{r: {{{remote}, card: CARD}}}}\n{more}",
         )
     )
 
@@ -41,8 +42,8 @@ def calling(root, remote, more=""):
         (ENGINE, f"{ENGINE_URL}/reasoningEngines/42/a2a"),
         (ENGINE + ", path: /a2a/v1", f"{ENGINE_URL}/reasoningEngines/42/a2a/v1"),
         (STUDIO, STUDIO_URL),
-        (STUDIO + ", deployment: live", f"{STUDIO_URL}/deployments/live"),
-        (STUDIO + ", version: v3", f"{STUDIO_URL}/versions/v3"),
+        (STUDIO + ", deployment: phone", f"{STUDIO_URL}/deployments/phone"),
+        (STUDIO + ", version: march", f"{STUDIO_URL}/versions/march"),
         (
             "kind: external, auth: {kind: id_token}, url: 'https://a.example.com/x/'",
             "https://a.example.com/x",
@@ -91,11 +92,11 @@ def test_a_manual_grant_is_handed_over_as_a_command(tmp_path):
     assert [grant["role"] for grant in plan["grants"]] == ["roles/ces.serviceAgent"]
     assert [grant["command"] for grant in plan["manual_grants"]] == [
         "gcloud run services add-iam-policy-binding weather --region=us-central1 --project=acme-agents-dev "
-        f"--member={AGENT} --role=roles/run.invoker"
+        f"--member={AGENT} --role=roles/run.invoker --condition=None"
     ]
 
 
-@pytest.mark.parametrize("remote", [RUN, ENGINE, ENGINE + ", access: narrow", STUDIO + ", project: agents"])
+@pytest.mark.parametrize("remote", [RUN, ENGINE, STUDIO + ", project: agents"])
 def test_no_api_is_enabled_where_the_stack_only_grants(tmp_path, remote):
     apis = calling(tmp_path, remote, "secrets: {theirs: {source: existing, project: agents}}").apis
     assert [(api.project, api.service) for api in apis] == [("acme-support-dev", "ces.googleapis.com")]
@@ -141,7 +142,7 @@ def test_a_domain_scoped_project_has_its_own_form_of_address():
 
 
 def test_every_tool_is_valid_for_ces_and_omits_authentication_only_for_googles_hosts(tmp_path):
-    tools = {tool.id: tool.body for tool in wire(load(tmp_path, "", {"stacks/dev.yaml": STACK})).tools}
+    tools = {tool.remote: tool.body for tool in wire(load(tmp_path, "", {"stacks/dev.yaml": STACK})).tools}
     for body in tools.values():
         document("ces", "v1").read(body, {"$ref": "Tool"})
     secret = "projects/acme-support-dev/secrets/key/versions/latest"

@@ -11,7 +11,7 @@ from cxwire.deploy.resources import Settled
 from cxwire.stack import Stack
 from cxwire.wiring import Known, ProjectNumber, Reference
 from cxwire.wiring.iam import GrantKey
-from cxwire.wiring.unknowns import Scope
+from cxwire.wiring.scope import Scope
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from cxwire.deploy import resources
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.identities import CES_API
 from cxwire.wiring import Tool, Wiring
-from cxwire.wiring.kinds import target_of
 from cxwire.wiring.model import Api
-from cxwire.wiring.tools import routing_instructions, tool_of
+from cxwire.wiring.tools import routing_instructions
+from cxwire.wiring.unknowns import filled
 
 
 def create_apps(graph: Graph, wiring: Wiring) -> None:
@@ -38,8 +38,8 @@ def create_tools(graph: Graph, wiring: Wiring) -> dict[tuple[str, str], resource
     made = {}
     for tool in (tool for tool in wiring.tools if tool.managed):
         api = Api(graph.stack.project_id(graph.stack.apps[tool.app_key].project), CES_API)
-        needed = grants[tool.app_key, tool.id]
-        made[tool.app_key, tool.id] = resource = resources.Tool(
+        needed = grants[tool.app_key, tool.remote]
+        made[tool.app_key, tool.remote] = resource = resources.Tool(
             app=tool.app,
             tool_id=tool.id,
             body=_body(graph, tool),
@@ -56,7 +56,7 @@ def _body(graph: Graph, tool: Tool) -> pulumi.Input[str]:
         return json.dumps(tool.body)
     return graph.once_known(
         tool.pending,
-        lambda scope: json.dumps(tool_of(scope.stack, tool.app_key, target_of(tool.id, scope)).body),
+        lambda scope: json.dumps(filled(tool.body, scope.known)),
     )
 
 

@@ -1,18 +1,34 @@
 """Faults that show only when entries are compared with each other."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from cxwire.document import KeyPath
-from cxwire.stack.auth import ServiceAccount
-from cxwire.stack.ids import registry_id, runtime_account_id
-from cxwire.stack.model import Stack
+from cxwire.stack.calls import Call
+from cxwire.stack.model import (
+    MAX_TOOLS_PER_AGENT,
+    MAX_TOOLS_PER_APP,
+    MAX_TOOLSETS_PER_APP,
+    MAX_VARIABLES_PER_APP,
+    App,
+    Stack,
+)
 from cxwire.stack.refusal import Refusal
-from cxwire.stack.remotes import AgentEngine, CloudRun, External
-from cxwire.text import quoted
+from cxwire.stack.remotes import Claim, RemoteEntry, Speaks, WithAnyProtocol
+from cxwire.stack.values import account_project
+from cxwire.text import quoted, suggestion
 
-_MAX_DNS_LABEL = 63
-_FIXED_URL = re.compile(r"https://(?:[\w-]+---)?([\w-]+)-(?P<number>\d+)\.([a-z]+-[a-z]+\d+)\.run\.app\b")
+_ONLY_FOR: dict[tuple[str, ...], set[Speaks]] = {
+    ("inputs",): {"a2a"},
+    ("outputs",): {"a2a"},
+    ("stateful",): {"a2a"},
+    ("operations",): {"openapi", "mcp"},
+    ("tool", "headers"): {"mcp"},
+    ("tool", "ca_certs"): {"openapi", "mcp"},
+    ("tool", "service_directory"): {"openapi", "mcp"},
+}
+_PROTOCOLS = {"a2a": "an A2A agent", "openapi": "an OpenAPI service", "mcp": "an MCP server"}
 
 
 def refusals(stack: Stack) -> Iterator[Refusal]:
@@ -22,48 +38,64 @@ def refusals(stack: Stack) -> Iterator[Refusal]:
         if not caller.member and not re.fullmatch(r"[a-z][a-z\d-]{4,28}[a-z\d]", name):
             fix = "Use 6-30 lowercase letters, digits and hyphens, or name an existing principal as `member`."
             yield Refusal("This key cannot be the id of a service account.", fix, ("callers", name))
-    listed = {project.id for project in stack.projects.values()}
     for name, remote in stack.remotes.items():
-        path = ("remotes", name)
-        if isinstance(remote, CloudRun) and not remote.url:
-            number = stack.projects[remote.project].number or ""
-            if len(f"{remote.service}-{number}") > _MAX_DNS_LABEL:
-                cause = "With the project number, this name is too long for the service to have a fixed URL."
-                yield Refusal(cause, "Shorten it, or state its `url`.", (*path, "service"))
-        if isinstance(remote, CloudRun) and (stated := _FIXED_URL.match(remote.url or "")):
-            number = stack.projects[remote.project].number or stated["number"]
-            if stated.groups() != (remote.service, number, remote.region):
-                cause = (
-                    "This is the URL of another service, project or region than the one that gets the grant."
-                )
-                yield Refusal(cause, "Correct it, or remove it: cxwire derives this URL.", (*path, "url"))
-        auth = remote.auth if isinstance(remote, External) and remote.grant == "managed" else None
-        if isinstance(auth, ServiceAccount) and auth.project_id not in listed:
-            cause = f"The account is in {quoted(auth.project_id)}, which `projects` does not list."
-            yield Refusal(cause, "List that project, or set `grant: manual`.", (*path, "auth", "email"))
+        yield from remote.refusals(name, stack)
+    for key, app in stack.apps.items():
+        yield from (each.below("apps", key, "calls") for each in _beyond_limits(app, stack))
+        for name in (name for name in app.calls if name in stack.remotes):
+            for refusal in _misfits(app.calls[name], stack.remotes[name], stack):
+                yield refusal.below("apps", key, "calls", name)
 
 
-def _claims(stack: Stack) -> Iterator[tuple[KeyPath, str, Hashable]]:
-    """Each entry's claim on something that only one entry can have."""
+def _beyond_limits(app: App, stack: Stack) -> Iterator[Refusal]:
+    toolsets = sum(name in stack.remotes and stack.remotes[name].speaks != "a2a" for name in app.calls)
+    per_agent = Counter(agent for name in app.calls for agent in app.agents_of(name))
+    variables = {v for call in app.calls.values() for v in (*call.inputs.values(), *call.outputs.values())}
+    for count, limit, what in (
+        (len(app.calls) - toolsets, MAX_TOOLS_PER_APP, "tools in an app"),
+        (toolsets, MAX_TOOLSETS_PER_APP, "toolsets in an app"),
+        (max(per_agent.values(), default=0), MAX_TOOLS_PER_AGENT, "tools on an agent"),
+        (len(variables), MAX_VARIABLES_PER_APP, "variables in an app"),
+    ):
+        if count > limit:
+            yield Refusal(f"This makes {count} {what}; CES allows {limit}.", "Spread them.")
+
+
+def _misfits(call: Call, remote: RemoteEntry, stack: Stack) -> Iterator[Refusal]:
+    for path, protocols in _ONLY_FOR.items():
+        if remote.speaks not in protocols and getattr(call.settings if path[1:] else call, path[-1]):
+            yield Refusal(f"`{path[-1]}` does not apply to {_PROTOCOLS[remote.speaks]}.", "Remove it.", path)
+    if isinstance(remote, WithAnyProtocol) and remote.openapi:
+        offered = remote.openapi.operations
+        for index, operation in enumerate(call.operations or ()):
+            if operation not in offered:
+                cause = f"The OpenAPI document has no operation {quoted(operation)}."
+                yield Refusal(cause, suggestion(operation, offered), ("operations", index))
+    if call.account and remote.via == "bridge":
+        yield Refusal("A bridge calls under its own account.", "Remove `account`.", ("account",))
+    elif call.account and "@" in call.account and not stack.lists(project := account_project(call.account)):
+        cause = f"The account is in {quoted(project)}, which `projects` does not list."
+        yield Refusal(cause, "List that project.", ("account",))
+
+
+def _claims(stack: Stack) -> Iterator[Claim]:
     for section in ("apps", "remotes"):
         for name, entry in getattr(stack, section).items():
             yield (section, name), "name, apart from case and - or _", name.lower().replace("_", "-")
-            if found := getattr(entry, "registration", None):
-                claim = (stack.project_id(found.project), found.location, registry_id(name, found))
+            if found := entry.registration:
+                claim = (stack.project_id(found.project), found.location, found.id_for(name))
                 yield (section, name, "register"), "Agent Registry id", claim
     for name, app in stack.apps.items():
         yield ("apps", name), "app", (stack.project_id(app.project), app.location, app.id)
+        for remote, call in app.calls.items():
+            path = ("apps", name, "calls", remote)
+            yield path, "tool name", (name, call.settings.name or remote)
+            yield path, "tool id", (name, call.settings.id or remote)
     for name, caller in stack.callers.items():
         if not caller.member:
             yield ("callers", name), "service account", (stack.project_id(caller.project), name)
     for name, remote in stack.remotes.items():
-        if isinstance(remote, CloudRun | AgentEngine) and remote.deploy:
-            path, place = ("remotes", name, "deploy"), (stack.project_id(remote.project), remote.region)
-            if isinstance(remote, CloudRun):
-                yield path, "Cloud Run service", (*place, remote.service)
-                yield path, "service account", (place[0], runtime_account_id(remote))
-            else:
-                yield path, "engine display name", (*place, remote.deploy.display_name or name)
+        yield from remote.claims(name, stack)
 
 
 def _collisions(stack: Stack) -> Iterator[Refusal]:
@@ -71,10 +103,13 @@ def _collisions(stack: Stack) -> Iterator[Refusal]:
     for path, what, claim in _claims(stack):
         first = owners.setdefault((what, claim), path)
         if first != path:
-            cause = (
-                f"This collides with {first[0]}.{first[1]} ({stack.locate(*first)}): both have one {what}."
-            )
-            yield Refusal(cause, "Rename or remove one of them.", path)
+            yield collision(stack, first, path, what)
+
+
+def collision(stack: Stack, first: KeyPath, second: KeyPath, what: str) -> Refusal:
+    entry = ".".join(map(str, first[: 4 if first[2:3] == ("calls",) else 2]))
+    cause = f"This collides with {entry} ({stack.locate(*first)}): both have one {what}."
+    return Refusal(cause, "Rename or remove one of them.", second)
 
 
 def _project_numbers(stack: Stack) -> Iterator[Refusal]:

@@ -10,7 +10,7 @@ from cxwire.cards import CardError
 from cxwire.document import KeyPath, Node
 from cxwire.errors import FileError, Problem
 from cxwire.stack.base import UnknownKey
-from cxwire.stack.card_field import UnusableCard
+from cxwire.stack.file_fields import UnusableFile
 from cxwire.stack.refusal import Refusal
 from cxwire.text import looks_like_key, nearest, paste_hint, quoted, suggestion
 
@@ -26,7 +26,7 @@ _WRONG_TYPE = {
     "too_short": ("This is empty.", "Add an entry."),
 }
 _IF_MISSING = {
-    "auth": "Add `auth` with a `kind` of api_key, oauth, bearer, service_account or id_token. "
+    "auth": "Add `auth` with a `kind` such as api_key, oauth, id_token or none. "
     "Without it, CES may send a Google access token to the URL.",
     "projects": "Add `projects: {default: {id: PROJECT}}`. Use a base through a stack that extends it.",
     "location": "Add `location: us` or `location: eu`.",
@@ -68,9 +68,9 @@ def _typed_path(loc: KeyPath, document: Node) -> KeyPath:
 
 def _problems(error: ErrorDetails, path: KeyPath, document: Node) -> Iterator[Problem]:
     raised = error.get("ctx", {}).get("error")
-    if isinstance(raised, UnusableCard) and isinstance(raised.error, FileError):
+    if isinstance(raised, UnusableFile) and isinstance(raised.error, FileError):
         yield from raised.error.problems
-    elif isinstance(raised, UnusableCard) and isinstance(raised.error, CardError):
+    elif isinstance(raised, UnusableFile) and isinstance(raised.error, CardError):
         for fault in raised.error.faults:
             yield problem_at(document, (*path, *fault.path), fault.cause, fault.fix)
     else:

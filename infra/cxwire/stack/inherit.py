@@ -4,37 +4,42 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from cxwire.document import Node, parse_yaml, read_bytes
 from cxwire.errors import FileError, Location, Problem
-from cxwire.stack.auth import Auth
-from cxwire.stack.remotes import Remote
+from cxwire.stack.plugins import KINDS, WAYS, models_in
 from cxwire.text import quoted, suggestion
 
 MAX_FILES = 16
 SECTIONS = ("projects", "apps", "remotes", "secrets", "callers")
 BLOCKS = ("create", "deploy", "register")
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_KEYS_OF_KIND = {
-    get_args(model.model_fields["kind"].annotation)[0]: {
-        f.alias or key for key, f in model.model_fields.items()
-    }
-    for model in (*get_args(Remote), *get_args(Auth))
-}
 # Never a destination or a credential: under another kind, those would be sent to the wrong party.
-_ANY_KIND = {"card", "project", "region", "location", "access", "grant", "register"}
-_EXCLUSIVE = ({"header", "query"}, {"deployment", "version"}, {"engine", "deploy"})
+_ANY_KIND = {
+    "card",
+    "openapi",
+    "mcp",
+    "via",
+    "bridge",
+    "project",
+    "region",
+    "location",
+    "access",
+    "grant",
+    "register",
+}
+_ONE_PROTOCOL, _ONE_ORIGIN = {"card", "openapi", "mcp"}, {"image", "source"}
 
 SwitchedOff = dict[tuple[str, ...], Location]
 
 
-def read_with_parents(path: Path, problems: list[Problem]) -> Node:
-    budget = iter(range(MAX_FILES - 1))
-    return _read(path, (), budget, problems)
+def read_with_parents(path: Path, problems: list[Problem], read: list[Path]) -> Node:
+    """Each file is added to `read`."""
+    return _read(path, (), read, problems)
 
 
-def _read(path: Path, children: tuple[Path, ...], budget: Iterator[int], problems: list[Problem]) -> Node:
+def _read(path: Path, children: tuple[Path, ...], read: list[Path], problems: list[Problem]) -> Node:
+    read.append(path.resolve())
     document = parse_yaml(read_bytes(path), path, problems)
     if not isinstance(document.value, dict | None):
         fix = "Start with keys such as `projects:` and `apps:`."
@@ -47,8 +52,8 @@ def _read(path: Path, children: tuple[Path, ...], budget: Iterator[int], problem
     merged = Node({}, path, 1)
     for named in extends.value if isinstance(extends.value, list) else [extends]:
         if named.value is not None:
-            parent = _parent(named, chain, next(budget, None) is not None, problems)
-            merged = _merge(merged, _read(parent, chain, budget, problems))
+            parent = _parent(named, chain, len(read) < MAX_FILES, problems)
+            merged = _merge(merged, _read(parent, chain, read, problems))
     return _merge(merged, replace(document, value=own))
 
 
@@ -93,9 +98,11 @@ def _merge(base: Node, own: Node, key: str = "") -> Node:
         return own
     inherited = dict(base.value)
     kind, old_kind = own.value.get("kind"), inherited.get("kind")
-    if kind and old_kind and kind.value != old_kind.value and str(kind.value) in _KEYS_OF_KIND:
-        inherited = {k: node for k, node in inherited.items() if k in _KEYS_OF_KIND[kind.value] & _ANY_KIND}
-    for pair in _EXCLUSIVE if old_kind else ():
+    model = (models_in(KINDS) | models_in(WAYS)).get(str((kind or old_kind).value)) if old_kind else None
+    if model and kind and old_kind and kind.value != old_kind.value:
+        kept = {field.alias or name for name, field in model.model_fields.items()} & _ANY_KIND
+        inherited = {k: node for k, node in inherited.items() if k in kept}
+    for pair in (*model.exclusive, _ONE_PROTOCOL) if model else [_ONE_ORIGIN] if key == "deploy" else ():
         for chosen in pair & own.value.keys():
             if own.value[chosen].value and _switch(own.value[chosen]) is not False:
                 inherited = {k: node for k, node in inherited.items() if k not in pair - {chosen}}

@@ -16,6 +16,8 @@ from cxwire.stack.model import Stack
 from cxwire.stack.project import find_root, stack_file
 from cxwire.stack.references import Declared
 
+_FILE_KEYS = (("card",), ("openapi",), ("deploy", "source"), ("calls", "*", "tool", "ca_certs", "*"))
+
 
 def load_stack(name: str, root: Path | None = None) -> Stack:
     """The stack in `stacks/NAME.yaml` of the project at `root`, or of the one around the current folder."""
@@ -24,7 +26,8 @@ def load_stack(name: str, root: Path | None = None) -> Stack:
 
 def load_stack_file(path: Path) -> Stack:
     problems: list[Problem] = []
-    document, switched_off = drop_disabled(read_with_parents(path, problems), problems)
+    read: list[Path] = []
+    document, switched_off = drop_disabled(read_with_parents(path, problems, read), problems)
     data = _expand_shorthand(document)
     declared = Declared(data, switched_off)
     stack = None
@@ -37,7 +40,8 @@ def load_stack_file(path: Path) -> Stack:
             stack = Stack.model_validate(_without_faulty(data, error), context=declared)
     if stack:
         stack._name, stack._source = path.stem, document
-        stack._card_files = frozenset(each.resolve() for each in declared.cards)
+        stack._card_files = frozenset(each.resolve() for each, _ in declared.files)
+        stack._yaml_files = frozenset(read)
         problems += [problem_at(document, each.path, each.cause, each.fix) for each in refusals(stack)]
     if problems or not stack:
         raise FileError(problems)
@@ -53,12 +57,8 @@ def _expand_shorthand(document: Node) -> dict[str, Any]:
             if not isinstance(entry, dict):
                 continue
             entry |= {block: {} for block in BLOCKS if block in entry and entry[block] is None}
-            for holder, parent, key in (
-                (entry, node, "card"),
-                (entry.get("deploy"), node.child("deploy"), "source"),
-            ):
-                if parent and (typed := parent.child(key)) and isinstance(typed.value, str) and holder:
-                    holder[key] = relative_to_file(typed.value, typed)
+            for keys in _FILE_KEYS:
+                _resolve_path(entry, node, keys)
             calls = entry.get("calls")
             if section == "apps":
                 if not entry.get("id"):
@@ -69,6 +69,16 @@ def _expand_shorthand(document: Node) -> dict[str, Any]:
             elif isinstance(calls, dict) and not any(calls.values()):
                 entry["calls"] = list(calls)
     return data
+
+
+def _resolve_path(holder: Any, parent: Node, keys: tuple[str, ...]) -> None:
+    """A path is relative to the file in which it was typed, which may be a base."""
+    for key in parent.entries if keys[0] == "*" else parent.entries.keys() & keys[:1]:
+        node = parent.entries[key]
+        if keys[1:]:
+            _resolve_path(holder[key], node, keys[1:])
+        elif isinstance(node.value, str):
+            holder[key] = relative_to_file(node.value, node)
 
 
 def _shorten_agents(call: Any, app_id: str) -> None:

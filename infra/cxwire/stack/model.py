@@ -1,6 +1,5 @@
 """The stack file, typed."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -9,30 +8,38 @@ from pydantic import Field, PrivateAttr, model_validator
 from cxwire.document import Node
 from cxwire.errors import Location
 from cxwire.stack.base import Model
-from cxwire.stack.card_field import CardField
+from cxwire.stack.calls import Call
+from cxwire.stack.file_fields import CardField
 from cxwire.stack.hosting import Registration
-from cxwire.stack.references import ProjectKey, RemoteKey, TargetKey
+from cxwire.stack.plugins import KINDS, OneOf
+from cxwire.stack.references import ProjectKey, RemoteKey, SecretId, TargetKey
 from cxwire.stack.refusal import Refusal
-from cxwire.stack.remotes import Callee, Remote
+from cxwire.stack.remotes import Callee, RemoteEntry
 from cxwire.stack.values import (
     Access,
     CesId,
     CesLocation,
+    HandOver,
     Label,
     Many,
     Member,
     Name,
     Number,
+    Owner,
     ProjectId,
     Region,
     Role,
-    SecretId,
-    Variable,
     rule,
 )
 
 MAX_TOOLS_PER_APP = 200
+MAX_TOOLSETS_PER_APP = 100
 MAX_TOOLS_PER_AGENT = 100
+MAX_VARIABLES_PER_APP = 100
+DEFAULT_ROOT_AGENT = "root-agent"
+_APP = 200
+MAX_TOOLS_PER_AGENT = 100
+MAX_TOOLSETS_PER_APP = 100
 MAX_VARIABLES_PER_APP = 100
 
 _APP = "projects/{project}/locations/{location}/apps/{id}"
@@ -45,26 +52,14 @@ class Project(Model):
     number: Number | None = Field(None, description="Looked up at deployment if unset; checked if set.")
 
 
-class Call(Model):
-    """One app calling one remote, through a tool."""
-
-    agents: Annotated[tuple[CesId, ...], Many] = Field((), description="Ids of the agents that get the tool.")
-    inputs: dict[Label, Variable] = Field({}, description="Remote variable: the app variable sent as it.")
-    outputs: dict[Label, Variable] = Field(
-        {}, description="Remote variable: the app variable it is saved in."
-    )
-    stateful: bool = Field(False, description="Reuses the remote's context for the whole session.")
-    timeout: (
-        Annotated[str, rule(r"[1-9]\d{0,3}s?", "timeout", "Write whole seconds, such as 45s.")] | None
-    ) = Field(None, description="Seconds that CES waits for the remote; 30 if unset.")
-    adopt: bool = Field(False, description="Takes over a tool of this id that someone else made.")
-
-
 class NewApp(Model):
     """An app that cxwire creates. What is changed in the console afterwards is left alone."""
 
     display_name: Label | None = Field(None, description="The app's id, if unset.")
-    root_agent: CesId = Field("root-agent", description="Id of the root agent.")
+    root_agent: CesId = Field(DEFAULT_ROOT_AGENT, description="Id of the root agent.")
+    model: (
+        Annotated[str, rule(r"[\w.@/-]{1,128}", "model", "Write a name such as gemini-3.5-flash.")] | None
+    ) = Field(None, description="The app's model; Google chooses if unset.")
     instruction: str = Field("", description="The root agent's first instruction; routing is added to it.")
     on_destroy: Literal["refuse", "keep", "delete"] = Field(
         "refuse", description="When it leaves the stack: `refuse` with an error, `keep` it, or `delete` it."
@@ -79,7 +74,9 @@ class App(Callee):
     id: CesId = Field(description="The app's id; its key if unset.")
     project: ProjectKey = "default"
     location: CesLocation
-    deployment: CesId | None = Field(None, description="The deployment that callers reach; else the draft.")
+    deployment: CesId | None = Field(
+        None, description="The deployment that callers reach and that `cxwire release` moves."
+    )
     tools: Literal["managed", "files"] = Field(
         "managed", description="`files`: write tool files for an app bundle, and leave the app alone."
     )
@@ -97,21 +94,10 @@ class App(Callee):
         if self.create and self.tools == "files":
             cause = "`tools: files` leaves the app alone, so it cannot create it."
             raise Refusal(cause, "Remove one of the two.", ("create",))
-        per_agent = Counter(agent for name in self.calls for agent in self.agents_of(name))
-        variables = {
-            v for call in self.calls.values() for v in (*call.inputs.values(), *call.outputs.values())
-        }
-        for count, limit, what in (
-            (len(self.calls), MAX_TOOLS_PER_APP, "tools in an app"),
-            (max(per_agent.values(), default=0), MAX_TOOLS_PER_AGENT, "tools on an agent"),
-            (len(variables), MAX_VARIABLES_PER_APP, "variables in an app"),
-        ):
-            if count > limit:
-                raise Refusal(f"This makes {count} {what}; CES allows {limit}.", "Spread them.", ("calls",))
         return self
 
     def agents_of(self, remote: str) -> tuple[str, ...]:
-        """The agents that get a remote's tool. In a created app, that is the root agent by default."""
+        """The agents that get a remote's tool, as typed; in a created app, its root agent by default."""
         named = self.calls[remote].agents or ([self.create.root_agent] if self.create else [])
         return tuple(sorted(set(named)))
 
@@ -133,6 +119,8 @@ class Secret(Model):
     locations: Annotated[tuple[Region, ...], Many] = Field(
         (), description="Regions that hold its replicas, fixed at creation; Google chooses if unset."
     )
+    not_a_key: bool = Field(False, description="Accepts an id that looks like a pasted key.")
+    hand_over: HandOver = None
 
     @model_validator(mode="after")
     def _fits_source(self) -> Self:
@@ -152,6 +140,8 @@ class Caller(Model):
         (), description="Who may act as the created account, as `cxwire call --as` does."
     )
     access: Access = "documented"
+    adopt: bool = Field(False, description="Takes over the grants that it already has, to revoke them later.")
+    hand_over: HandOver = None
 
     @model_validator(mode="after")
     def _own_account_only(self) -> Self:
@@ -173,10 +163,13 @@ class Stack(Model):
     """Who calls whom, in one environment."""
 
     production: bool = Field(False, description="No other stack's identity may reach this one's projects.")
+    owner: Owner | None = Field(
+        None, description="Stands for the Pulumi project's name in the marks on what the stack creates."
+    )
     projects: dict[Label, Project] = Field(min_length=1, description="The only projects it may touch.")
     apps: dict[Name, App] = Field({}, description="CX Agent Studio apps.")
-    remotes: dict[Name, Annotated[Remote, Field(discriminator="kind")]] = Field(
-        {}, description="Agents that are called. The key names the tool and its card."
+    remotes: dict[Name, Annotated[RemoteEntry, OneOf(KINDS)]] = Field(
+        {}, description="Agents and services that are called. The key names the tool and its card."
     )
     secrets: dict[SecretId, Secret] = Field({}, description="Third-party keys, by Secret Manager id.")
     callers: dict[Name, Caller] = Field({}, description="Who may call in.")
@@ -184,10 +177,15 @@ class Stack(Model):
         (), description="Roles that the policy accepts besides those that cxwire grants."
     )
     waivers: tuple[Waiver, ...] = Field((), description="Policy findings that are accepted, with reasons.")
+    withdraw: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Many] = Field(
+        (),
+        description="For an emergency: tools, by name, or `all`, for which no access is held.",
+    )
 
     _name: str = PrivateAttr()
     _source: Node = PrivateAttr()
     _card_files: frozenset[Path] = PrivateAttr()
+    _yaml_files: frozenset[Path] = PrivateAttr()
 
     @property
     def name(self) -> str:
@@ -195,7 +193,17 @@ class Stack(Model):
 
     @property
     def card_files(self) -> frozenset[Path]:
+        """The cards, OpenAPI documents and certificates that it names."""
         return self._card_files
+
+    @property
+    def files(self) -> frozenset[Path]:
+        """Every file that loading it read."""
+        return self._yaml_files | self._card_files
+
+    @property
+    def document(self) -> Node:
+        return self._source
 
     def locate(self, *path: str | int) -> Location:
         """Where a key was typed, such as `locate("apps", "support", "calls")`."""
@@ -203,3 +211,6 @@ class Stack(Model):
 
     def project_id(self, key: str) -> str:
         return self.projects[key].id
+
+    def lists(self, project_id: str) -> bool:
+        return any(project.id == project_id for project in self.projects.values())

@@ -16,8 +16,8 @@ def find_root(start: Path | None = None) -> Path:
         if (folder / "stacks").is_dir() and any((folder / f"Pulumi{end}").is_file() for end in _ENDINGS):
             return folder
     raise InputError(
-        "There is no Pulumi.yaml with a stacks/ folder here or above.\n"
-        "  Fix: Change to your project, or start one with `cxwire init DIR`."
+        "There is no Pulumi.yaml with a stacks/ folder here or above.",
+        "Change to your project, or start one with `cxwire init DIR`.",
     )
 
 
@@ -49,8 +49,8 @@ def stack_names(root: Path) -> list[str]:
 def stack_file(name: str, root: Path) -> Path:
     found = [path for path in _files(root) if path.stem == name]
     if len(found) > 1:
-        raise InputError(f"Both stacks/{name}.yaml and stacks/{name}.yml exist.\n  Fix: Remove one.")
+        raise InputError(f"Both stacks/{name}.yaml and stacks/{name}.yml exist.", "Remove one.")
     if not found:
         fix = suggestion(name, stack_names(root)) or "Create it; `cxwire init` writes an example."
-        raise InputError(f"There is no stack file {quoted(f'stacks/{name}.yaml')}.\n  Fix: {fix}")
+        raise InputError(f"There is no stack file {quoted(f'stacks/{name}.yaml')}.", fix)
     return found[0]

@@ -1,15 +1,16 @@
 """References from one entry of the stack file to another."""
 
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from cxwire.cards import Card
 from cxwire.errors import Location
 from cxwire.stack.refusal import Refusal
+from cxwire.stack.values import not_a_key, rule
 from cxwire.text import nearest, quoted, suggestion
 
 # Looking for a near match takes time in proportion to the stack.
@@ -22,7 +23,7 @@ class Declared:
 
     data: dict[str, Any]
     switched_off: dict[tuple[str, ...], Location]
-    cards: dict[Path, Card] = field(default_factory=dict)
+    files: dict[tuple[Path, object], Any] = field(default_factory=dict)
     _misses: int = 0
 
     def names(self, section: str) -> dict[str, Any]:
@@ -32,6 +33,12 @@ class Declared:
     def value(self, section: str, name: str, key: str) -> Any:
         entry = self.names(section).get(name)
         return entry.get(key) if isinstance(entry, dict) else None
+
+    def suggest(
+        self, typed: str, choices: Callable[[], Collection[str]], word: Callable[..., str | None] = suggestion
+    ) -> str:
+        self._misses += 1
+        return (word(typed, choices()) or "") if self._misses <= _MAX_SUGGESTIONS else ""
 
     def project_key(self, typed: str) -> str | None:
         """The key of the project that has this key, id or number."""
@@ -52,9 +59,8 @@ class Declared:
                 fix = "Give this entry `enabled: false` too, or point it elsewhere."
                 raise Refusal(f"{quoted(name)} is switched off at {where}.", fix)
         listed = " or ".join(f"`{section}`" for section in sections)
-        self._misses += 1
-        choices = [each for s in sections for each in self.names(s) if self._misses <= _MAX_SUGGESTIONS]
-        fix = f"{suggestion(name, choices)} Or add it there." if choices else "Add it there."
+        near = self.suggest(name, lambda: [each for section in sections for each in self.names(section)])
+        fix = f"{near} Or add it there." if near else "Add it there."
         raise Refusal(f"{quoted(name)} is not listed under {listed}.", fix)
 
 
@@ -78,7 +84,7 @@ def _secret(name: str, info: ValidationInfo) -> str:
             raise Refusal("This resource name has a version, or is not in the secret's project.", fix)
     if name in known.names("secrets") or ("secrets", name) in known.switched_off:
         return known.require(name, "secrets")
-    match = nearest(name, known.names("secrets"))
+    match = known.suggest(name, lambda: known.names("secrets"), nearest)
     raise Refusal(
         "This is not the name of an entry under `secrets` (not shown, in case it is the key itself).",
         f"Did you mean `{match}`?"
@@ -87,17 +93,22 @@ def _secret(name: str, info: ValidationInfo) -> str:
     )
 
 
+def _secret_id(name: str, info: ValidationInfo) -> str:
+    """People paste the key itself here too, but an id may look like one."""
+    if str(declared(info).value("secrets", name, "not_a_key")).lower() in ("true", "yes", "on"):
+        return name
+    try:
+        return not_a_key(name)
+    except Refusal as refusal:
+        fix = f"{refusal.fix} If this really is the secret's id, add `not_a_key: true` to its entry."
+        raise Refusal(refusal.cause, fix) from None
+
+
 def _remote_for_app(name: str, info: ValidationInfo) -> str:
     known = declared(info)
     if name in known.names("apps") and name not in known.names("remotes"):
         fix = "Add a remote of kind `ces_app` that points at it, with a card, and call that."
         raise Refusal(f"{quoted(name)} is an app, and an app calls only remotes.", fix)
-    if known.value("remotes", name, "kind") == "gemini_enterprise":
-        raise Refusal(
-            f"An app cannot call {quoted(name)}: Gemini Enterprise's proxy speaks only A2A 0.3 "
-            "(/v1/message:send with `content`), and a CES tool sends A2A 1.0.",
-            "Call it from a caller, or put a Cloud Run agent in between.",
-        )
     return known.require(name, "remotes")
 
 
@@ -106,6 +117,12 @@ ProjectKey = Annotated[
     AfterValidator(_project),
     Field(validate_default=True, description="The entry of `projects` that this is in."),
 ]
+SecretId = Annotated[
+    str,
+    AfterValidator(_secret_id),
+    rule(r"[\w-]{1,255}", "secret id", "Use up to 255 of A-Z, a-z, 0-9, _ and -."),
+]
+OptionalProjectKey = Annotated[str, AfterValidator(_project)] | None
 SecretKey = Annotated[str, AfterValidator(_secret)]
 RemoteKey = Annotated[str, AfterValidator(_remote_for_app)]
 TargetKey = Annotated[str, AfterValidator(lambda name, info: declared(info).require(name, "apps", "remotes"))]

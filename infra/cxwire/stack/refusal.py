@@ -9,3 +9,6 @@ class Refusal(ValueError):
     def __init__(self, cause: str, fix: str, path: KeyPath = ()) -> None:
         super().__init__(cause)
         self.cause, self.fix, self.path = cause, fix, path
+
+    def below(self, *keys: str | int) -> "Refusal":
+        return Refusal(self.cause, self.fix, (*keys, *self.path))

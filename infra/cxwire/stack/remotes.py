@@ -1,29 +1,28 @@
-"""The kinds of remote agent, as the stack file states them. `cxwire.wiring.kinds` has what they imply."""
+"""What every remote is to the stack file. The kinds themselves are in `cxwire.kinds`."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from cxwire.stack.auth import Auth
+from cxwire.cards import Card
+from cxwire.cards.model import HTTP_JSON
+from cxwire.document import KeyPath
 from cxwire.stack.base import Model
-from cxwire.stack.card_field import CardField
-from cxwire.stack.hosting import CloudRunHosting, EngineHosting, Registration
-from cxwire.stack.references import ProjectKey
+from cxwire.stack.file_fields import CardField, OpenApiField
+from cxwire.stack.hosting import BridgeHosting, Registration
+from cxwire.stack.plugins import KINDS, moved_to, union_of
 from cxwire.stack.refusal import Refusal
-from cxwire.stack.values import (
-    Access,
-    BaseUrl,
-    CesId,
-    CesLocation,
-    EngineId,
-    Granting,
-    Region,
-    ServiceId,
-    UrlPath,
-    rule,
-)
+from cxwire.stack.values import Access, AnyPath, Granting, HandOver, HttpsUrl, base_url
 
-_KIND = "Selects this kind of remote."
+if TYPE_CHECKING:
+    from cxwire.stack.model import Stack
+
+SELECTS = "Selects this kind of remote."
+_CARD = "The agent card: a JSON or YAML file, relative to this file, or the card itself."
+Speaks = Literal["a2a", "openapi", "mcp"]
+# Where it is made, what is claimed, and a value that is equal if two entries claim the same thing.
+Claim = tuple[KeyPath, str, Hashable]
 
 
 class Callee(Model):
@@ -31,94 +30,90 @@ class Callee(Model):
 
     access: Access = "documented"
     grant: Granting = "managed"
+    hand_over: HandOver = None
 
 
-class WithCard(Callee):
-    card: CardField
+class RemoteEntry(Callee):
+    """An entry of `remotes`. Of each set in `exclusive`, a file's key replaces the inherited ones."""
+
+    exclusive: ClassVar[tuple[set[str], ...]] = ()
+
+    kind: str
+    # It stands before `card`, since it decides which cards are accepted.
+    via: Literal["bridge", "direct"] | None = Field(
+        None,
+        description="For an agent that lacks A2A 1.0 over HTTP+JSON. `bridge`: apps call it through a "
+        "service that cxwire hosts. `direct`: as its card says; not confirmed on the live service.",
+    )
+    bridge: BridgeHosting | None = Field(None, description="Where the bridge runs, with `via: bridge`.")
+    card: CardField | None = Field(None, description=_CARD)
     registration: Registration | None = Field(
         None, alias="register", description="Publishes the card in Agent Registry; `true` for the defaults."
     )
 
-
-class CloudRun(WithCard):
-    """An agent on Cloud Run."""
-
-    resource_names = {"service": "projects/{project}/locations/{region}/services/{service}"}
-
-    kind: Literal["cloud_run"] = Field(description=_KIND)
-    project: ProjectKey = "default"
-    region: Region = Field(description="The service's region.")
-    service: ServiceId = Field(description="The service's name.")
-    path: UrlPath = Field("", description="Where A2A is served, if not at the root.")
-    url: BaseUrl | None = Field(None, description="A URL to call in place of the service's run.app one.")
-    deploy: CloudRunHosting | None = Field(None, description="Has cxwire host the service.")
-
-
-class AgentEngine(WithCard):
-    """An agent on Vertex AI Agent Engine."""
-
-    resource_names = {"engine": "projects/{project}/locations/{region}/reasoningEngines/{engine}"}
-
-    kind: Literal["agent_engine"] = Field(description=_KIND)
-    project: ProjectKey = "default"
-    region: Region = Field(description="The engine's region.")
-    engine: EngineId | None = Field(None, description="The id of an existing engine.")
-    path: UrlPath = Field("/a2a", description="Where A2A is served, below the engine.")
-    deploy: EngineHosting | None = Field(
-        None, description="Has cxwire host the engine, in place of `engine`."
-    )
+    @property
+    def speaks(self) -> Speaks:
+        return "a2a"
 
     @model_validator(mode="after")
-    def _existing_or_hosted(self) -> Self:
-        if (self.engine is None) == (self.deploy is None):
-            fix = "Write `engine: ID` for one that exists, or `deploy:` to create one."
-            raise Refusal("An Agent Engine remote needs exactly one of `engine` and `deploy`.", fix)
+    def _has_its_card(self) -> Self:
+        for key, value in (("via", self.via), ("register", self.registration)):
+            if value and not self.card:
+                fix = "Add `card`." if self.speaks == "a2a" else "Remove it."
+                raise Refusal(f"`{key}` is for an A2A agent with a card.", fix, (key,))
+        if self.bridge and self.via != "bridge":
+            raise Refusal("`bridge` needs `via: bridge`.", "Add that, or remove this.", ("bridge",))
+        return self
+
+    def claims(self, name: str, stack: "Stack") -> Iterator[Claim]:
+        """What this entry makes that no other entry may make too."""
+        yield from ()
+
+    def refusals(self, name: str, stack: "Stack") -> Iterator[Refusal]:
+        """Faults that show only beside other entries. Paths start at the top of the file."""
+        yield from ()
+
+
+class WithCard(RemoteEntry):
+    """A remote that speaks only A2A."""
+
+    card: CardField = Field(description=_CARD)
+
+
+class WithAnyProtocol(RemoteEntry):
+    """A remote that speaks A2A, OpenAPI or MCP."""
+
+    openapi: OpenApiField | None = Field(
+        None, description="An OpenAPI 3 document, relative to this file, in place of `card`."
+    )
+    mcp: bool = Field(False, description="It is an MCP server (streamable HTTP), in place of `card`.")
+
+    @property
+    def speaks(self) -> Speaks:
+        return "openapi" if self.openapi else "mcp" if self.mcp else "a2a"
+
+    @model_validator(mode="after")
+    def _one_protocol(self) -> Self:
+        stated = [key for key in ("card", "openapi", "mcp") if getattr(self, key)]
+        if not stated:
+            fix = "Add it for an A2A agent; or write `openapi: FILE` or `mcp: true`."
+            raise Refusal("`card` is missing.", fix, ("card",))
+        if stated[1:]:
+            cause = f"`{stated[0]}` and `{stated[1]}` exclude each other."
+            raise Refusal(cause, "Remove one, or declare a remote for each.", (stated[1],))
         return self
 
 
-class CesApp(WithCard):
-    """Another CX Agent Studio app."""
-
-    resource_names = {
-        "app": "projects/{project}/locations/{location}/apps/{app}",
-        "deployment": "projects/{project}/locations/{location}/apps/{app}/deployments/{deployment}",
-        "version": "projects/{project}/locations/{location}/apps/{app}/versions/{version}",
-    }
-
-    kind: Literal["ces_app"] = Field(description=_KIND)
-    project: ProjectKey = "default"
-    location: CesLocation
-    app: CesId = Field(description="The app's id.")
-    deployment: CesId | None = Field(None, description="Calls this deployment, not the draft.")
-    version: CesId | None = Field(None, description="Calls this version, not the draft.")
-
-    @model_validator(mode="after")
-    def _one_release(self) -> Self:
-        if self.deployment and self.version:
-            raise Refusal("`deployment` and `version` exclude each other.", "Remove one.", ("version",))
-        return self
+def _endpoint(typed: str, info: ValidationInfo) -> str:
+    """MCP and JSON-RPC are posted to the address itself, so there a last slash counts."""
+    card: Card | None = info.data.get("card")
+    exact = info.data.get("mcp") or (card and card.interface.binding != HTTP_JSON)
+    return typed if exact else base_url(typed)
 
 
-class External(WithCard):
-    """A third party's agent."""
-
-    kind: Literal["external"] = Field(description=_KIND)
-    url: BaseUrl = Field(description="The base URL; CES appends /message:send.")
-    auth: Auth = Field(
-        discriminator="kind",
-        description="How CES authenticates. Without it, CES may send a Google access token to the URL.",
-    )
+Endpoint = Annotated[HttpsUrl, AfterValidator(_endpoint)]
+EndpointPath = Annotated[AnyPath, AfterValidator(_endpoint)]
 
 
-class GeminiEnterprise(Callee):
-    """A Gemini Enterprise agent, found through Agent Registry. For callers only."""
-
-    kind: Literal["gemini_enterprise"] = Field(description=_KIND)
-    project: ProjectKey = "default"
-    location: Annotated[
-        str, rule(r"us|eu|global|[a-z]+-[a-z]+\d{1,2}", "location", "Write `us`, `eu`, `global` or a region.")
-    ] = Field(description="The registry's location, usually `us` or `eu`.")
-    display_name: str = Field(min_length=1, description="The agent's display name in the registry.")
-
-
-Remote = CloudRun | AgentEngine | CesApp | External | GeminiEnterprise
+def __getattr__(name: str) -> Any:
+    return union_of(KINDS) if name == "Remote" else moved_to(KINDS, name)

@@ -9,11 +9,12 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from cxwire.stack.model import Stack
+from cxwire.stack.plugins import WAYS, models_in
 
 Schema = dict[str, Any]
 
 _ENABLED = {"type": "boolean", "description": "`false` drops this entry, such as one that is inherited."}
-_NEVER_SWITCHED = ("Stack", "Waiver", "ApiKey", "OAuth", "Bearer", "ServiceAccount", "IdToken")
+_NEVER_SWITCHED = ("Stack", "Waiver", "ToolSettings", "BridgeHosting")
 _EXTENDS = {
     "type": ["string", "array"],
     "description": "A file to inherit from, or several. Maps merge by key; lists and values replace.",
@@ -45,10 +46,11 @@ class _AsTyped(GenerateJsonSchema):
 
 def stack_schema() -> Schema:
     schema = Stack.model_json_schema(schema_generator=_AsTyped)
+    fixed = {*_NEVER_SWITCHED, *(way.__name__ for way in models_in(WAYS).values())}
     for name, model in {**schema["$defs"], "Stack": schema}.items():
         model["x-required"] = model.pop("required", [])
         model["type"] = ["object", "null"]
-        if name not in _NEVER_SWITCHED:
+        if name not in fixed:
             model["properties"]["enabled"] = _ENABLED
             model["type"].append("boolean")
         for field in model["properties"].values():

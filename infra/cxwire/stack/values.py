@@ -37,6 +37,11 @@ def not_a_key(name: str) -> str:
     return name
 
 
+def account_project(email: str) -> str:
+    name, _, domain = email.partition("@")[2].removesuffix(".iam.gserviceaccount.com").partition(".")
+    return f"{domain}:{name}" if domain else name
+
+
 def _member(typed: str) -> str:
     kind, colon, who = typed.partition(":")
     if not colon and typed.lower().endswith(".gserviceaccount.com"):
@@ -83,7 +88,7 @@ def _is_public(host: str) -> bool:
         return bool(re.fullmatch(r"([\w-]+\.)+[a-z][\w-]+", host)) and not host.endswith(".localhost")
 
 
-def _base(typed: str) -> str:
+def base_url(typed: str) -> str:
     if "?" in typed:
         raise Refusal("A base URL cannot have a query: CES appends a path to it.", "Keys go in `auth`.")
     url = typed.rstrip("/")
@@ -104,6 +109,8 @@ Label = Annotated[str, rule(r"[^\x00-\x1f\x7f]{1,63}", "name", "Use one line of 
 CesId = Annotated[
     str, rule(r"[A-Za-z\d][\w-]{0,62}", "id", "Use the id, not the display name: A-Z, a-z, 0-9, _ and -.")
 ]
+POSSIBLE_CES_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{4,35}"
+NewCesId = Annotated[str, rule(POSSIBLE_CES_ID, "id", "Use 5-36 of A-Z, a-z, 0-9, _ and -.")]
 ProjectId = Annotated[
     str,
     _without("projects/"),
@@ -118,10 +125,26 @@ ServiceId = Annotated[str, rule(r"[a-z]([a-z\d-]{0,47}[a-z\d])?", "Cloud Run ser
 RegistryId = Annotated[str, rule(r"[a-z][a-z\d-]{2,61}[a-z\d]", "registry id", f"Use 4-63 {_LOWER}.")]
 Region = Annotated[str, rule(r"[a-z]+-[a-z]+\d{1,2}", "region", "Write a region such as us-central1.")]
 CesLocation = Annotated[Literal["us", "eu"], Field(description="CX Agent Studio runs in `us` and `eu` only.")]
-SecretId = Annotated[
+HeaderName = Annotated[
     str,
     AfterValidator(not_a_key),
-    rule(r"[\w-]{1,255}", "secret id", "Use up to 255 of A-Z, a-z, 0-9, _ and -."),
+    rule(r"[\w.-]{1,128}", "name", "Write the name only, such as x-api-key."),
+]
+Word = Annotated[str, rule(r"[!-~]{1,512}", "value", "Write one word, with no spaces.")]
+Scopes = Annotated[tuple[Word, ...], Many]
+_BARE_ADDRESS = AfterValidator(lambda typed: typed.lower().removeprefix("serviceaccount:").rpartition("/")[2])
+_ADDRESS = r"[a-z][a-z\d-]+@[a-z\d.-]+\.iam\.gserviceaccount\.com"
+AccountEmail = Annotated[
+    str, _BARE_ADDRESS, rule(_ADDRESS, "service account", "Write ID@PROJECT.iam.gserviceaccount.com.")
+]
+AccountOrId = Annotated[
+    str,
+    _BARE_ADDRESS,
+    rule(
+        rf"{_ADDRESS}|[a-z][a-z\d-]{{4,28}}[a-z\d]",
+        "service account",
+        f"Write ID@PROJECT.iam.gserviceaccount.com, or an id of 6-30 {_LOWER}.",
+    ),
 ]
 Variable = Annotated[
     str, rule(r"[A-Za-z_]\w{0,127}", "variable name", "Use A-Z, a-z, 0-9 and _, with no digit first.")
@@ -132,18 +155,24 @@ Role = Annotated[
 Memory = Annotated[str, rule(r"[1-9]\d*[MG]i", "amount of memory", "Write it as 512Mi or 4Gi.")]
 Member = Annotated[str, AfterValidator(_member)]
 HttpsUrl = Annotated[str, AfterValidator(_https_url)]
-BaseUrl = Annotated[HttpsUrl, AfterValidator(_base)]
-UrlPath = Annotated[
+BaseUrl = Annotated[HttpsUrl, AfterValidator(base_url)]
+AnyPath = Annotated[
     str,
     rule(r"(?!.*\.\.)(?!https?:)[\w.~:/%-]*", "path", "Write a path such as /a2a, with no query."),
-    AfterValidator(lambda path: _base("/" + path.lstrip("/"))),
+    AfterValidator(lambda path: "/" + path.lstrip("/")),
 ]
+UrlPath = Annotated[AnyPath, AfterValidator(base_url)]
 Access = Annotated[
     Literal["documented", "narrow"],
     Field(
         description="`documented`: the roles in Google's guide. `narrow`: a condition that admits one app, "
         "or a custom role on one engine; not confirmed on the live service."
     ),
+]
+Owner = Annotated[str, rule(r"[\w.-]{1,100}", "name", "Use A-Z, a-z, 0-9, _, . and -.")]
+HandOver = Annotated[
+    Annotated[str, rule(r"[\w./-]{1,200}", "owner", "Write PULUMI_PROJECT/STACK, or a team's name.")] | None,
+    Field(description="Its next owner. What it made stays as it is, also once the entry is removed."),
 ]
 Granting = Annotated[
     Literal["managed", "manual"],

@@ -1,83 +1,167 @@
 """Who calls whom, and the grants that each call needs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from cxwire.stack import Stack
-from cxwire.wiring.iam import QUOTA_CONSUMER, CustomRole, Grant, GrantKey, Need, Resource
-from cxwire.wiring.model import Connection, Target
+from cxwire.stack.refusal import Refusal
+from cxwire.stack.values import account_project
+from cxwire.wiring.bridges import bridge_for
+from cxwire.wiring.iam import QUOTA_CONSUMER, CustomRole, Grant, GrantKey, Need, Purpose, Reason, Resource
+from cxwire.wiring.model import Connection
+from cxwire.wiring.owned import Account
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.targets import Target
+from cxwire.wiring.tokens import token_of
 
 _PEOPLE = ("user:", "group:", "domain:")
 
 
-def app_connections(
-    stack: Stack, targets: Mapping[str, Target], service_agents: Mapping[str, str]
+def app_connection(key: str, target: Target, agent: str, scope: Scope) -> Connection:
+    """The call that the app makes through its service agent `agent`. Raises `Refusal`."""
+    app, remote = scope.stack.apps[key], scope.stack.remotes[target.name]
+    call, project, path = (
+        app.calls[target.name],
+        scope.project(app.project),
+        ("apps", key, "calls", target.name),
+    )
+    because = Reason.of(f"{key} calls {target.name}", "app_call", path)
+    bridge = bridge_for(key, target, scope) if remote.via == "bridge" else None
+    account = call.account and _account(call.account, project)
+    if account and target.auth.config is not None:
+        cause = (
+            f"`account` is for a remote that takes a Google access token; this takes: {target.auth.label}."
+        )
+        raise Refusal(cause, "Remove it.", (*path, "account"))
+    made_as = token_of(account) if account else None
+    at_home = target.is_ces_app and target.project == project
+
+    if bridge:
+        grants = _grants(bridge.target.needs, agent, because)
+        grants += _calling(target, bridge.service.account.member, because, scope)
+    elif account and made_as:
+        grants = _grants(made_as.needs, agent, because)
+        grants += _calling(target, f"serviceAccount:{account.id}", because, scope)
+    else:  # the service agent's own role already covers the apps of its project
+        grants = [] if at_home else _calling(target, agent, because, scope)
+    if directory := call.settings.service_directory:
+        grants += _directory_grants(directory, project, agent, because, scope)
+
+    hop, hand_over = bridge.target if bridge else target, call.hand_over or remote.hand_over or app.hand_over
+    if call.adopt or hand_over:
+        grants = [replace(grant, adopt=call.adopt, hand_over=hand_over) for grant in grants]
+    return Connection(
+        source=key,
+        from_app=True,
+        member=agent,
+        target=target,
+        grants=tuple(grants),
+        stateful=call.stateful or target.is_ces_app,
+        sessions=1 if at_home or target.speaks != "a2a" else 2,
+        path=path,
+        made_as=made_as,
+        bridge=bridge,
+        admitted_anyway=hop.admits_own_apps and hop.project == project,
+    )
+
+
+def call_accounts(scope: Scope) -> Iterator[Account]:
+    """The accounts that calls name by id."""
+    for key, app in scope.stack.apps.items():
+        for name, call in app.calls.items():
+            if call.account and "@" not in call.account:
+                hand_over = call.hand_over or scope.stack.remotes[name].hand_over or app.hand_over
+                path = ("apps", key, "calls", name, "account")
+                yield Account(scope.project(app.project), call.account, path=path, hand_over=hand_over)
+
+
+def _account(typed: str, project: str) -> Resource:
+    if "@" in typed:
+        return Resource("account", account_project(typed), typed)
+    return Account(project, typed).resource
+
+
+def _directory_grants(service: str, home: str, agent: str, because: Reason, scope: Scope) -> list[Grant]:
+    named = service.split("/")[1]
+    listed = scope.listed(named)
+    there = Resource("project", listed or named)
+    viewer, reacher = "roles/servicedirectory.viewer", "roles/servicedirectory.pscAuthorizedService"
+    return [
+        *_grants([Need(there, viewer), Need(there, reacher)], agent, because, manual=not listed),
+        *_grants([Need(Resource("project", home), viewer)] if listed != home else [], agent, because),
+    ]
+
+
+def direct_connections(
+    path: tuple[str, ...], member: str, called: Sequence[str], targets: Mapping[str, Target], scope: Scope
 ) -> Iterator[Connection]:
-    for name, app in sorted(stack.apps.items()):
-        project = stack.project_id(app.project)
-        for remote, call in sorted(app.calls.items()):
-            target = targets[remote]
-            # The service agent's own role already covers the apps of its project.
-            at_home = target.is_ces_app and target.project == project
-            member = service_agents[project]
-            yield Connection(
-                source=name,
-                from_app=True,
-                member=member,
-                target=target,
-                grants=() if at_home else _grants(stack, name, member, target, narrow=False),
-                stateful=call.stateful or target.is_ces_app,
-                sessions=1 if at_home else 2,
-            )
+    """The calls of the caller or the hosted agent at `path`, which go through no tool."""
+    source = path[1]
+    caller = scope.stack.callers[source] if path[0] == "callers" else None
+    purpose: Purpose = "caller_call" if caller else "hosted_call"
+    for target in (targets[name] for name in sorted(set(called))):
+        because = Reason.of(f"{source} calls {target.name}", purpose, (*path, "calls"))
+        grants = _calling(target, member, because, scope, narrow=bool(caller and caller.access == "narrow"))
+        yield Connection(
+            source=source,
+            from_app=False,
+            member=member,
+            target=target,
+            grants=tuple(replace(g, adopt=True) if caller and caller.adopt else g for g in grants),
+            stateful=target.is_ces_app,
+            sessions=int(target.is_ces_app),
+            path=(*path, "calls"),
+        )
 
 
-def caller_connections(
-    stack: Stack, targets: Mapping[str, Target], members: Mapping[str, str]
-) -> Iterator[Connection]:
-    for name, caller in sorted(stack.callers.items()):
-        for called in sorted(set(caller.calls)):
-            target = targets[called]
-            yield Connection(
-                source=name,
-                from_app=False,
-                member=members[name],
-                target=target,
-                grants=_grants(stack, name, members[name], target, narrow=caller.access == "narrow"),
-                stateful=target.is_ces_app,
-                sessions=int(target.is_ces_app),
-            )
-
-
-def _grants(stack: Stack, source: str, member: str, target: Target, *, narrow: bool) -> tuple[Grant, ...]:
-    entry = stack.apps.get(target.name) or stack.remotes[target.name]
+def _calling(
+    target: Target, member: str, because: Reason, scope: Scope, *, narrow: bool = False
+) -> list[Grant]:
+    entry = scope.stack.apps.get(target.name) or scope.stack.remotes[target.name]
     narrowed = target.narrow_needs if narrow or entry.access == "narrow" else None
-    needs = list(narrowed or target.needs)
+    needs = [*(narrowed or target.needs)]
     if member.startswith(_PEOPLE) and target.project:
         needs.append(Need(Resource("project", target.project), QUOTA_CONSUMER))
-    return tuple(
+    return _grants(needs, member, because, manual=entry.grant == "manual")
+
+
+def _grants(needs: Iterable[Need], member: str, because: Reason, *, manual: bool = False) -> list[Grant]:
+    return [
         Grant(
             resource=need.resource,
             role=need.role.name if isinstance(need.role, CustomRole) else need.role,
             custom_role=need.role if isinstance(need.role, CustomRole) else None,
             member=member,
             condition=need.condition,
-            because=(f"{source} calls {target.name}",),
-            manual=entry.grant == "manual",
+            because=(because,),
+            manual=manual,
         )
         for need in needs
-    )
+    ]
 
 
-def distinct(grants: Iterable[Grant]) -> dict[GrantKey, Grant]:
+def distinct(grants: Iterable[Grant], scope: Scope) -> dict[GrantKey, Grant]:
     """One grant for each binding, with all its reasons. It is manual only if all who need it say so."""
     alike: dict[GrantKey, list[Grant]] = {}
     for grant in grants:
         alike.setdefault(grant.key, []).append(grant)
-    return {
-        key: replace(
-            group[0],
-            because=tuple(sorted({reason for grant in group for reason in grant.because})),
-            manual=all(grant.manual for grant in group),
-        )
-        for key, group in sorted(alike.items())
+    leaving: dict[tuple[str | int, ...], str] = {
+        (section, key): entry.hand_over
+        for section in ("apps", "remotes", "callers")
+        for key, entry in getattr(scope.stack, section).items()
+        if entry.hand_over
     }
+
+    def merged(group: list[Grant]) -> Grant:
+        if len(group) == 1 and not leaving:
+            return group[0]
+        reasons = tuple(sorted({reason for grant in group for reason in grant.because}))
+        heirs = [*(g.hand_over for g in group), *(leaving.get(tuple(r.path[:2])) for r in reasons)]
+        return replace(
+            group[0],
+            because=reasons,
+            manual=all(grant.manual for grant in group),
+            adopt=any(grant.adopt for grant in group),
+            hand_over=next(filter(None, heirs), None),
+        )
+
+    return {key: merged(alike[key]) for key in sorted(alike)}

@@ -1,154 +1,226 @@
 """The derivation: from who calls whom to APIs, identities, grants and tools."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import groupby
+from pathlib import Path
 
 from cxwire.errors import FileError
-from cxwire.stack import Stack
-from cxwire.stack.ids import registry_id, runtime_account_id
-from cxwire.stack.model import App
-from cxwire.stack.remotes import AgentEngine, CloudRun, WithCard
-from cxwire.wiring.connections import app_connections, caller_connections, distinct
-from cxwire.wiring.iam import (
-    SECRET_ACCESSOR,
-    SERVICE_AGENT_ROLE,
-    TOKEN_CREATOR,
-    Grant,
-    Resource,
-    service_agent_email,
-)
-from cxwire.wiring.kinds import target_of
-from cxwire.wiring.kinds.ces_app import app_name
+from cxwire.stack import Stack, load_stack
+from cxwire.stack.checks import collision
+from cxwire.stack.explain import problem_at
+from cxwire.stack.refusal import Refusal
+from cxwire.wiring.builds import building
+from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
+from cxwire.wiring.extension import Contribution, Kind
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE, TOKEN_CREATOR, Grant, Reason, Resource, service_agent_member
 from cxwire.wiring.limits import exceeded_limits
-from cxwire.wiring.model import Account, Api, Connection, RegistryEntry, Target, Wiring
+from cxwire.wiring.model import Api, Connection, Project, Waiver, Wiring
+from cxwire.wiring.names import CES_API
+from cxwire.wiring.owned import Account, Engine, Hosted, Owned, RegistryEntry
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.studio import own_app, own_app_target
+from cxwire.wiring.targets import Target
 from cxwire.wiring.tools import tool_of
-from cxwire.wiring.unknowns import Known, ProjectNumber, Scope
+from cxwire.wiring.unknowns import Known, references
+from cxwire.wiring.warnings import warnings_of
+
+Wirable = Stack | Wiring
 
 
-def wire(stack: Stack, known: Known | None = None) -> Wiring:
-    """What is neither stated in the stack nor `known` appears as a placeholder."""
-    scope = Scope(stack, known or {})
-    targets = {name: target_of(name, scope) for name in sorted([*stack.apps, *stack.remotes])}
-    service_agents = {
-        project: f"serviceAccount:{service_agent_email(scope.value(ProjectNumber(project)))}"
-        for project in sorted({stack.project_id(app.project) for app in stack.apps.values()})
-    }
-    created = {n: Account(stack.project_id(c.project), n) for n, c in stack.callers.items() if not c.member}
-    callers = {name: caller.member or created[name].member for name, caller in sorted(stack.callers.items())}
-    runtimes = {
-        name: runtime_account(stack, remote)
-        for name, remote in stack.remotes.items()
-        if isinstance(remote, CloudRun) and remote.deploy
-    }
-    connections = [
-        *app_connections(stack, targets, service_agents),
-        *caller_connections(stack, targets, callers),
+def load_wiring(name: str, root: Path | None = None) -> Wiring:
+    """What `stacks/NAME.yaml` implies, in the project at `root` or around the current folder."""
+    return wire(load_stack(name, root))
+
+
+def wire(stack: Wirable, known: Known | None = None) -> Wiring:
+    """What a stack implies. What is neither stated in it nor `known` appears as a placeholder."""
+    if isinstance(stack, Wiring):
+        return stack.knowing(known or {})
+    refusals: list[Refusal] = []
+    wiring = _derive(Scope(stack, known or {}), refusals)
+    problems = [problem_at(stack.document, each.path, each.cause, each.fix) for each in refusals]
+    if problems := [*problems, *exceeded_limits(wiring)]:
+        raise FileError(problems)
+    return replace(wiring, warnings=tuple(dict.fromkeys(warnings_of(wiring))))
+
+
+def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
+    stack = scope.stack
+    kinds = {name: remote for name, remote in sorted(stack.remotes.items()) if isinstance(remote, Kind)}
+    targets = {key: own_app_target(key, scope) for key in stack.apps}
+    targets = dict(sorted((targets | {n: _target(n, kind, scope) for n, kind in kinds.items()}).items()))
+    homes = sorted({scope.project(app.project) for app in stack.apps.values()})
+    agents = {project: service_agent_member(scope.number(project)) for project in homes}
+
+    connections = list(_app_connections(targets, agents, scope, refusals))
+    tools = [tool_of(connection, scope) for connection in connections]
+    by_app = {key: list(group) for key, group in groupby(tools, lambda tool: tool.app_key)}
+    apps = {key: own_app(key, by_app.get(key, ()), scope) for key in sorted(stack.apps)}
+    secrets = {name: scope.secret(name) for name in stack.secrets}
+
+    parties = {("callers", name): _caller(name, scope) for name in sorted(stack.callers)}
+    for name, kind in kinds.items():
+        if hosting := kind.hosting(name, targets, scope):
+            parties["remotes", name] = hosting
+    for (section, name), party in parties.items():
+        path = (section, name, "deploy") if section == "remotes" else (section, name)
+        connections += direct_connections(path, party.member, party.calls, targets, scope)
+    bridges = {c.bridge.service.label: c.bridge.service for c in connections if c.bridge}
+    parts = [
+        *parties.values(),
+        *(Contribution(owned=(each.account, each)).plus(building(each)) for each in bridges.values()),
+        Contribution(owned=tuple(call_accounts(scope)), grants=tuple(_service_agent_grants(agents))),
+        Contribution(owned=tuple(secret for secret in secrets.values() if secret.source != "existing")),
+        Contribution(owned=tuple(app.created for app in apps.values() if app.created)),
+        Contribution(owned=tuple(_registry_entries(targets, scope))),
     ]
-    grants = distinct(
-        [
-            *(grant for connection in connections for grant in connection.grants),
-            *_service_agent_grants(service_agents),
-            *_impersonation_grants(stack, created),
-            *_runtime_grants(stack, runtimes),
-        ]
-    )
-    accounts = sorted([*created.values(), *runtimes.values()])
-    entries = list(_registry_entries(stack, targets))
-    wiring = Wiring(
+    owned = _in_order(_each_once((each for part in parts for each in part.owned), stack, refusals), refusals)
+    givers: list[Connection | Contribution] = [*connections, *parts]
+    grants = distinct((grant for each in givers for grant in each.grants), scope)
+    roles = sorted({g.custom_role for g in grants.values() if g.custom_role and not g.manual})
+    apis = {
+        *(Api(project, CES_API) for project in homes),
+        *(Api(each.project, each.api) for each in owned),
+        *(Api(role.project, Account.api) for role in roles),
+        *(api for part in parts for api in part.apis),
+        *_target_apis(connections),
+    }
+    return Wiring(
         stack=stack.name,
-        apis=tuple(sorted(set(_apis(stack, connections, accounts, entries)))),
-        service_agents=service_agents,
-        accounts=tuple(accounts),
-        custom_roles=tuple(
-            sorted({g.custom_role for g in grants.values() if g.custom_role and not g.manual})
-        ),
-        apps={
-            n: app_name(stack.project_id(a.project), a.location, a.id) for n, a in sorted(stack.apps.items())
-        },
-        callers=callers,
+        apis=tuple(sorted(apis)),
+        service_agents=agents,
+        google_agents={member: api for part in parts for member, api in part.google_agents.items()},
+        accounts=tuple(sorted(each for each in owned if isinstance(each, Account))),
+        custom_roles=tuple(roles),
+        apps={key: app.name for key, app in apps.items()},
+        studio=apps,
+        callers={name: parties["callers", name].member for name in sorted(stack.callers)},
         targets=targets,
         connections=tuple(replace(c, grants=tuple(grants[g.key] for g in c.grants)) for c in connections),
         grants=tuple(grants.values()),
-        tools=tuple(tool_of(stack, c.source, c.target) for c in connections if c.from_app),
-        registry_entries=tuple(entries),
-        warnings=tuple(_warnings(targets.values(), connections)),
+        tools=tuple(tool for tool in tools if tool.collection == "tools"),
+        toolsets=tuple(tool for tool in tools if tool.collection == "toolsets"),
+        secrets=secrets,
+        owned=tuple(owned),
+        registry_entries=tuple(each for each in owned if isinstance(each, RegistryEntry)),
+        warnings=(),
+        projects=tuple(Project(key=key, id=p.id, number=p.number) for key, p in stack.projects.items()),
+        numbered_projects=frozenset(scope.numbered),
+        earlier_ids=tuple(scope.earlier_ids),
+        production=stack.production,
+        owner=stack.owner,
+        withdraw=stack.withdraw,
+        allowed_roles=stack.allowed_roles,
+        waivers=tuple(Waiver(**dict(waiver)) for waiver in stack.waivers),
+        files=stack.files,
+        _origin=(stack, lambda more: wire(stack, {**scope.known, **more})),
     )
-    if problems := list(exceeded_limits(stack, wiring)):
-        raise FileError(problems)
-    return wiring
 
 
-def runtime_account(stack: Stack, remote: CloudRun) -> Account:
-    return Account(stack.project_id(remote.project), runtime_account_id(remote))
+def _target(name: str, kind: Kind, scope: Scope) -> Target:
+    target = kind.target(name, scope)
+    return replace(
+        target,
+        label=kind.label,
+        path=("remotes", name),
+        speaks=kind.speaks,
+        via=kind.via,
+        document=getattr(kind, "openapi", None),
+        card=target.card.at(target.url) if target.card and kind.via else target.card,
+    )
 
 
-def _service_agent_grants(service_agents: Mapping[str, str]) -> Iterator[Grant]:
-    """A service agent that is created on request gets no role by itself."""
-    for project, member in service_agents.items():
-        because = (f"{project} has an app",)
+def _app_connections(
+    targets: Mapping[str, Target], agents: Mapping[str, str], scope: Scope, refusals: list[Refusal]
+) -> Iterator[Connection]:
+    for key, app in sorted(scope.stack.apps.items()):
+        for name in sorted(app.calls):
+            try:
+                yield app_connection(key, targets[name], agents[scope.project(app.project)], scope)
+            except Refusal as refusal:
+                refusals.append(refusal)
+
+
+def _caller(name: str, scope: Scope) -> Contribution:
+    caller = scope.stack.callers[name]
+    if caller.member:
+        return Contribution(member=caller.member, calls=caller.calls)
+    account = Account(scope.project(caller.project), name, path=("callers", name), hand_over=caller.hand_over)
+    because = (Reason.of(f"may act as {name}", "impersonation", (*account.path, "impersonators")),)
+    grants = tuple(
+        Grant(
+            resource=account.resource, role=TOKEN_CREATOR, member=member, because=because, adopt=caller.adopt
+        )
+        for member in caller.impersonators
+    )
+    apis = (Api(account.project, "iamcredentials.googleapis.com"),) if grants else ()
+    return Contribution(owned=(account,), grants=grants, apis=apis, member=account.member, calls=caller.calls)
+
+
+def _service_agent_grants(agents: Mapping[str, str]) -> Iterator[Grant]:
+    """The agent's own role, which it does not get by itself when it is created on request."""
+    for project, member in agents.items():
+        because = (Reason.of(f"{project} has an app", "service_agent", ("apps",)),)
         yield Grant(
             resource=Resource("project", project), role=SERVICE_AGENT_ROLE, member=member, because=because
         )
 
 
-def _impersonation_grants(stack: Stack, created: Mapping[str, Account]) -> Iterator[Grant]:
-    for name, account in created.items():
-        resource = Resource("account", account.project, account.email)
-        for member in stack.callers[name].impersonators:
-            yield Grant(resource=resource, role=TOKEN_CREATOR, member=member, because=(f"may act as {name}",))
-
-
-def _runtime_grants(stack: Stack, runtimes: Mapping[str, Account]) -> Iterator[Grant]:
-    for name, account in runtimes.items():
-        remote = stack.remotes[name]
-        assert isinstance(remote, CloudRun) and remote.deploy
-        for secret in remote.deploy.secrets.values():
-            resource = Resource("secret", stack.project_id(stack.secrets[secret].project), secret)
-            because = (f"{name} reads {secret}",)
-            yield Grant(resource=resource, role=SECRET_ACCESSOR, member=account.member, because=because)
-        for role in remote.deploy.roles:
-            resource, because = Resource("project", account.project), (f"{name} runs with it",)
-            yield Grant(resource=resource, role=role, member=account.member, because=because)
-
-
-def _registry_entries(stack: Stack, targets: Mapping[str, Target]) -> Iterator[RegistryEntry]:
+def _registry_entries(targets: Mapping[str, Target], scope: Scope) -> Iterator[RegistryEntry]:
     for name, target in targets.items():
-        entry = stack.apps.get(name) or stack.remotes[name]
-        if isinstance(entry, App | WithCard) and (wanted := entry.registration):
-            project = stack.project_id(wanted.project)
+        entry = scope.stack.apps.get(name) or scope.stack.remotes[name]
+        if wanted := entry.registration:
             yield RegistryEntry(
-                project=project, location=wanted.location, id=registry_id(name, wanted), target=target
+                scope.project(wanted.project),
+                location=wanted.location,
+                id=wanted.id_for(name),
+                target=target,
+                path=(*target.path, "register"),
+                hand_over=entry.hand_over,
             )
 
 
-def _apis(
-    stack: Stack, connections: list[Connection], accounts: list[Account], entries: list[RegistryEntry]
-) -> Iterator[Api]:
-    """Only where the stack has an app or creates something; never where it only adds a grant."""
-    for app in stack.apps.values():
-        yield Api(stack.project_id(app.project), "ces.googleapis.com")
-    for secret in stack.secrets.values():
-        if secret.source != "existing":
-            yield Api(stack.project_id(secret.project), "secretmanager.googleapis.com")
-    for remote in stack.remotes.values():
-        if isinstance(remote, CloudRun | AgentEngine) and remote.deploy:
-            service = "run" if isinstance(remote, CloudRun) else "aiplatform"
-            yield Api(stack.project_id(remote.project), f"{service}.googleapis.com")
-    for caller in stack.callers.values():
-        if caller.impersonators:
-            yield Api(stack.project_id(caller.project), "iamcredentials.googleapis.com")
+def _target_apis(connections: Iterable[Connection]) -> Iterator[Api]:
     for connection in connections:
-        if connection.target.project and not all(grant.manual for grant in connection.grants):
-            yield from (Api(connection.target.project, service) for service in connection.target.apis)
-    yield from (Api(account.project, "iam.googleapis.com") for account in accounts)
-    yield from (Api(entry.project, "agentregistry.googleapis.com") for entry in entries)
+        target = connection.target
+        there = (grant for grant in connection.grants if grant.resource.project == target.project)
+        if target.project and target.apis and not all(grant.manual for grant in there):
+            yield from (Api(target.project, service) for service in target.apis)
+        if connection.bridge:  # it uses these itself, where CES would have used its own
+            home = connection.bridge.service.project
+            yield from (Api(home, "iamcredentials.googleapis.com") for _ in target.auth.acts_as)
 
 
-def _warnings(targets: Iterable[Target], connections: list[Connection]) -> Iterator[str]:
-    for target in targets:
-        of_card = target.card.warnings if target.card else ()
-        yield from (f"{target.name}: {warning}" for warning in (*of_card, *target.warnings))
-    for connection in connections:
-        for grant in connection.grants:
-            if grant.role == SECRET_ACCESSOR and not connection.from_app:
-                yield f"{connection.reason}, so it can read the value of the secret {grant.resource.id}."
+def _each_once(owned: Iterable[Owned], stack: Stack, refusals: list[Refusal]) -> list[Owned]:
+    """Calls may share an account, and things with no entry of their own are shared; all else collides."""
+    first: dict[tuple[str, str], Owned] = {}
+    for each in owned:
+        other = first.setdefault((each.noun, each.label), each)
+        shared = each.path[2:3] == other.path[2:3] == ("calls",) or not (each.path and other.path)
+        if other.path != each.path and not shared:
+            refusals.append(collision(stack, other.path, each.path, each.noun))
+    return list(first.values())
+
+
+def _in_order(owned: Sequence[Owned], refusals: list[Refusal]) -> list[Owned]:
+    """Engines come before the agents that call them, since their URLs hold ids that Google gives."""
+    engines = {each.reference: each for each in owned if isinstance(each, Engine)}
+    needed = {key: [r for r in references(dict(each.env)) if r in engines] for key, each in engines.items()}
+    try:
+        order = [engines[key] for key in TopologicalSorter(needed).static_order()]  # type: ignore[index]
+    except CycleError as error:
+        ring = [engines[key] for key in reversed(error.args[1])]
+        names = " -> ".join(each.remote for each in ring)
+        cause = f"An engine's URL is known only once it exists, and these call each other: {names}."
+        refusals.append(
+            Refusal(cause, "Remove one call, or host one of them on Cloud Run.", (*ring[0].path, "calls"))
+        )
+        order = []
+    services = [each for each in owned if isinstance(each, Hosted) and not isinstance(each, Engine)]
+    return [*(each for each in owned if not isinstance(each, Hosted)), *order, *services]
+
+
+def runtime_account(stack: Stack, remote: object) -> Account:
+    return Account(stack.project_id(remote.project), remote.account_id)  # type: ignore[attr-defined]

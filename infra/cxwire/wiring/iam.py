@@ -1,9 +1,15 @@
 """Grants, and what they are made on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-ResourceKind = Literal["project", "run_service", "engine", "secret", "account"]
+from cxwire.document import KeyPath
+from cxwire.wiring.resource_types import RESOURCE_TYPES, ResourceKind, ResourceType
+from cxwire.wiring.unknowns import Pending, joined
+
+Purpose = Literal[
+    "app_call", "caller_call", "hosted_call", "service_agent", "impersonation", "runtime", "build"
+]
 # Full resource name, role, member, and the condition's expression or "".
 GrantKey = tuple[str, str, str, str]
 
@@ -11,14 +17,8 @@ SERVICE_AGENT_ROLE = "roles/ces.serviceAgent"
 TOKEN_CREATOR = "roles/iam.serviceAccountTokenCreator"
 SECRET_ACCESSOR = "roles/secretmanager.secretAccessor"
 QUOTA_CONSUMER = "roles/serviceusage.serviceUsageConsumer"
-
-_FORMS: dict[ResourceKind, tuple[str, str]] = {
-    "project": ("cloudresourcemanager", "projects/{0.project}"),
-    "run_service": ("run", "projects/{0.project}/locations/{0.location}/services/{0.id}"),
-    "engine": ("aiplatform", "projects/{0.project}/locations/{0.location}/reasoningEngines/{0.id}"),
-    "secret": ("secretmanager", "projects/{0.project}/secrets/{0.id}"),
-    "account": ("iam", "projects/{0.project}/serviceAccounts/{0.id}"),
-}
+RUN_INVOKER = "roles/run.invoker"
+CES_CLIENT = "roles/ces.client"
 
 
 @dataclass(frozen=True, order=True)
@@ -31,12 +31,29 @@ class Resource:
     location: str = ""
 
     @property
+    def type(self) -> ResourceType:
+        return RESOURCE_TYPES[self.kind]
+
+    def fill(self, template: str) -> str:
+        text = template.format(project=self.project, location=self.location, id=self.id)
+        waits = isinstance(self.id, Pending) and template.endswith("{id}")
+        return joined(text.removesuffix(self.id), self.id) if waits else text
+
+    @property
     def name(self) -> str:
-        return _FORMS[self.kind][1].format(self)
+        return self.fill(self.type.name)
 
     @property
     def full_name(self) -> str:
-        return f"//{_FORMS[self.kind][0]}.googleapis.com/{self.name}"
+        return f"//{self.type.host}/{self.name}"
+
+    @property
+    def url(self) -> str:
+        return self.fill(f"{self.type.root}/{self.type.name}")
+
+    @property
+    def label(self) -> str:
+        return self.fill(self.type.label)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,17 +83,35 @@ class Need:
     condition: Condition | None = None
 
 
+class Reason(str):
+    """Why a grant is made: a sentence, with its purpose and its path in the stack file."""
+
+    purpose: Purpose
+    path: KeyPath
+
+    @classmethod
+    def of(cls, text: str, purpose: Purpose, path: KeyPath) -> Self:
+        reason = cls(text)
+        reason.purpose, reason.path = purpose, path
+        return reason
+
+
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """`manual`: another team makes it. `custom_role` defines `role`, if that is one of ours."""
+    """One member's role on one resource."""
 
     resource: Resource
     role: str
     member: str
     condition: Condition | None = None
-    because: tuple[str, ...] = ()
+    because: tuple[Reason, ...] = ()
     manual: bool = False
+    """Another team makes it."""
     custom_role: CustomRole | None = None
+    """Defines `role`, if that is one of ours."""
+    adopt: bool = False
+    """It may be revoked even if it was there first."""
+    hand_over: str | None = None
 
     @property
     def key(self) -> GrantKey:
@@ -91,6 +126,10 @@ class Grant:
 
 def service_agent_email(project_number: object) -> str:
     return f"service-{project_number}@gcp-sa-ces.iam.gserviceaccount.com"
+
+
+def service_agent_member(project_number: str) -> str:
+    return f"serviceAccount:{service_agent_email(project_number)}"
 
 
 def account_email(project: str, account_id: str) -> str:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cxwire.errors import Problem
-from cxwire.stack import Stack
 from cxwire.wiring.model import Wiring
 
 MAX_CONDITIONS_PER_ROLE_AND_MEMBER = 20
@@ -19,7 +18,7 @@ def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def exceeded_limits(stack: Stack, wiring: Wiring) -> Iterator[Problem]:
+def exceeded_limits(wiring: Wiring) -> Iterator[Problem]:
     conditions = Counter((g.resource, g.role, g.member) for g in wiring.grants if g.condition)
     members = Counter(grant.resource for grant in wiring.grants)
     for connection in wiring.connections:
@@ -39,9 +38,7 @@ def exceeded_limits(stack: Stack, wiring: Wiring) -> Iterator[Problem]:
                 fix = "Grant to a group."
             else:
                 continue
-            yield Problem(
-                stack.locate("apps" if connection.from_app else "callers", connection.source), cause, fix
-            )
+            yield Problem(wiring.locate(*connection.path[:2]), cause, fix)
 
     registered: Counter[tuple[str, str]] = Counter()
     for entry in wiring.registry_entries:
@@ -53,7 +50,7 @@ def exceeded_limits(stack: Stack, wiring: Wiring) -> Iterator[Problem]:
             (registered[entry.project, entry.location], MAX_REGISTERED_AGENTS, "agents in a location"),
         ):
             if count > limit:
-                where = stack.locate("apps" if name in stack.apps else "remotes", name, "register")
+                where = wiring.locate(*entry.path)
                 cause = f"Registering {name} makes {count:,} {what}; Agent Registry allows {limit:,}."
                 yield Problem(
                     where, cause, "Shorten the card, choose another location, or do not register it."

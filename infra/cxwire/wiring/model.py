@@ -1,81 +1,79 @@
 """What a stack implies. Projects are named by id throughout, never by the stack's own keys."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeVar
 
-from cxwire.cards import Card, a2a_card, ces_card
-from cxwire.wiring.iam import CustomRole, Grant, Need, Resource, account_email
-from cxwire.wiring.unknowns import Reference
+from cxwire.document import KeyPath
+from cxwire.errors import Location
+from cxwire.stack import Stack
+from cxwire.stack.settings import Settings, flat_settings
+from cxwire.wiring.iam import CustomRole, Grant
+from cxwire.wiring.names import origin
+from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RegistryEntry, RunService, Secret
+from cxwire.wiring.targets import Authentication, Json, Target
+from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
 
-Json = dict[str, Any]
+__all__ = [
+    *("Account", "Api", "App", "Authentication", "Bridge", "Connection", "Json", "Project", "RegistryEntry"),
+    *("Target", "Tool", "Waiver", "Wiring"),
+]
+
+T = TypeVar("T", bound=Owned)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Authentication:
-    """`config` is the tool's `apiAuthentication`, or None to omit it; `scheme` is A2A's SecurityScheme."""
+class Bridge:
+    """The service that stands between an app and a remote. `target` is that service as the app sees it."""
 
-    label: str
-    config: Json | None
-    scheme: Json
-    pending: tuple[Reference, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """An app or a remote, as seen by whoever calls it.
-
-    `kind` is the remote's, or `app`. `url` is the base URL, empty if only the registry knows it, and has a
-    placeholder for each of `pending`. `apis` are enabled in its project once it is called.
-    """
-
-    name: str
-    kind: str
-    project: str | None
-    url: str
-    auth: Authentication
-    card: Card | None
-    needs: tuple[Need, ...]
-    narrow_needs: tuple[Need, ...] | None = None
-    resource: Resource | None = None
-    pending: tuple[Reference, ...] = ()
-    is_ces_app: bool = False
-    apis: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def send_url(self) -> str:
-        return self.url and f"{self.url}/message:send"
-
-    def ces_card(self) -> Json:
-        assert self.card
-        return ces_card(self.card, self.name, self.url)
-
-    def a2a_card(self) -> Json:
-        assert self.card
-        return a2a_card(self.card, self.name, self.url, self.auth.scheme)
+    service: RunService
+    target: Target
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
-    """`source` is the key of an app or of a caller. `sessions` is how many Google's guide says are billed."""
+    """One party calling one target. `target` is always the final destination."""
 
     source: str
+    """The key of an app, of a caller or of a hosted remote."""
     from_app: bool
     member: str
     target: Target
     grants: tuple[Grant, ...]
+    """All that the call needs, those of the bridge or of the account that it is made as included."""
     stateful: bool
     sessions: int
+    """How many sessions Google's guide says are billed."""
+    path: KeyPath = ()
+    made_as: Authentication | None = None
+    """The credential of the call's `account`."""
+    bridge: Bridge | None = None
+    admitted_anyway: bool = False
+    """The service agent's own role admits the app to the first hop, so removing the call does not bar it."""
 
     @property
     def reason(self) -> str:
         return f"{self.source} calls {self.target.name}"
 
+    @property
+    def from_hosted(self) -> bool:
+        return self.path[:1] == ("remotes",)
+
+    @property
+    def first_hop(self) -> Target:
+        return self.bridge.target if self.bridge else self.target
+
+    @property
+    def auth(self) -> Authentication:
+        """The credential that the final destination receives."""
+        return self.made_as or self.target.auth
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
-    """`app` is the app's resource name; `body` is the REST Tool, with a placeholder for each of `pending`."""
+    """An A2A tool or a toolset. `app` is the app's resource name, and `body` the REST resource."""
 
     app_key: str
     app: str
@@ -85,11 +83,38 @@ class Tool:
     variables: tuple[str, ...]
     managed: bool
     adopt: bool
-    pending: tuple[Reference, ...]
+    remote: str = ""
+    collection: Literal["tools", "toolsets"] = "tools"
+    display_name: str = ""
+    url: str = ""
+    """What CES calls: the bridge, if there is one."""
+    auth: Authentication | None = None
+    operations: tuple[str, ...] | None = None
+    """Those that it may run. None for an A2A tool, and for all that an MCP server may ever offer."""
+    filter: tuple[str, ...] = ()
+    """The `toolIds` that its agents get; empty for all."""
+    stated: tuple[str, ...] = ()
+    """The fields of `tool_fields.OPTIONAL` that the stack states."""
+    routing: str = ""
+    path: KeyPath = ()
+    hand_over: str | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.app}/tools/{self.id}"
+        return f"{self.app}/{self.collection}/{self.id}"
+
+    @property
+    def project(self) -> str:
+        return self.app.split("/")[1]
+
+    @property
+    def pending(self) -> tuple[Reference, ...]:
+        return references(self.url, self.auth and self.auth.config)
+
+    @property
+    def origins(self) -> set[str]:
+        """What CES must be allowed to reach."""
+        return {origin(url) for url in (self.url, self.auth and self.auth.token_url) if url}
 
 
 @dataclass(frozen=True, order=True)
@@ -98,50 +123,108 @@ class Api:
     service: str
 
 
-@dataclass(frozen=True, order=True)
-class Account:
-    project: str
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """A project that the stack may touch. `number` is as stated."""
+
+    key: str
     id: str
-
-    @property
-    def email(self) -> str:
-        return account_email(self.project, self.id)
-
-    @property
-    def member(self) -> str:
-        return f"serviceAccount:{self.email}"
+    number: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegistryEntry:
+class App:
+    """One of the stack's apps. `name` is its resource name, and `deployment` an id."""
+
+    key: str
+    name: str
     project: str
     location: str
-    id: str
-    target: Target
+    deployment: str | None
+    managed: bool
+    created: CreatedApp | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiver:
+    rule: str
+    subject: str
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wiring:
-    """Everything is sorted. `service_agents` maps a project that has an app to its agent's member name.
-
-    `apps` maps an app's key to its resource name, `callers` a caller's key to its member name.
-    `grants` holds the manual ones too.
-    """
+    """All that a stack implies, sorted. Whatever comes after it needs nothing else."""
 
     stack: str
     apis: tuple[Api, ...]
     service_agents: Mapping[str, str]
+    """A project that has an app: its CES service agent's member name."""
     accounts: tuple[Account, ...]
     custom_roles: tuple[CustomRole, ...]
     apps: Mapping[str, str]
+    """An app's key: its resource name. `studio` has the rest."""
     callers: Mapping[str, str]
+    """A caller's key: its member name."""
     targets: Mapping[str, Target]
     connections: tuple[Connection, ...]
     grants: tuple[Grant, ...]
+    """The manual ones too."""
     tools: tuple[Tool, ...]
     registry_entries: tuple[RegistryEntry, ...]
     warnings: tuple[str, ...]
+    toolsets: tuple[Tool, ...] = ()
+    studio: Mapping[str, App] = field(default_factory=dict)
+    secrets: Mapping[str, Secret] = field(default_factory=dict)
+    """Other people's too."""
+    owned: tuple[Owned, ...] = ()
+    """Hosted agents stand after those whose id they need."""
+    google_agents: Mapping[str, Api] = field(default_factory=dict)
+    """The member name of another of Google's service agents that gets a grant: the API that it comes with."""
+    projects: tuple[Project, ...] = ()
+    numbered_projects: frozenset[str] = frozenset()
+    """Those whose number is stated or used. The deployer may have no right to read the others."""
+    earlier_ids: tuple[EarlierId, ...] = ()
+    production: bool = False
+    owner: str | None = None
+    withdraw: tuple[str, ...] = ()
+    allowed_roles: tuple[str, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    files: frozenset[Path] = frozenset()
+    """Every file that was read, apart from source folders."""
+    _origin: tuple[Stack, Callable[[Known], "Wiring"]] | None = field(default=None, repr=False, compare=False)
+
+    def knowing(self, known: Known) -> "Wiring":
+        """The same, with more of its references known."""
+        return self._origin[1](known) if self._origin and known else self
+
+    def locate(self, *path: str | int) -> Location:
+        """Where a key was typed, such as `locate(*connection.path)`."""
+        return self._origin[0].locate(*path) if self._origin else Location(Path(f"{self.stack}.yaml"))
+
+    @cached_property
+    def settings(self) -> Settings:
+        return flat_settings(self._origin[0]) if self._origin else {}
+
+    def owned_of(self, wanted: type[T]) -> list[T]:
+        return [each for each in self.owned if isinstance(each, wanted)]
+
+    @property
+    def hosted(self) -> list[Hosted]:
+        return self.owned_of(Hosted)
+
+    @property
+    def all_tools(self) -> list[Tool]:
+        return sorted((*self.tools, *self.toolsets), key=lambda tool: (tool.app_key, tool.remote))
 
     @property
     def remotes_with_cards(self) -> list[Target]:
-        return [target for target in self.targets.values() if target.card and target.kind != "app"]
+        return [each for name, each in self.targets.items() if each.card and name not in self.apps]
+
+    @property
+    def origins(self) -> dict[tuple[str, str], list[str]]:
+        """For each project and location, what CES must be allowed to reach."""
+        found: dict[tuple[str, str], set[str]] = {}
+        for tool in self.all_tools:
+            found.setdefault((tool.project, self.studio[tool.app_key].location), set()).update(tool.origins)
+        return {place: sorted(found[place]) for place in sorted(found)}

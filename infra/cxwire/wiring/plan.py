@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import Grant
-from cxwire.wiring.model import Connection, Json, Wiring
+from cxwire.wiring.model import Connection, Json, Tool, Wiring
 
 
 def plan_json(wiring: Wiring) -> Json:
@@ -17,7 +17,12 @@ def plan_json(wiring: Wiring) -> Json:
         "custom_roles": [{"name": r.name, "permissions": list(r.permissions)} for r in wiring.custom_roles],
         "connections": [_connection(connection) for connection in wiring.connections],
         "cards": {target.name: target.ces_card() for target in wiring.remotes_with_cards},
-        "tools": [{"app": tool.app, **tool.body, "agents": list(tool.agents)} for tool in wiring.tools],
+        "tools": [_tool(tool) for tool in wiring.tools],
+        "toolsets": [_tool(tool) | {"operations": tool.operations} for tool in wiring.toolsets],
+        "origins": [
+            {"project": project, "location": location, "origins": origins}
+            for (project, location), origins in wiring.origins.items()
+        ],
         "warnings": list(wiring.warnings),
     }
 
@@ -32,13 +37,17 @@ def grant_json(grant: Grant) -> Json:
     }
 
 
+def _tool(tool: Tool) -> Json:
+    return {"app": tool.app, "id": tool.id, **tool.body, "agents": list(tool.agents)}
+
+
 def _connection(connection: Connection) -> Json:
     return {
         "from": connection.source,
         "to": connection.target.name,
         "kind": connection.target.kind,
         "url": connection.target.send_url or None,
-        "authentication": connection.target.auth.label,
+        "authentication": connection.auth.label,
         "stateful": connection.stateful,
         "sessions": connection.sessions,
-    }
+    } | ({"bridge": connection.bridge.target.send_url} if connection.bridge else {})

@@ -1,57 +1,120 @@
-"""The CES tool through which an app calls a remote, and the instruction that routes to it."""
+"""The CES tool or toolset through which an app calls a remote, and the instruction that routes to it."""
 
+import base64
 from collections.abc import Iterable
 
-from cxwire.stack import Stack
-from cxwire.stack.auth import Bearer
-from cxwire.stack.remotes import External
-from cxwire.wiring.kinds.ces_app import app_name
-from cxwire.wiring.model import Json, Target, Tool
+from cxwire.openapi import upload_text
+from cxwire.stack.calls import Call
+from cxwire.wiring.model import Connection, Tool
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.studio import agent_ids, own_app_name
+from cxwire.wiring.targets import Json, Target
 
 _NO_REFERENCES = str.maketrans("{}<>", "()()")
+_ON_ERROR = "If it returns an error, say that it is unavailable for now."
+_FIELD_OF_KEY = {
+    "name": "name",
+    "description": "description",
+    "execution": "executionType",
+    "headers": "customHeaders",
+    "ca_certs": "tlsConfig",
+    "service_directory": "serviceDirectoryConfig",
+}
 
 
-def tool_of(stack: Stack, app_key: str, target: Target) -> Tool:
-    app, remote = stack.apps[app_key], stack.remotes[target.name]
-    call, card = app.calls[target.name], target.ces_card()
-    optional: Json = {
-        "apiAuthentication": target.auth.config,
-        "inputVariableMapping": dict(sorted(call.inputs.items())),
-        "outputVariableMapping": dict(sorted(call.outputs.items())),
-        "statefulAgent": call.stateful,
-    }
-    described = {"name": target.name, "description": card["description"], "agentCard": card}
-    body: Json = {"remoteAgentTool": described | {key: value for key, value in optional.items() if value}}
-    if call.timeout:
-        body["timeout"] = call.timeout.removesuffix("s") + "s"
-    variables = {*call.inputs.values(), *call.outputs.values()}
-    if isinstance(remote, External) and isinstance(remote.auth, Bearer):
-        variables.add(remote.auth.variable)
+def tool_of(connection: Connection, scope: Scope) -> Tool:
+    app, hop = scope.stack.apps[connection.source], connection.first_hop
+    call, app_name = app.calls[hop.name], own_app_name(connection.source, scope)
+    settings, auth = call.settings, connection.made_as or hop.auth
+    name, listed = settings.name or hop.name, tuple(sorted(set(call.operations or ())))
+    operations = listed or (tuple(sorted(hop.document.operations)) if hop.document else None)
+    if hop.speaks == "a2a":
+        collection, body = "tools", _a2a_body(name, call, hop, auth.config)
+    else:
+        collection, body = "toolsets", _toolset_body(name, call, hop, listed)
+    timeout = call.timeout and call.timeout.removesuffix("s") + "s"
+    body |= _present(timeout=timeout, executionType=(settings.execution or "").upper())
+    sent = (value.rpartition(".")[2] for value in settings.headers.values())
     return Tool(
-        app_key=app_key,
-        app=app_name(stack.project_id(app.project), app.location, app.id),
-        id=target.name,
+        app_key=connection.source,
+        app=app_name,
+        id=settings.id or scope.new_id(f"{app_name}/{collection}", hop.name),
+        collection="tools" if collection == "tools" else "toolsets",
+        remote=hop.name,
+        display_name=name,
+        url=hop.url,
+        auth=auth,
         body=body,
-        agents=app.agents_of(target.name),
-        variables=tuple(sorted(variables)),
+        operations=operations,
+        filter=listed,
+        stated=tuple(field for key, field in _FIELD_OF_KEY.items() if getattr(settings, key)),
+        routing=_routing(name, hop, operations, settings.description),
+        agents=agent_ids(connection.source, call.agents, scope),
+        variables=tuple(sorted({*call.inputs.values(), *call.outputs.values(), *auth.variables, *sent})),
         managed=app.tools == "managed",
         adopt=call.adopt,
-        pending=(*target.pending, *target.auth.pending),
+        path=connection.path,
+        hand_over=call.hand_over or scope.stack.remotes[hop.name].hand_over or app.hand_over,
     )
 
 
+def _present(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _a2a_body(name: str, call: Call, hop: Target, auth: Json | None) -> Json:
+    card = hop.ces_card()
+    tool = _present(
+        name=name,
+        description=call.settings.description or card["description"],
+        agentCard=card,
+        apiAuthentication=auth,
+        inputVariableMapping=dict(sorted(call.inputs.items())),
+        outputVariableMapping=dict(sorted(call.outputs.items())),
+        statefulAgent=call.stateful,
+    )
+    return {"remoteAgentTool": tool}
+
+
+def _toolset_body(name: str, call: Call, hop: Target, listed: tuple[str, ...]) -> Json:
+    settings, document = call.settings, hop.document
+    certificates = [
+        {"displayName": label, "cert": base64.b64encode(der).decode()}
+        for label, der in settings.ca_certs.items()
+    ]
+    inner = _present(
+        openApiSchema=document and upload_text(document, hop.url, listed or None),
+        serverAddress=None if document else hop.url,
+        apiAuthentication=hop.auth.config,
+        customHeaders=dict(sorted(settings.headers.items())),
+        tlsConfig=_present(caCerts=certificates),
+        serviceDirectoryConfig=_present(service=settings.service_directory),
+    )
+    description = settings.description or (document and (document.description or document.title))
+    variant = "openApiToolset" if document else "mcpToolset"
+    return _present(displayName=name, description=description) | {variant: inner}
+
+
+def _routing(name: str, hop: Target, operations: tuple[str, ...] | None, description: str | None) -> str:
+    if hop.card:
+        needs = [f"- {_as_text(skill.description)}" for skill in hop.card.skills]
+        lines = [f"Use {{@TOOL: {name}}} when the user needs one of these:", *needs]
+        return "\n".join([*lines, f"Pass on the user's details. {_ON_ERROR}\n"])
+    purpose = (
+        f" for this: {_as_text(description)}" if description else " when the user needs what they offer."
+    )
+    lines = [f"Use the tools of {name}{purpose}"]
+    for operation in operations or ():
+        summary = hop.document.operations[operation].summary if hop.document else ""
+        lines.append(
+            f"- {{@TOOL: {name}_{_as_text(operation)}}}{f': {_as_text(summary)}' if summary else ''}"
+        )
+    return "\n".join([*lines, f"{_ON_ERROR.replace('If it', 'If one')}\n"])
+
+
 def routing_instructions(tools: Iterable[Tool]) -> str:
-    """Text for an agent's instruction, made from the skills of each tool's card."""
-    paragraphs = []
-    for tool in tools:
-        skills = tool.body["remoteAgentTool"]["agentCard"]["skills"]
-        lines = [
-            f"Use {{@TOOL: {tool.id}}} when the user needs one of these:",
-            *(f"- {_as_text(skill['description'])}" for skill in skills),
-            "Pass on the user's details. If it returns an error, say that it is unavailable for now.",
-        ]
-        paragraphs.append("\n".join(lines) + "\n")
-    return "\n".join(paragraphs)
+    """Text for an agent's instruction, made from each tool's skills or operations."""
+    return "\n".join(tool.routing for tool in tools)
 
 
 def _as_text(text: str) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
-from cxwire.stack import Stack
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class EngineId:
 
 
 @dataclass(frozen=True)
+class EngineIdentity:
+    """A hosted engine's Agent Identity, as a member: `principal://` and its `spec.effectiveIdentity`."""
+
+    engine: EngineId
+
+    def __str__(self) -> str:
+        return f"principal://<agent-identity:{self.engine.project}/{self.engine.region}/{self.engine.display_name}>"
+
+
+@dataclass(frozen=True)
 class SecretVersion:
     """The version that holds the current value of a `source: pulumi` secret."""
 
@@ -37,27 +48,54 @@ class SecretVersion:
         return f"<secret-version:{self.secret}>"
 
 
-Reference = ProjectNumber | EngineId | SecretVersion
+@dataclass(frozen=True)
+class EarlierId:
+    """An app, agent or tool under an id that cxwire no longer gives, since CES refuses it.
+
+    It is never a placeholder. If it is known, with any value, the stack has it, and the id stays.
+    """
+
+    name: str
+
+
+Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId
 Known = Mapping[Reference, str]
 
 
-def pending(*values: str | Reference) -> tuple[Reference, ...]:
-    return tuple(value for value in values if not isinstance(value, str))
+class Pending(str):
+    """Text that holds references. Formatting it makes plain text: use `joined` to keep them."""
+
+    parts: tuple[str | Reference, ...]
 
 
-class Scope:
-    """A stack, with what is known of its deployment."""
+def joined(*pieces: str | Reference) -> str:
+    """The pieces as one text, which is `Pending` if any of them is, or is a reference."""
+    text = "".join(map(str, pieces))
+    if all(type(piece) is str for piece in pieces):
+        return text
+    result = Pending(text)
+    result.parts = tuple(part for piece in pieces for part in getattr(piece, "parts", [piece]))
+    return result
 
-    def __init__(self, stack: Stack, known: Known) -> None:
-        self.stack = stack
-        stated: Known = {ProjectNumber(p.id): p.number for p in stack.projects.values() if p.number}
-        self.known = {**stated, **known}
 
-    def value(self, reference: Reference) -> str | Reference:
-        return self.known.get(reference, reference)
+def references(*values: object) -> tuple[Reference, ...]:
+    """Those in the values, which may be texts, lists and maps."""
+    found: dict[Reference, None] = {}
+    for value in values:
+        if isinstance(value, Pending):
+            found |= {part: None for part in value.parts if not isinstance(part, str)}
+        elif isinstance(value, dict | list | tuple):
+            found |= dict.fromkeys(references(*(value.values() if isinstance(value, dict) else value)))
+    return tuple(found)
 
-    def secret_version(self, name: str) -> str | Reference:
-        secret = self.stack.secrets[name]
-        if secret.source == "pulumi":
-            return self.value(SecretVersion(self.stack.project_id(secret.project), name))
-        return secret.version or "latest"
+
+def filled(value: T, known: Known) -> T:
+    """The value, with each reference that is known replaced."""
+    result: Any = value
+    if isinstance(value, Pending):
+        result = joined(*(part if isinstance(part, str) else known.get(part, part) for part in value.parts))
+    elif isinstance(value, dict):
+        result = {key: filled(inner, known) for key, inner in value.items()}
+    elif isinstance(value, list | tuple):
+        result = type(value)(filled(inner, known) for inner in value)
+    return cast(T, result)

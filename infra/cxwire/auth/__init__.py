@@ -1,0 +1,1 @@
+"""The ways to authenticate to a third party, one module each."""

@@ -1,0 +1,20 @@
+"""The CES service agent's ID token."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cxwire.stack.auth import SELECTS
+from cxwire.wiring.extension import Way
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.targets import Authentication
+from cxwire.wiring.tokens import ID_TOKEN
+
+
+class IdToken(Way):
+    """An ID token of the CES service agent."""
+
+    kind: Literal["id_token"] = Field(description=SELECTS)
+
+    def authentication(self, scope: Scope) -> Authentication:
+        return ID_TOKEN

@@ -1,0 +1,46 @@
+"""A service account's access token."""
+
+from collections.abc import Iterator
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from cxwire.stack import Stack
+from cxwire.stack.auth import SELECTS
+from cxwire.stack.refusal import Refusal
+from cxwire.stack.values import AccountEmail, Scopes, account_project
+from cxwire.text import quoted
+from cxwire.wiring.extension import Way
+from cxwire.wiring.iam import Resource
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.targets import Authentication
+from cxwire.wiring.tokens import token_of
+
+
+class ServiceAccount(Way):
+    """A Google access token of a service account. Whoever receives it can act as that account."""
+
+    kind: Literal["service_account"] = Field(description=SELECTS)
+    email: AccountEmail = Field(description="The account, in a project that the stack lists.")
+    scopes: Scopes = Field((), description="The token's scopes; cloud-platform if none.")
+
+    @property
+    def project_id(self) -> str:
+        return account_project(self.email)
+
+    def authentication(self, scope: Scope) -> Authentication:
+        return token_of(Resource("account", self.project_id, self.email), self.scopes)
+
+    def warnings(self, url: str) -> tuple[str, ...]:
+        host = urlsplit(url).hostname or ""
+        warning = (
+            f"{host} receives an access token of {self.email}, and can do all that this account can. "
+            "Private Cloud Run refuses such a token; `id_token` is safer wherever it is accepted."
+        )
+        return () if host.endswith(".googleapis.com") else (warning,)
+
+    def refusals(self, stack: Stack) -> Iterator[Refusal]:
+        if not stack.lists(self.project_id):
+            cause = f"The account is in {quoted(self.project_id)}, which `projects` does not list."
+            yield Refusal(cause, "List that project, or set `grant: manual`.", ("email",))

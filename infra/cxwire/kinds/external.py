@@ -1,0 +1,51 @@
+"""A third party: the authentication that the stack names, and access to its one secret or account."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from cxwire.stack import Stack
+from cxwire.stack.auth import AuthField
+from cxwire.stack.refusal import Refusal
+from cxwire.stack.remotes import SELECTS, Endpoint, WithAnyProtocol
+from cxwire.wiring.extension import Kind, Way, recognise, target_at
+from cxwire.wiring.scope import Scope
+from cxwire.wiring.targets import Target
+
+
+class External(WithAnyProtocol, Kind):
+    """A third party's agent or service."""
+
+    label = "third party"
+
+    kind: Literal["external"] = Field(description=SELECTS)
+    url: Endpoint = Field(description="The base URL; for A2A, CES appends /message:send.")
+    auth: AuthField
+
+    @classmethod
+    def entry_for_any(cls, url: str) -> dict[str, str]:
+        return {"url": url}
+
+    def target(self, name: str, scope: Scope) -> Target:
+        assert isinstance(self.auth, Way)
+        auth, warnings = self.auth.authentication(scope), self.auth.warnings(self.url)
+        if auth.acts_as and (there := target_at(self.url)) and there.auth.config is None:
+            warnings += (
+                f"cxwire grants nothing at an `external` URL, so {auth.acts_as[0].id} gets a 403 unless it "
+                f"may already call. Write `kind: {recognise(self.url)['kind']}`, and `account:` on the call.",
+            )
+        return Target(
+            name=name,
+            kind=self.kind,
+            project=None,
+            url=self.url,
+            auth=auth,
+            card=self.card,
+            needs=auth.needs,
+            warnings=warnings,
+        )
+
+    def refusals(self, name: str, stack: Stack) -> Iterator[Refusal]:
+        if self.grant == "managed":
+            yield from (each.below("remotes", name, "auth") for each in self.auth.refusals(stack))

@@ -1,0 +1,68 @@
+"""What a deployer does, each with the predefined role that allows it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True)
+class Task:
+    """Something that a deployer does. `role` holds all of `permissions`; `purpose` completes "needed to"."""
+
+    role: str
+    purpose: str
+    permissions: tuple[str, ...]
+
+
+def permissions(verbs_by_collection: dict[str, str]) -> tuple[str, ...]:
+    return tuple(f"{name}.{verb}" for name, verbs in verbs_by_collection.items() for verb in verbs.split())
+
+
+def task(role: str, purpose: str, verbs_by_collection: dict[str, str]) -> Task:
+    return Task(f"roles/{role}", purpose, permissions(verbs_by_collection))
+
+
+_OWN, _ACCOUNTS = "get create update delete", "iam.serviceAccounts"
+
+READ_NUMBER = task("browser", "check the project's number", {"resourcemanager.projects": "get"})
+READ_ACCOUNTS = task("iam.serviceAccountViewer", "look up service accounts", {_ACCOUNTS: "get"})
+ENABLE = task("serviceusage.serviceUsageAdmin", "enable APIs", {"serviceusage.services": "get list enable"})
+OWN_ACCOUNTS = task("iam.serviceAccountAdmin", "create service accounts", {_ACCOUNTS: _OWN})
+ACT_AS = task("iam.serviceAccountUser", "attach a service account", {_ACCOUNTS: "actAs"})
+OWN_ROLES = task("iam.roleAdmin", "create custom roles", {"iam.roles": "get create update undelete"})
+OWN_SECRETS = task("secretmanager.admin", "create secrets", {"secretmanager.secrets": _OWN})
+# Google's provider reads a version back after it adds one.
+FILL_SECRETS = task(
+    "secretmanager.admin", "store secret values", {"secretmanager.versions": "add get enable access"}
+)
+OWN_APPS = task("ces.appEditor", "create apps", {"ces.apps": _OWN, "ces.operations": "get"})
+ADD_AGENTS = task("ces.agentEditor", "create root agents", {"ces.agents": "get create"})
+OWN_TOOLS = task("ces.toolsEditor", "create tools", {"ces.tools": _OWN, "ces.apps": "get"})
+OWN_TOOLSETS = task("ces.toolsEditor", "create toolsets", {"ces.toolsets": _OWN, "ces.apps": "get"})
+READ_USES = task(
+    "ces.toolsEditor",
+    "see what served versions still use",
+    {"ces.apps": "list", "ces.tools": "list", "ces.toolsets": "list"}
+    | {"ces.deployments": "list", "ces.appVersions": "get"},
+)
+ATTACH = task("ces.agentEditor", "attach tools to agents", {"ces.agents": "get update"})
+OWN_SERVICES = task("run.admin", "host Cloud Run services", {"run.services": _OWN, "run.operations": "get"})
+PULL = task(
+    "artifactregistry.reader", "deploy an image", {"artifactregistry.repositories": "downloadArtifacts"}
+)
+BUILD = (
+    task(
+        "storage.admin",
+        "upload source",
+        {"storage.buckets": "create get list delete", "storage.objects": "create list delete"},
+    ),
+    task(
+        "artifactregistry.admin",
+        "store built images",
+        {"artifactregistry.repositories": "create get delete downloadArtifacts"},
+    ),
+    task("cloudbuild.builds.editor", "build from source", {"cloudbuild.builds": "create get"}),
+    task("logging.viewer", "show a failed build's log", {"logging.logEntries": "list"}),
+    task("serviceusage.serviceUsageConsumer", "start a build", {"serviceusage.services": "use"}),
+    ACT_AS,
+)
+OWN_ENGINES = task("aiplatform.admin", "host engines", {"aiplatform.reasoningEngines": f"{_OWN} list"})
+REGISTER = task("agentregistry.editor", "register agents", {"agentregistry.services": _OWN})
