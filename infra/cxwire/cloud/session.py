@@ -17,6 +17,7 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.sign_in import TokenRequest, ambient_credentials
 
 Json = dict[str, Any]
+Body = Mapping[str, Any] | bytes | None
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 60.0
@@ -44,27 +45,26 @@ class Session:
         credentials.apply(headers)  # type: ignore[no-untyped-call]
         return headers
 
-    def request(
-        self, method: str, url: str, body: Mapping[str, Any] | None = None, **params: str | int
-    ) -> Json:
+    def request(self, method: str, url: str, body: Body = None, **params: str | int) -> Json:
         return retrying(self._exchange(method, url, body, params))
 
-    def request_once(
-        self, method: str, url: str, body: Mapping[str, Any] | None = None, **params: str | int
-    ) -> Json:
+    def request_once(self, method: str, url: str, body: Body = None, **params: str | int) -> Json:
         """A request that is never repeated, since it may have had its effect whatever the reply."""
         return self._exchange(method, url, body, params)()
 
     def _exchange(
-        self, method: str, url: str, body: Mapping[str, Any] | None, params: Mapping[str, str | int]
+        self, method: str, url: str, body: Body, params: Mapping[str, str | int]
     ) -> Callable[[], Json]:
         action, headers = f"{method} {url}", self.authorization()
+        if isinstance(body, bytes):
+            headers["Content-Type"] = "application/octet-stream"
 
         def send() -> Json:
             with self._http.request(
                 method,
                 route(url),
-                json=body,
+                json=None if isinstance(body, bytes) else body,
+                data=body if isinstance(body, bytes) else None,
                 params=params,
                 headers=headers,
                 auth=lambda request: request,  # or ~/.netrc would replace the token
@@ -73,6 +73,8 @@ class Session:
                 stream=True,
             ) as reply:
                 answer = _parsed(read_body(action, reply))
+            if reply.status_code == 204:
+                return {}
             if reply.status_code != 200:
                 raise ApiError.from_reply(action, reply.status_code, answer)
             if answer is None:
