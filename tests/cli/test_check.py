@@ -9,6 +9,11 @@ from tests.harness import write_files
 from tests.policy.projects import OPEN_DOOR, STACK, WEATHER, make, with_additions
 
 FIRST_LINE = with_additions("").count("\n") + 1
+TWO_PARENTS = """
+for name in "ab":
+    opts = pulumi.ResourceOptions(parent=pulumi.ComponentResource("a:b:Same", name))
+    gcp.storage.Bucket("child", location="US", opts=opts)
+"""
 
 
 @pytest.fixture
@@ -41,10 +46,12 @@ def test_every_stack_is_checked_alone_with_no_credentials_and_no_file_is_written
 
 
 def test_each_line_that_cannot_be_judged_is_named_and_counted_once(tmp_path, check):
-    grant = (
-        "gcp.projects.IAMMember({!r}, project='acme-support-dev', role='roles/ces.client', member=later)\n"
+    grant = "gcp.projects.IAMMember({!r}, project='acme-support-dev', role='roles/a.b', member=later)\n"
+    make(
+        tmp_path,
+        "later = gcp.storage.Bucket('b', location='US').url\n" + "".join(map(grant.format, "ab")),
+        dev=STACK + "allowed_roles: [roles/a.b]",
     )
-    make(tmp_path, "later = gcp.storage.Bucket('b', location='US').url\n" + "".join(map(grant.format, "ab")))
     text = check(expect=0).stdout
     assert f"__main__.py:{FIRST_LINE + 2}: unknown [public-member, stray-grant] in dev" in text
     assert text.count("Not judged:") == 2 and "2 not judged" in text
@@ -96,6 +103,11 @@ def test_a_faulty_stack_file_is_bad_input_and_is_annotated(tmp_path, check):
         ("pulumi.Config().require_secret('token')", "`pulumi config set -s dev --secret cxwire:token`"),
         ("pulumi.log.error('not today')", "logged an error: not today"),
         ("[gcp.storage.Bucket('a', location='US') for _ in 'ab']", "registers storage.Bucket a twice"),
+        (
+            "from cxwire import deploy, stack; deploy.Connections('two', stack.load_stack('dev'))",
+            "Connections",
+        ),
+        (TWO_PARENTS, "registers storage.Bucket child twice"),
         ("import os; os._exit(0)", "ended its process"),
         ("gcp.organizations.get_client_config()", "Fix: Call `get_client_config_output`"),
     ],

@@ -11,6 +11,9 @@ from tests.policy.projects import AGENT, CARD, STACK, make, with_additions
 
 PRELUDE = f"""
 import itertools, json
+import pulumi.dynamic
+from cxwire.deploy.resources import Tool
+APP = "projects/acme-support-dev/locations/us/apps/support"
 P, AGENT, count = "acme-support-dev", "{AGENT}", itertools.count()
 LATER = gcp.storage.Bucket("later", location="US").url
 KEY = "AIzaSyA1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q"
@@ -48,6 +51,12 @@ def document(member):
     return gcp.organizations.get_iam_policy(bindings=[{{"role": "roles/run.invoker", "members": [member]}}])
 def agent_of(project):
     return AGENT.replace("111111111111", project.number)
+class Mine(pulumi.dynamic.Resource):
+    pass
+def foreign(token):
+    return pulumi.CustomResource(token, f"case-{{next(count)}}", {{}})
+def inside(token):
+    return pulumi.ResourceOptions(parent=pulumi.ComponentResource(token, "component"))
 def role(role_id, *holds):
     return new(gcp.projects.IAMCustomRole, project=P, role_id=role_id, title="t", permissions=list(holds))
 """
@@ -75,6 +84,23 @@ CASES = {
         (BREAKS, "new(gcp.pubsub.TopicIAMBinding, topic='t', role='r', members=['user:a@b.c', 'allUsers'])"),
         (BREAKS, "policy('roles/secretmanager.secretAccessor', 'allUsers')"),
         (BREAKS, "new(gcp.cloudrun.IamPolicy, service='s', policy_data=document('allUsers').policy_data)"),
+        (BREAKS, "on_service(member='domain:GMail.com')"),
+        (BREAKS, "on_service(member='domain:yahoo.co.uk')"),
+        (
+            BREAKS,
+            "on_service(member='principalSet://iam.googleapis.com/locations/global/workforcePools/p/*')",
+        ),
+        (BREAKS, "new(gcp.storage.BucketACL, bucket='b', role_entities=['READER:allUsers'])"),
+        (BREAKS, "new(gcp.storage.BucketACL, bucket='b', predefined_acl='publicRead')"),
+        (
+            BREAKS,
+            "new(gcp.storage.ObjectAccessControl, bucket='b', object='o', role='READER', entity='allUsers')",
+        ),
+        (PASSES, "on_service(member='domain:example.com')"),
+        (
+            PASSES,
+            "on_service(member='principalSet://iam.googleapis.com/locations/global/workforcePools/p/group/g')",
+        ),
         (PASSES, "on_service(member='group:allUsers@example.com')"),
         (PASSES, "on_service(member=account.email.apply(lambda email: 'serviceAccount:' + email))"),
         (UNJUDGED, "on_service(member=LATER)"),
@@ -153,6 +179,32 @@ CASES = {
         (PASSES, "on_service(member=AGENT.replace('gcp-sa-ces', 'gcp-sa-pubsub'), name='weather')"),
         (UNJUDGED, "on_service(member=AGENT, name=LATER)"),
     ],
+    "unexplained-grant": [
+        (BREAKS, "on_project()"),
+        (BREAKS, "on_service(name='weather')"),
+        (BREAKS, "on_project(role=f'projects/{P}/roles/cxwireEngineQuery')"),
+        (BREAKS, "on_project(member=LATER)"),
+        (BREAKS, "policy('roles/secretmanager.secretAccessor', 'user:a@example.com')"),
+        (PASSES, "on_project(role='roles/logging.logWriter')"),
+        (UNJUDGED, "on_service(member=LATER, name='weather')"),
+    ],
+    "stray-tool": [
+        (BREAKS, "Tool(app=APP, tool_id='extra', body='{}')"),
+        (BREAKS, "Tool(app=APP, tool_id='weather', body='{}', opts=inside('a:b:Mine'))"),
+        (BREAKS, "new(gcp.ces.Toolset, app='support', location='us', toolset_id='extra')"),
+        (PASSES, "new(gcp.ces.Tool, app='support', location='us', tool_id='python')  # not judged"),
+    ],
+    "unseen": [
+        (UNJUDGED, "foreign('google-native:run/v2:ServiceIamMember')"),
+        (UNJUDGED, "foreign('command:local:Command')"),
+        (UNJUDGED, "Mine(pulumi.dynamic.ResourceProvider(), 'mine', {})"),
+        (UNJUDGED, "new(gcp.storage.BucketACL, bucket='b', role_entities=['READER:user-a@example.com'])"),
+        (UNJUDGED, "new(gcp.bigquery.Dataset, dataset_id='d', accesses=[{'domain': 'example.com'}])"),
+        (UNJUDGED, "new(gcp.ces.Tool, app='support', location='us', tool_id='code')"),
+        (PASSES, "foreign('random:index/randomId:RandomId')"),
+        (PASSES, "inside('a:b:Component')"),
+        (PASSES, "new(gcp.bigquery.Dataset, dataset_id='d')"),
+    ],
     "account-key": [
         (BREAKS, "new(gcp.serviceaccount.Key, service_account_id=account.name)"),
         (BREAKS, "new(gcp.storage.HmacKey, service_account_email=account.email)"),
@@ -223,7 +275,14 @@ def test_a_value_marked_secret_or_like_a_key_is_never_shown(found):
 
 
 def test_no_rule_is_without_its_cases():
-    elsewhere = {"missing-grant", "repeated-grant", "wide-role", "key-in-query", "unused-waiver", "unseen"}
+    elsewhere = {
+        "missing-grant",
+        "repeated-grant",
+        "wide-role",
+        "key-in-query",
+        "unused-waiver",
+        "broad-waiver",
+    }
     across = {"two-owners", "reaches-production"}
     assert {rule.id for rule in RULES} == {*CASES, *elsewhere, *across}
-    assert all({BREAKS, PASSES} <= {expected for expected, _ in cases} for cases in CASES.values())
+    assert all({PASSES} < {expected for expected, _ in cases} for cases in CASES.values())

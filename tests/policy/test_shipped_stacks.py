@@ -95,6 +95,35 @@ def test_the_shipped_stacks_get_advice_and_nothing_worse():
     assert {(each.rule, each.severity) for each in findings(root=REPOSITORY)} == {("wide-role", "advice")}
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda dev: dev.roles("contact-center@acme-support-dev.iam.gserviceaccount.com"),
+        lambda dev: dev.roles("user:nobody@acme-support-dev.iam.gserviceaccount.com"),
+        lambda dev: dev.roles("user:qa@example.com"),
+        lambda dev: dev.roles("group:QA@example.com"),
+        lambda dev: dev.roles("contact-center"),
+        lambda dev: dev.roles("allusers"),
+        lambda dev: dev.members("run.invoker"),
+        lambda dev: dev.members("roles/run.invokr"),
+        lambda dev: dev.members("roles/Owner"),
+        lambda dev: dev.members(QA),
+        lambda dev: Binding("acme-support-dev", "roles/owner", QA) in dev.bindings,
+        lambda dev: Binding(f"{PROJECTS}/acme-support-dev", "roles/owner", "qa@example.com") in dev.bindings,
+        lambda dev: QA in dev.bindings,
+    ],
+)
+def test_a_question_that_is_not_understood_is_never_answered_with_none(question):
+    with pytest.raises(AssertionError):
+        question(shipped("dev"))
+
+
+def test_a_sound_question_may_be_answered_with_none():
+    dev = shipped("dev")
+    assert dev.roles("user:stranger@example.com") == dev.members("roles/storage.admin") == set()
+    assert Binding(f"{PROJECTS}/acme-support-dev", "roles/owner", QA) not in dev.bindings
+
+
 def test_the_helper_answers_who_and_what():
     dev = shipped("dev")
     assert dev.members("roles/serviceusage.serviceUsageConsumer") == {QA}

@@ -108,6 +108,7 @@ def test_a_number_that_the_stack_does_not_state_is_neither_passed_nor_failed(tmp
     assert {(each.rule, each.severity) for each in found} == {
         ("stray-grant", "unknown"),
         ("unlisted-project", "unknown"),
+        ("unexplained-grant", "error"),
     }
 
 
@@ -143,20 +144,50 @@ def test_a_waiver_for_one_service_does_not_cover_another_whose_name_is_unknown_o
     assert public == [("unknown", None), ("error", None)]
 
 
+def test_a_waiver_with_a_placeholder_accepts_no_more_than_the_value_that_is_not_known(tmp_path):
+    project = "//cloudresourcemanager.googleapis.com/projects/acme-support-dev"
+    additions = """
+    later = gcp.storage.Bucket("b", location="US").url
+    for name, role, member in (("a", "roles/owner", "user:a@example.com"), ("b", "roles/editor", later)):
+        gcp.projects.IAMMember(name, project="acme-support-dev", role=role, member=member)
+    """
+    broad = [
+        "<unknown>",
+        "<unknown> for <unknown> on <unknown>",
+        f"roles/<unknown> for user:a@example.com on {project}",
+        "roles/owner for user:<unknown> on //<unknown>",
+    ]
+    subjects = [*broad, *(f"roles/{role} for <unknown> on {project}" for role in ("owner", "editor"))]
+    waivers = "".join(f"  - {{rule: basic-role, subject: '{each}', reason: Why.}}\n" for each in subjects)
+    found = findings("dev", make(tmp_path, additions, dev=f"{STACK}waivers:\n{waivers}"))
+    assert {(each.rule, each.subject) for each in found if each.fails} == {
+        ("basic-role", f"roles/owner for user:a@example.com on {project}"),
+        *(("broad-waiver", each) for each in broad),
+    }
+    assert [each.subject for each in found if each.waived] == subjects[-1:]
+
+
 def test_what_an_offline_run_cannot_follow_is_said(tmp_path):
     additions = """
     email = gcp.storage.get_project_service_account_output().email_address
-    gcp.projects.IAMMember("n", project="acme-support-dev", role="roles/ces.client",
+    gcp.projects.IAMMember("n", project="acme-support-dev", role="roles/logging.logWriter",
                            member=email.apply(lambda address: "serviceAccount:" + address))
     gcp.storage.Bucket("changed", location="US", opts=pulumi.ResourceOptions(transforms=[lambda args: None]))
     gcp.storage.Bucket("plain", location="US")
+    url = gcp.storage.Bucket("later", location="US").url
+    url.apply(lambda name: gcp.projects.IAMMember("hidden", project=name, role="roles/owner", member="a"))
+    pulumi.Output.from_input("US").apply(lambda place: gcp.storage.Bucket("followed", location=place))
+    pulumi.runtime.is_dry_run()
     """
-    found = findings("dev", make(tmp_path, additions))
+    found = findings("dev", make(tmp_path, additions, dev=STACK + "allowed_roles: [roles/logging.logWriter]"))
+    line = line_of(with_additions(additions), "hidden")
     assert {each.severity for each in found} == {"unknown"}
     assert "public-member" in {each.rule for each in found}
     assert {each.subject for each in found if each.rule == "unseen"} == {
         "storage.getProjectServiceAccount",
         "storage.Bucket changed",
+        f".apply() at infra/__main__.py:{line}",
+        f"is_dry_run() at infra/__main__.py:{line + 2}",
     }
 
 

@@ -79,10 +79,10 @@ def said(difference, kind):
         (
             {},
             {"apps/support/calls/crm/inputs": {"n": "iban"}},
-            "other",
+            "gained",
             "support -> crm: inputs.n is now iban",
         ),
-        (HOSTED, {"remotes/weather/deploy": {"image": "example.com/w:2"}}, "other", "deploy.image is now"),
+        (HOSTED, {"remotes/weather/deploy": {"image": "example.com/w:2"}}, "gained", "deploy.image is now"),
         ({}, HOSTED, "other", "roles/iam.serviceAccountUser, roles/iam.serviceAccountViewer"),
         (NUMBERS, {"projects/default/number": "112"}, "other", "given as 112 (was 111)"),
     ],
@@ -156,7 +156,7 @@ def test_a_secret_that_is_handed_over_is_not_called_deleted(tmp_path):
 def test_a_key_pasted_into_the_environment_is_not_repeated(tmp_path):
     key = "b7" * 17
     difference = compared(tmp_path, HOSTED, HOSTED | {"remotes/weather/deploy/env": {"KEY": key}})
-    assert "deploy.env.KEY changes" in said(difference, "other") and key not in str(difference.json())
+    assert "deploy.env.KEY changes" in said(difference, "gained") and key not in str(difference.json())
 
 
 def test_deleting_a_stack_that_did_not_load_is_not_called_harmless():

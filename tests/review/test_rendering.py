@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from cxwire.review.changes import Call, Change, Difference
 from cxwire.review.diagram import label, mermaid
 from cxwire.review.difference import compare
-from cxwire.review.markdown import difference_markdown, plan_markdown
+from cxwire.review.markdown import code, difference_markdown, plan_markdown
 from cxwire.review.text import difference_text, plan_text
 from cxwire.wiring import wire
 from tests.review.stacks import WEATHER, compared, loaded
@@ -117,3 +117,8 @@ def test_no_difference_passes_the_comment_limit(stacks, changes, size):
     )
     assert len(comment.encode()) < 64_500
     assert ("Left out" in comment) or comment.count("\n- ") == stacks * changes
+
+
+@given(text=st.text("`a \\", min_size=1).map(lambda text: f"a{text}`"))
+def test_a_backtick_is_shown_as_a_backtick(text):
+    assert rendered(f"- {code(text)}") == f"<ul>\n<li><code>{' '.join(text.split())}</code></li>\n</ul>\n"

@@ -1,9 +1,9 @@
-"""cxwire check"""
+"""`cxwire check`"""
 
 import click
 
 from cxwire.cli.options import format_option, show, show_json, stack_option, tell
-from cxwire.errors import FileError, InputError
+from cxwire.errors import InputError
 
 
 @click.command()
@@ -29,7 +29,7 @@ def check(stack_name: str | None, output_format: str) -> None:
     names = stack_names(root)
     checked = [stack_name] if stack_name else names
     if not checked:
-        raise InputError("There is no stack in stacks/.\n  Fix: Add one, such as stacks/dev.yaml.")
+        raise InputError("There is no stack in stacks/.", "Add one, such as stacks/dev.yaml.")
 
     from cxwire.policy import report
     from cxwire.policy.survey import survey
@@ -39,10 +39,9 @@ def check(stack_name: str | None, output_format: str) -> None:
         tell(text)
     try:
         findings = surveyed.findings(stack_name)
-    except FileError as error:
+    except InputError as error:
         for problem in error.problems if output_format == "github" else ():
-            message = f"{problem.cause}\nFix: {problem.fix}"
-            show(report.annotation("error", problem.location, "stack file", message))
+            show(problem.annotation("stack file or program"))
         raise
     if output_format == "json":
         show_json(report.as_json(findings, checked))

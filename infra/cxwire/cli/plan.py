@@ -1,8 +1,11 @@
 """`cxwire plan`"""
 
+from pathlib import Path
+
 import click
 
 from cxwire.cli.options import format_option, show, show_json, stack_option
+from cxwire.errors import InputError
 from cxwire.text import printable_json
 
 
@@ -11,9 +14,19 @@ from cxwire.text import printable_json
 @click.option(
     "--against", metavar="GITREF", help="Show what differs from this revision; all stacks by default."
 )
+@click.option("--save-report", type=Path, metavar="FILE", help="Save what running the program showed.")
+@click.option("--report", type=Path, metavar="FILE", help="Run no program, and add what this file says.")
 @format_option("markdown", "mermaid")
-def plan(stack_name: str | None, against: str | None, output_format: str) -> None:
+def plan(
+    stack_name: str | None,
+    against: str | None,
+    save_report: Path | None,
+    report: Path | None,
+    output_format: str,
+) -> None:
     """Show who can call whom, and why. Needs no credentials.
+
+    With --against, it also runs the program of both revisions offline, as `cxwire check` does.
 
     \b
     Examples:
@@ -22,7 +35,9 @@ def plan(stack_name: str | None, against: str | None, output_format: str) -> Non
       cxwire plan --against origin/main --format markdown
     """
     if against is not None:
-        _show_difference(against, stack_name, output_format)
+        _show_difference(against, stack_name, output_format, report, save_report)
+    elif report or save_report:
+        raise click.UsageError("--report and --save-report need --against GITREF.")
     elif stack_name:
         _show_plan(stack_name, output_format)
     else:
@@ -50,17 +65,24 @@ def _show_plan(stack_name: str, output_format: str) -> None:
         click.echo(text.plan_text(stack, wiring))
 
 
-def _show_difference(ref: str, stack_name: str | None, output_format: str) -> None:
+def _show_difference(
+    ref: str, only: str | None, output_format: str, report: Path | None, save: Path | None
+) -> None:
     from cxwire.review import diagram, markdown, text
-    from cxwire.review.difference import differences
+    from cxwire.review.difference import compare_with
+    from cxwire.review.report import load_report, save_report
     from cxwire.stack import find_root
 
-    found = differences(find_root(), ref, stack_name)
+    found = compare_with(find_root(), ref, only, load_report(report) if report else None)
+    if save:
+        save_report(found.report, save)
+    if output_format == "markdown":  # a comment must describe a broken commit too
+        show(markdown.difference_markdown(found.stacks, (found.head, found.commit)))
+    if found.problems:
+        raise InputError.of(found.problems)
     if output_format == "json":
-        show_json({"against": ref, "stacks": [each.json() for each in found]})
-    elif output_format == "markdown":
-        show(markdown.difference_markdown(found))
+        show_json({"against": ref, "files": found.files, "stacks": [each.json() for each in found.stacks]})
     elif output_format == "mermaid":
-        show(diagram.mermaid({each.stack: each.calls for each in found}))
-    else:
-        click.echo(text.difference_text(found))
+        show(diagram.mermaid({each.stack: each.calls for each in found.stacks}))
+    elif output_format == "text":
+        click.echo(text.difference_text(found.stacks))

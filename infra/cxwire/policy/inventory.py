@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from cxwire.policy.bindings import Binding, bindings_of, wanted
 from cxwire.policy.names import ProjectIds, home_of_account
-from cxwire.policy.owned import Owned, account_of, owned_by
+from cxwire.policy.owned import Owned, account_of, in_ces, owned_by
 from cxwire.policy.registered import Registered
 from cxwire.policy.unknown import Subjects
 from cxwire.stack import Stack
-from cxwire.wiring import Grant, Known, ProjectNumber, Wiring, wire
+from cxwire.wiring import Grant, Known, ProjectNumber, Tool, Wiring, wire
 
 # What a rule judges.
 Item = Registered | Binding | Owned
@@ -19,12 +20,17 @@ Item = Registered | Binding | Owned
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """`known` adds to the numbers that the stack states. `unseen` says what the run could not follow."""
+    """`known` adds to the numbers that the stack states. `unseen` says what the run could not follow.
+
+    `deploying`: an engine runs the program. `files` are those that the program opened.
+    """
 
     stack: Stack
     resources: Sequence[Registered] = ()
     known: Known = field(default_factory=dict)
     unseen: Sequence[tuple[str, str]] = ()
+    deploying: bool = False
+    files: Sequence[Path] = ()
 
     @cached_property
     def wiring(self) -> Wiring:
@@ -38,6 +44,10 @@ class Inventory:
     def ids(self) -> ProjectIds:
         found = {number: ref.project for ref, number in self.known.items() if isinstance(ref, ProjectNumber)}
         return found | {p.number: p.id for p in self.stack.projects.values() if p.number}
+
+    @cached_property
+    def numbers(self) -> Known:
+        return {ProjectNumber(project): number for number, project in self.ids.items()}
 
     def items_of(self, resource: Registered) -> list[Item]:
         owned = owned_by(resource, self.ids)
@@ -60,6 +70,10 @@ class Inventory:
     def grants(self) -> dict[str, Grant]:
         """What the stack file asks for, by subject."""
         return {wanted(grant).subject: grant for grant in self.wiring.grants}
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return {in_ces(tool.name): tool for tool in self.wiring.tools}
 
     @cached_property
     def asked_for(self) -> Subjects:

@@ -10,8 +10,9 @@ from cxwire.policy.inventory import Item, Scope
 from cxwire.policy.owned import owned_by
 from cxwire.policy.places import places
 from cxwire.policy.registered import ROOT, Registered
-from cxwire.policy.rules import RULES, UNSEEN, UNUSED_WAIVER, Rule
-from cxwire.policy.unknown import UNKNOWN, Undecided, may_be_same, stands_for
+from cxwire.policy.rules import BROAD_WAIVER, RULES, UNSEEN, UNUSED_WAIVER, Rule
+from cxwire.policy.unknown import Undecided
+from cxwire.policy.waivers import accepts, concerns, too_broad
 from cxwire.text import suggestion
 
 
@@ -79,29 +80,24 @@ class Judge:
         self, rule: Rule, subject: str, verdict: str | Undecided, resource: Registered | None = None
     ) -> Finding:
         stack = self._own.stack
+        shown = resource.masked(subject) if resource else subject
         waivers = {
             index: waiver
             for index, waiver in enumerate(stack.waivers)
-            if waiver.rule == rule.id and may_be_same(waiver.subject, subject)
+            if waiver.rule == rule.id
+            and concerns(waiver.subject, subject, shown, deploying=self._own.deploying)
         }
         self._used_waivers.update(waivers)
-        sure = (
-            w.reason for w in waivers.values() if UNKNOWN not in subject or stands_for(w.subject, subject)
-        )
-        waived = next(sure, None)
+        waived = next((each.reason for each in waivers.values() if accepts(each.subject, subject)), None)
         if waivers and not waived:
             verdict = Undecided(f"{verdict} A waiver may cover it; a part is not known yet.")
         location = (resource and resource.source) or stack.locate(*self._places.get(subject, ()))
-        message = str(verdict)
-        for secret in sorted(resource.secrets - {"", UNKNOWN} if resource else (), key=len, reverse=True):
-            for spelling in (secret, secret.rpartition(":")[2].lower() or secret):
-                subject, message = subject.replace(spelling, UNKNOWN), message.replace(spelling, UNKNOWN)
         return Finding(
             stack=stack.name,
             rule=rule.id,
             severity="unknown" if isinstance(verdict, Undecided) else rule.severity,
-            subject=subject,
-            message=message,
+            subject=shown,
+            message=resource.masked(str(verdict)) if resource else str(verdict),
             reason=rule.reason,
             fix=rule.fix,
             location=location,
@@ -112,17 +108,19 @@ class Judge:
         stack, ids = self._own.stack, [rule.id for rule in RULES]
         for index, waiver in enumerate(stack.waivers):
             if index not in self._used_waivers:
-                message = f"No finding of {waiver.rule} has this subject."
-                if waiver.rule not in ids:
+                rule, message = UNUSED_WAIVER, f"No finding of {waiver.rule} has this subject."
+                if why := too_broad(waiver.subject):
+                    rule, message = BROAD_WAIVER, why
+                elif waiver.rule not in ids:
                     message = f"There is no rule {waiver.rule}. {suggestion(waiver.rule, ids)}"
                 yield Finding(
                     stack=stack.name,
-                    rule=UNUSED_WAIVER.id,
-                    severity=UNUSED_WAIVER.severity,
+                    rule=rule.id,
+                    severity=rule.severity,
                     subject=waiver.subject,
                     message=message,
-                    reason=UNUSED_WAIVER.reason,
-                    fix=UNUSED_WAIVER.fix,
+                    reason=rule.reason,
+                    fix=rule.fix,
                     location=stack.locate("waivers", index),
                     waived=None,
                 )

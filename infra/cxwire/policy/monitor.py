@@ -2,21 +2,21 @@
 
 import json
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.mocks import MockCallArgs, MockMonitor, MockResourceArgs, Mocks
 from pulumi.runtime.proto import resource_pb2
 
-from cxwire.policy.registered import ROOT, from_wire, kind_of
+from cxwire.policy.offline import PACKAGE, is_users
+from cxwire.policy.registered import ROOT, from_wire, kind_of, package_of
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.wiring import EngineId, ProjectNumber, SecretVersion
 from cxwire.wiring.iam import account_email, service_agent_email
 
-_PACKAGE = Path(__file__).parents[1].as_uri() + "/"
+ROOT_TYPE = "pulumi:pulumi:Stack"
 _TRANSFORMS = "Only the engine runs transforms."
 
 
@@ -27,15 +27,21 @@ class Monitor(MockMonitor):
         super().__init__(_Echo())
         self.recorded: list[dict[str, Any]] = []
         self.unseen: dict[str, str] = {}
-        self.registrations: Counter[tuple[str, str]] = Counter()
-        self._root, self._defaults = root.as_uri() + "/", defaults
+        self.repeated: str | None = None
+        self._root, self._defaults = root, defaults
         self._providers: dict[str, dict[str, Any]] = {}
+
+    def make_urn(self, parent: str, type_: str, name: str) -> str:
+        """As the engine makes it: the types of all its ancestors count, and none of their names."""
+        types = parent.split("::")[2] if parent else ROOT_TYPE
+        return str(super().make_urn("", type_ if types == ROOT_TYPE else f"{types}${type_}", name))
 
     def RegisterResource(self, request: Any) -> Any:
         urn, kind = self.make_urn(request.parent, request.type, request.name), kind_of(request.type)
         if urn in self.resources and kind == ROOT:
             return resource_pb2.RegisterResourceResponse(urn=urn)
-        self.registrations[request.parent, f"{kind} {request.name}"] += 1
+        if urn in self.resources:
+            self.repeated = self.repeated or f"{kind} {request.name}"
         properties = MessageToDict(request.object)
         properties.pop("__provider", None)
         inputs, provider = from_wire(properties)[0], self._provider(request)
@@ -44,8 +50,9 @@ class Monitor(MockMonitor):
         if request.transforms or request.remote:
             why = _TRANSFORMS if request.transforms else "Its resources are made by a plugin."
             self.unseen[f"{kind} {request.name}"] = why
+        package = package_of(request.type) if request.custom else ""
         entry = {"kind": kind, "name": request.name, "properties": properties, "provider": provider}
-        self.recorded.append(entry | {"source": self._source(request)})
+        self.recorded.append(entry | {"source": self._source(request), "package": package})
         outputs = _implied(kind, inputs, str(inputs.get("project") or provider.get("project") or UNKNOWN))
         outputs = {key: value for key, value in outputs.items() if UNKNOWN not in value}
         reply = resource_pb2.RegisterResourceResponse(
@@ -74,11 +81,11 @@ class Monitor(MockMonitor):
     def _source(self, request: Any) -> tuple[str, int] | None:
         """The innermost line of the user's own code. What cxwire makes comes from the stack file instead."""
         for frame in request.stackTrace.frames:
-            uri = frame.pc.uri
-            if uri.startswith(_PACKAGE):
+            file = unquote(frame.pc.uri.removeprefix("file://"))
+            if file.startswith(PACKAGE):
                 break
-            if uri.startswith(self._root) and "/site-packages/" not in uri:
-                return unquote(urlsplit(uri).path), frame.pc.line
+            if is_users(file, self._root):
+                return file, frame.pc.line
         return None
 
 

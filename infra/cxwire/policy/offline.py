@@ -9,18 +9,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cxwire.errors import InputError, Location
+from cxwire.errors import InputError, Location, Problem
 from cxwire.policy.registered import Registered, from_wire
 
+PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _PATIENCE_SECONDS = 300
 _REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CXWIRE_ENDPOINT")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
+    """What one run of a program did. `files` are those of the user's that it opened."""
+
     resources: list[Registered]
     unseen: list[tuple[str, str]]
+    files: list[Path]
     printed: str
+
+
+def is_users(file: str, root: Path) -> bool:
+    """Whether it is the project's own code, and neither cxwire's nor an installed package's."""
+    return file.startswith(f"{root}{os.sep}") and not file.startswith(PACKAGE) and "site-packages" not in file
 
 
 def record(root: Path, stack: str) -> Recording:
@@ -40,17 +49,22 @@ def record(root: Path, stack: str) -> Recording:
                 errors="replace",
                 timeout=_PATIENCE_SECONDS,
             )
-            ended = {"error": f"The program ended its process, with status {done.returncode}."}
+            ended = {
+                "problems": [{"cause": f"The program ended its process, with status {done.returncode}."}]
+            }
             outcome: dict[str, Any] = json.loads(result.read_bytes()) if result.exists() else ended
         except subprocess.TimeoutExpired:
             raise InputError(f"{stack}: The program did not end in {_PATIENCE_SECONDS} seconds.") from None
     printed = done.stdout.strip() and f"{stack}: The program printed:\n{done.stdout.strip()}"
-    if "error" in outcome:
-        raise InputError(f"{printed}\n{stack}: {outcome['error']}".lstrip())
+    if "problems" in outcome:
+        problems = [
+            Problem(_place(p.get("at")), f"{p['cause']} (stack {stack})", p.get("fix", ""))
+            for p in outcome["problems"]
+        ]
+        raise InputError.of([*([Problem(None, printed)] if printed else []), *problems])
     resources = []
     for entry in sorted(outcome["resources"], key=lambda entry: (entry["kind"], entry["name"])):
         inputs, secrets = from_wire(entry["properties"])
-        source = entry["source"] and Location(Path(entry["source"][0]), entry["source"][1])
         resources.append(
             Registered(
                 kind=entry["kind"],
@@ -58,7 +72,15 @@ def record(root: Path, stack: str) -> Recording:
                 inputs=inputs,
                 secrets=secrets,
                 provider=entry["provider"],
-                source=source,
+                source=_place(entry["source"]),
+                package=entry["package"],
             )
         )
-    return Recording(resources=resources, unseen=[(a, b) for a, b in outcome["unseen"]], printed=printed)
+    unseen = [(subject, why) for subject, why in outcome["unseen"]]
+    return Recording(
+        resources=resources, unseen=unseen, files=[*map(Path, outcome["files"])], printed=printed
+    )
+
+
+def _place(at: tuple[str, int] | None) -> Location | None:
+    return Location(Path(at[0]), at[1]) if at else None

@@ -13,10 +13,10 @@ from typing import Any
 
 from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
-from cxwire.errors import CxwireError
+from cxwire.errors import CxwireError, Problem
 from cxwire.policy.inventory import Inventory
 from cxwire.policy.judge import Finding, Judge
-from cxwire.policy.registered import Registered, from_wire, kind_of
+from cxwire.policy.registered import Registered, from_wire, kind_of, package_of
 from cxwire.policy.report import described
 from cxwire.policy.rules import RULES, UNSEEN, Rule
 from cxwire.policy.survey import survey
@@ -40,7 +40,9 @@ def serve(folder: Path) -> None:
     try:
         import pulumi_policy as sdk
     except ModuleNotFoundError:
-        sys.exit(f"The policy pack needs pulumi-policy.\n  Fix: {shlex.join([sys.executable, *INSTALL])}")
+        sys.exit(
+            str(Problem(None, "The policy pack needs pulumi-policy.", shlex.join([sys.executable, *INSTALL])))
+        )
     pack, level = Pack(folder), sdk.EnforcementLevel
     levels = {"error": level.MANDATORY, "advice": level.ADVISORY}
     policies: list[sdk.Policy] = [
@@ -48,7 +50,7 @@ def serve(folder: Path) -> None:
             rule.id, rule.reason, partial(pack.validate, rule), levels[rule.severity]
         )
         for rule in RULES
-        if rule.each
+        if rule.each and rule is not UNSEEN
     ]
     policies += [
         # Only a remediation is shown which values are secret. This one changes nothing.
@@ -74,7 +76,7 @@ class _Run:
 
     def __init__(self, root: Path, name: str) -> None:
         stack = load_stack(name, root)
-        self.own = Inventory(stack=stack, known=_looked_up(stack))
+        self.own = Inventory(stack=stack, known=_looked_up(stack), deploying=True)
         self.survey = survey(root, (other for other in stack_names(root) if other != name))
         self.judge = Judge(self.survey.scope(self.own))
         self.resources: dict[str, Registered] = {}
@@ -145,6 +147,7 @@ class Pack:
             inputs=_read(args.props)[0],
             secrets=self._secrets.get(args.urn, frozenset()),
             provider=provider,
+            package=package_of(args.resource_type) if args.provider else "",
         )
 
 

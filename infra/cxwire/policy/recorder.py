@@ -11,7 +11,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from cxwire.errors import CxwireError, Location
+from cxwire.errors import CxwireError, Location, Problem
+from cxwire.policy.offline import is_users
 from cxwire.policy.settings import read_settings
 
 _NETWORK_EVENTS = {
@@ -23,9 +24,14 @@ class _Offline(BaseException):
     """Not an Exception, so that no library retries it."""
 
 
-def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
+_opened: set[str] = set()
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _NETWORK_EVENTS:
         raise _Offline
+    if event == "open" and isinstance(arguments[0], str | Path) and "site-packages" not in str(arguments[0]):
+        _opened.add(os.path.abspath(arguments[0]))  # noqa: PTH100
 
 
 class _Log(logging.Handler):
@@ -43,6 +49,7 @@ class _Log(logging.Handler):
 def record(root: Path, stack: str) -> dict[str, Any]:
     import pulumi
 
+    from cxwire.policy.blind_spots import BlindSpots
     from cxwire.policy.monitor import Monitor
 
     settings = read_settings(root, stack)
@@ -52,6 +59,8 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     os.chdir(settings.main if settings.main.is_dir() else settings.main.parent)
     sys.path.insert(0, str(Path.cwd()))
+    blind_spots = BlindSpots(root)
+    blind_spots.watch()
 
     def program() -> None:
         runpy.run_path(str(settings.main), run_name="__main__")
@@ -68,52 +77,52 @@ def record(root: Path, stack: str) -> dict[str, Any]:
         asyncio.new_event_loop().run_until_complete(run())
     except BaseException as error:
         if not isinstance(error, SystemExit) or error.code:
-            return {"error": _explained(error, root, stack)}
+            if isinstance(
+                cause := error.__context__ if isinstance(error, pulumi.RunError) else error, CxwireError
+            ):
+                raise cause from None
+            raise CxwireError.of([_explained(error, root, stack)]) from None
     if log.errors:
-        return {"error": "The program logged an error: " + "\n".join(log.errors)}
-    for (_, resource), count in monitor.registrations.items():
-        if count > 1:
-            return {"error": f"The program registers {resource} twice.\n  Fix: Give each its own name."}
-    return {"resources": monitor.recorded, "unseen": sorted(monitor.unseen.items())}
+        raise CxwireError("The program logged an error: " + "\n".join(log.errors))
+    if monitor.repeated:
+        fix = "Give each its own name. For two `Connections`, join their stack files with `extends`."
+        raise CxwireError(f"The program registers {monitor.repeated} twice.", fix)
+    unseen = sorted((monitor.unseen | blind_spots.found).items())
+    return {"resources": monitor.recorded, "unseen": unseen, "files": sorted(_opened)}
 
 
-def _explained(error: BaseException, root: Path, stack: str) -> str:
+def _explained(error: BaseException, root: Path, stack: str) -> Problem:
     import pulumi
 
-    if isinstance(error, CxwireError):
-        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        Location(file, frame.lineno or 1)
-        for frame in frames
-        if (file := Path(frame.filename)).is_relative_to(root)
-        and not (file.is_relative_to(Path(__file__).parents[1]) or "site-packages" in file.parts)
-    ]
+    own = [(frame.filename, frame.lineno) for frame in frames if is_users(frame.filename, root)]
     if isinstance(error, SyntaxError) and error.filename:
-        own.append(Location(Path(error.filename), error.lineno or 1))
-    where = f"{os.path.relpath(own[-1].file, root)}:{own[-1].line}: " if own else ""
+        own.append((error.filename, error.lineno))
+    where = Location(Path(own[-1][0]), own[-1][1] or 1) if own else None
     if isinstance(error, pulumi.ConfigMissingError):
         command = f"pulumi config set -s {stack}{' --secret' if error.secret else ''} {error.key}"
-        return f"{where}The program needs the setting {error.key}.\n  Fix: Run `{command}`."
+        return Problem(where, f"The program needs the setting {error.key}.", f"Run `{command}`.")
     if isinstance(error, pulumi.RunError):
-        return f"{where}{error}"
+        return Problem(where, str(error))
     if isinstance(error, _Offline):
         fix = "Skip that call when `pulumi.runtime.is_dry_run()` is true."
-        return f"{where}The program tried to use the network, and the check runs offline.\n  Fix: {fix}"
+        return Problem(where, "The program tried to use the network, and the check runs offline.", fix)
     # A function's plain form cannot say "unknown": it fails as it unpacks the missing answer.
     if [frame.name for frame in frames[-1:]] == ["get"] and frames[-2].name.startswith("get_"):
         fix = f"Call `{frames[-2].name}_output`, whose result may stay unknown."
-        return f"{where}`{frames[-2].name}` has no answer offline.\n  Fix: {fix}"
-    return f"{where}The program raised {type(error).__name__}: {error}\n  Fix: Correct the program."
+        return Problem(where, f"`{frames[-2].name}` has no answer offline.", fix)
+    return Problem(where, f"The program raised {type(error).__name__}: {error}", "Correct the program.")
 
 
 def main(root: str, stack: str, result: str) -> None:
     gc.disable()  # nearly all that the run allocates lives to its end
-    sys.addaudithook(_refuse_network)
+    sys.addaudithook(_audit)
     try:
         outcome = record(Path(root), stack)
     except CxwireError as error:
-        outcome = {"error": str(error)}
+        places = [p.location and (str(p.location.file), p.location.line) for p in error.problems]
+        pairs = zip(error.problems, places, strict=True)
+        outcome = {"problems": [{"cause": p.cause, "fix": p.fix, "at": at} for p, at in pairs]}
     Path(result).write_text(json.dumps(outcome), encoding="utf-8")
     sys.stdout.flush()
     sys.stderr.flush()

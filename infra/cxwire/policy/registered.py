@@ -27,6 +27,7 @@ class Registered:
 
     `inputs` has Pulumi's camelCase keys. `secrets` holds those of its texts that are marked secret.
     `provider` is its provider's settings, and `source` the line of the user's code that made it.
+    `package` is the Pulumi package that manages it, and empty for a component.
     """
 
     kind: str
@@ -35,6 +36,7 @@ class Registered:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     provider: Mapping[str, Any] = field(default_factory=dict, repr=False)
     source: Location | None = None
+    package: str = ""
 
     @property
     def subject(self) -> str:
@@ -49,6 +51,13 @@ class Registered:
             value = value.get(key) if isinstance(value, Mapping) else None
         return value
 
+    def masked(self, text: str) -> str:
+        """`text` without the values that are marked secret, also as IAM would spell them."""
+        for secret in sorted(self.secrets - {"", UNKNOWN}, key=len, reverse=True):
+            for spelling in (secret, secret.rpartition(":")[2].lower() or secret):
+                text = text.replace(spelling, UNKNOWN)
+        return text
+
     def setting(self, key: str) -> str:
         """An input such as `project`, which the provider fills in if it is left out."""
         return str(self.inputs.get(key) or self.provider.get(key) or "")
@@ -62,6 +71,10 @@ def kind_of(token: str) -> str:
     if package == "gcp":
         return f"{module}.{name}"
     return ".".join(dict.fromkeys(part for part in (package, module, name) if part not in ("", "index")))
+
+
+def package_of(token: str) -> str:
+    return "cxwire" if token.startswith("pulumi-python:dynamic/cxwire:") else token.partition(":")[0]
 
 
 def from_wire(properties: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:

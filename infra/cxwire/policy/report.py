@@ -7,7 +7,7 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from cxwire.errors import Location
+from cxwire.errors import Problem
 from cxwire.policy.judge import Finding
 
 _LEVELS = {"error": "error", "advice": "notice", "unknown": "warning"}
@@ -59,19 +59,10 @@ def as_json(findings: Sequence[Finding], stacks: Sequence[str]) -> dict[str, Any
 
 def as_annotations(findings: Sequence[Finding], stacks: Sequence[str]) -> str:
     lines = [
-        annotation(_LEVELS[each.severity], each.location, f"{each.rule} in {each.stack}", described(each))
+        Problem(each.location, described(each)).annotation(
+            f"{each.rule} in {each.stack}", _LEVELS[each.severity]
+        )
         for each in findings
         if not each.waived
     ]
     return "\n".join([*lines, summary(findings, stacks)])
-
-
-def annotation(level: str, location: Location, title: str, message: str) -> str:
-    """GitHub wants the path from the repository's root."""
-    file = os.path.relpath(location.file, os.environ.get("GITHUB_WORKSPACE") or None)
-    where = f"file={_escaped(file, ':,')},line={location.line},title={_escaped(title, ':,')}"
-    return f"::{level} {where}::{_escaped(message)}"
-
-
-def _escaped(text: str, more: str = "") -> str:
-    return text.translate({ord(each): f"%{ord(each):02X}" for each in f"%\r\n{more}"})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cxwire.policy.bindings import Binding
-from cxwire.policy.checks import across, grants, resources
+from cxwire.policy.checks import across, foreign, grants, resources
 from cxwire.policy.inventory import Inventory, Scope
 from cxwire.policy.owned import Owned
 from cxwire.policy.registered import Registered
@@ -35,11 +35,17 @@ UNUSED_WAIVER = Rule(
     reason="A waiver that matches nothing would silently accept a later change.",
     fix="Remove it, or copy the rule and the subject from the finding.",
 )
+BROAD_WAIVER = Rule(
+    id="broad-waiver",
+    reason="A waiver that names so little would accept findings that nobody has seen.",
+    fix="State the role, and the member or the resource, in the program and in the waiver.",
+)
 UNSEEN = Rule(
     id="unseen",
     severity="advice",
-    reason="An offline run cannot follow provider functions, transforms or remote components.",
-    fix="Preview with the policy pack, which sees their results.",
+    reason="The rules cannot follow everything that a program can do.",
+    fix="Review it by hand, then waive it.",
+    each={Registered: foreign.unjudged},
 )
 
 RULES = (
@@ -51,13 +57,14 @@ RULES = (
     ),
     Rule(
         id="public-member",
-        reason="`allUsers` and `allAuthenticatedUsers` include everyone on the internet.",
+        reason="`allUsers`, a public mail domain or a whole identity pool admits people whom nobody chose.",
         fix="Name who may call under `callers`.",
-        each={Binding: grants.public_member},
+        each={Binding: grants.public_member, Registered: foreign.public_list},
+        handed_over=True,
     ),
     Rule(
         id="iam-check-off",
-        reason="Cloud Run with its IAM check off is public, whatever is granted.",
+        reason="A service or a web widget with its IAM check off is public, whatever is granted.",
         fix="Remove the setting, and name who may call under `callers`.",
         each={Registered: resources.iam_check_off},
     ),
@@ -102,6 +109,18 @@ RULES = (
         reason="Every app in a project shares its service agent, and so gains what that is granted.",
         fix="Declare the connection in the stack file, or remove the grant.",
         each={Binding: grants.stray_grant},
+    ),
+    Rule(
+        id="unexplained-grant",
+        reason="Whoever holds a connection's role can call, or read a key, and the plan does not show it.",
+        fix="Declare the member under `callers` in the stack file, or remove the grant.",
+        each={Binding: grants.unexplained_grant},
+    ),
+    Rule(
+        id="stray-tool",
+        reason="A tool sends conversations to its address, and the plan shows only the stack's own.",
+        fix="Declare the call in the stack file, and remove the resource.",
+        each={Registered: foreign.stray_tool},
     ),
     Rule(
         id="repeated-grant",
@@ -164,6 +183,7 @@ RULES = (
         each={Registered: resources.key_in_query},
         handed_over=True,
     ),
+    BROAD_WAIVER,
     UNUSED_WAIVER,
     UNSEEN,
 )

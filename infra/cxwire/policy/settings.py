@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml
 
-from cxwire.errors import InputError
+from cxwire.errors import InputError, Location
 from cxwire.policy.unknown import UNKNOWN
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """In `config`, an encrypted value is UNKNOWN, and its key is among `secret_keys`."""
+    """How to run the program. In `config` an encrypted value is UNKNOWN, with its key in `secret_keys`."""
 
     project: str
     main: Path
@@ -21,13 +21,17 @@ class Settings:
     secret_keys: list[str]
 
 
+def program_of(root: Path) -> Path | None:
+    """The program's file or folder, if there is one."""
+    main = root / str(_read(root, "Pulumi").get("main") or ".")
+    return main if main.is_file() or (main / "__main__.py").is_file() else None
+
+
 def read_settings(root: Path, stack: str) -> Settings:
     project = _read(root, "Pulumi")
-    name, main = str(project.get("name", "project")), root / str(project.get("main") or ".")
-    if not (main.is_file() or (main / "__main__.py").is_file()):
-        raise InputError(
-            f"There is no program at {main / '__main__.py'}.\n  Fix: Point `main` in Pulumi.yaml at it."
-        )
+    name = str(project.get("name", "project"))
+    if not (main := program_of(root)):
+        raise InputError("There is no program with a __main__.py.", "Point `main` in Pulumi.yaml at it.")
     values = {
         key: value.get("value", value.get("default")) if isinstance(value, dict) else value
         for key, value in _config(project).items()
@@ -49,7 +53,7 @@ def _read(folder: Path, stem: str) -> dict[str, Any]:
             try:
                 return dict(yaml.load(path.read_bytes(), _Loader) or {})
             except (yaml.YAMLError, TypeError, ValueError):
-                raise InputError(f"{path} is not a YAML map.\n  Fix: Correct it.") from None
+                raise InputError("This is not a YAML map.", "Correct it.", Location(path)) from None
     return {}
 
 

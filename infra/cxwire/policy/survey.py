@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cxwire.errors import FileError, InputError
+from cxwire.errors import InputError
+from cxwire.parallel import in_parallel
 from cxwire.policy.inventory import Inventory, Scope
 from cxwire.policy.judge import Finding, Judge
-from cxwire.policy.offline import record
+from cxwire.policy.offline import Recording, record
 from cxwire.stack import Stack, load_stack
 from cxwire.wiring import Known, ProjectNumber, wire
 
@@ -35,11 +35,7 @@ class Survey:
     def findings(self, only: str | None = None) -> list[Finding]:
         """Of all stacks; or of `only`, with what the others do to it."""
         if failures := [error for name, error in self.failures.items() if only in (None, name)]:
-            if all(isinstance(error, FileError) for error in failures):
-                raise FileError(
-                    p for error in failures if isinstance(error, FileError) for p in error.problems
-                )
-            raise InputError("\n".join(dict.fromkeys(map(str, failures))))
+            raise InputError.of(problem for error in failures for problem in error.problems)
         found: list[Finding] = []
         for name in [only] if only else self.inventories:
             scope = self.scope(self.inventories[name])
@@ -50,19 +46,30 @@ class Survey:
 
 
 def survey(root: Path, names: Iterable[str]) -> Survey:
-    pool = ThreadPoolExecutor(os.cpu_count())
-    recordings = {name: pool.submit(record, root, name) for name in dict.fromkeys(names)}
-    pool.shutdown(wait=False)  # the stacks load while their programs run
+    def run(name: str) -> Recording | InputError:
+        try:
+            return record(root, name)
+        except InputError as error:
+            return error
+
+    names = list(dict.fromkeys(names))
+    recordings = in_parallel(run, names, os.cpu_count() or 1)  # the stacks load while their programs run
     inventories, failures, printed = {}, {}, []
-    for name, future in recordings.items():
+    for name in names:
         try:
             stack = load_stack(name, root)
             wire(stack)
-            recording = future.result()
         except InputError as error:
             failures[name] = error
+        recording = next(recordings)
+        if name in failures:
+            continue
+        if isinstance(recording, InputError):
+            failures[name] = recording
         else:
-            inventories[name] = Inventory(stack=stack, resources=recording.resources, unseen=recording.unseen)
+            inventories[name] = Inventory(
+                stack=stack, resources=recording.resources, unseen=recording.unseen, files=recording.files
+            )
             printed += [recording.printed] if recording.printed else []
     return Survey(inventories=inventories, failures=failures, printed=printed)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 UNKNOWN = "<unknown>"
-_PLACEHOLDER = re.compile(r"(<unknown>|<(?:project-number|engine-id):[^>]*>)")
+_PLACEHOLDER = re.compile(r"(<unknown>|<(?:project-number|engine-id|secret-version):[^>]*>)")
 
 
 class Undecided(Exception):

@@ -8,23 +8,27 @@ from cxwire.stack import Stack
 from cxwire.wiring import Wiring
 from cxwire.wiring.model import Json
 
-Kind = Literal["destructive", "gained", "redirected", "policy", "lost", "other"]
+Kind = Literal["destructive", "gained", "redirected", "policy", "finding", "code", "lost", "advice", "other"]
 # In the order that a reviewer should read them.
 TITLES: dict[Kind, str] = {
     "destructive": "Destructive",
     "gained": "New access",
     "redirected": "Destinations and credentials",
     "policy": "Policy loosened",
+    "finding": "Policy findings",
+    "code": "Resources from code",
     "lost": "Access lost",
+    "advice": "Advice",
     "other": "Other changes",
 }
+FILES_TITLE = "Changed files that can alter what is deployed or checked"
 Mark = Literal["", "new", "changed", "removed"]
-Status = Literal["new", "gone", "changed", "unchanged", "not comparable"]
+Status = Literal["new", "gone", "changed", "unchanged", "not comparable", "broken"]
 
 
 @dataclass(frozen=True)
 class Change:
-    """`template` is our own sentence. `values` are users' text, which each format quotes in its own way."""
+    """One line of a difference. `template` is our own sentence; each format quotes the `values`."""
 
     kind: Kind
     template: str
@@ -49,41 +53,57 @@ class Call:
     from_app: bool
     target: str
     detail: tuple[str, str]
-    mark: Mark = ""
+    mark: FILES_TITLE = "Changed files that can alter what is deployed or checked"
+
+
+Mark = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Difference:
-    """`problem` says why the earlier stack could not be loaded."""
+    """One stack against its earlier self.
+
+    `problem` says why the earlier one does not load, or this one if it is `broken`. `files` are the changed
+    files that no comparison of stacks covers.
+    """
 
     stack: str
     status: Status
     changes: tuple[Change, ...]
     calls: tuple[Call, ...]
     problem: str = ""
+    files: tuple[str, ...] = ()
     program_changed: bool = False
 
     @property
+    def shows_access(self) -> bool:
+        return any(change.kind in ("gained", "redirected", "lost") for change in self.changes)
+
+    @property
     def changes_access(self) -> bool:
-        """It may, if the earlier stack is not known."""
-        return bool(self.problem) or any(c.kind in ("gained", "redirected", "lost") for c in self.changes)
+        """Whether it does, or may."""
+        doubts = (change.kind in ("finding", "code", "policy") for change in self.changes)
+        return bool(self.shows_access or self.problem or self.files or any(doubts))
 
     @property
     def verdict(self) -> str:
+        why = "the program's code changed" if self.program_changed else "read the changed files"
+        changed = f"Access may change: {why}." if self.files else "Access may change."
         verdicts: Mapping[Status, str] = {
             "new": "The stack is new.",
             "gone": "The stack's file is gone. That removes nothing by itself: what follows happens when "
             "someone destroys the stack.",
             "not comparable": "Everything is shown as new.",
+            "broken": "The stack does not load, so nothing in it was compared.",
             "unchanged": "No changes.",
-            "changed": "Access changes." if self.changes_access else "No access changes.",
+            "changed": changed if self.changes_access else "No access changes.",
         }
-        verdict = verdicts[self.status]
-        if self.problem:
-            return f"{verdict} The earlier stack does not load, so what is lost or deleted is unknown."
-        if self.program_changed:
-            return f"The program's code changed, and is not compared here. In the stack file: {verdict}"
-        return verdict
+        if self.status == "changed" and self.shows_access:
+            return "Access changes."
+        if self.problem and self.status != "broken":
+            unknown = "The earlier stack does not load, so what is lost or deleted is unknown."
+            return f"{verdicts[self.status]} {unknown}"
+        return verdicts[self.status]
 
     def of_kind(self, kind: Kind) -> list[Change]:
         return [change for change in self.changes if change.kind == kind]

@@ -29,24 +29,29 @@ _PREVIEWS = {
 }
 
 
-def publish(markdown: str, pull_request: int, preview: str, environment: Mapping[str, str]) -> str:
-    """Returns the comment's address."""
+def publish(
+    markdown: str, pull_request: int, preview: str, environment: Mapping[str, str], commit: str = ""
+) -> str:
+    """Post or update the comment, and return its address. An unusable text still ends an earlier one."""
     for name, pattern in _VARIABLES.items():
         if not re.fullmatch(pattern, environment.get(name, ""), re.ASCII):
             fix = "Run this in GitHub Actions, with `GITHUB_TOKEN: ${{ github.token }}` in the step's env."
-            raise InputError(f"{name} is missing or malformed.\n  Fix: {fix}")
-    if not markdown.strip():
-        raise InputError("The comment is empty.\n  Fix: Pipe in `cxwire plan --format markdown`.")
+            raise InputError(f"{name} is missing or malformed.", fix)
+    if not re.fullmatch(r"[\da-f]{7,64}|", commit):
+        raise InputError("The commit is not a hash.", "Pass the hash of the pull request's newest commit.")
     run = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(environment)
-    body = f"{MARKER}\n{markdown.strip()}\n\n{_PREVIEWS[preview]} [Logs]({run})"
-    if len(body) > COMMENT_LIMIT:
-        fix = "Pipe in `cxwire plan --format markdown`, which keeps within it."
-        raise InputError(f"The comment passes GitHub's limit of {COMMENT_LIMIT:,} characters.\n  Fix: {fix}")
+    footer = f"{commit and f'For commit {commit}. '}{_PREVIEWS[preview]} [Logs]({run})"
     issues = "{GITHUB_API_URL}/repos/{GITHUB_REPOSITORY}/issues".format_map(environment)
     token, thread = environment["GITHUB_TOKEN"], f"{issues}/{pull_request}/comments"
     own = _find_own(thread, token)
     method, url = ("PATCH", f"{issues}/comments/{own}") if own else ("POST", thread)
-    return str(_call(method, url, token, json={"body": body})["html_url"])
+    body = f"{MARKER}\n{markdown.strip()}\n\n{footer}"
+    if markdown.strip() and len(body) <= COMMENT_LIMIT:
+        return str(_call(method, url, token, json={"body": body})["html_url"])
+    if own:
+        _call(method, url, token, json={"body": f"{MARKER}\n**The newest commit has no plan.**\n\n{footer}"})
+    cause = f"passes GitHub's limit of {COMMENT_LIMIT:,} characters" if markdown.strip() else "is empty"
+    raise InputError(f"The comment {cause}.", "Pipe in `cxwire plan --format markdown`.")
 
 
 def _find_own(thread: str, token: str) -> int | None:
@@ -67,9 +72,9 @@ def _call(method: str, url: str, token: str, **content: Any) -> Any:
         if reply.status_code in (200, 201):
             return reply.json()
     except requests.RequestException as error:
-        raise CxwireError(f"GitHub gave no usable answer: {error}\n  Fix: Run the job again.") from None
+        raise CxwireError(f"GitHub gave no usable answer: {error}", "Run the job again.") from None
     denied = reply.status_code in (401, 403, 404)
     fix = (
         "The job needs `pull-requests: write`, which a fork does not get." if denied else "Run the job again."
     )
-    raise CxwireError(f"GitHub answered {reply.status_code} to {method} {url}.\n  Fix: {fix}")
+    raise CxwireError(f"GitHub answered {reply.status_code} to {method} {url}.", fix)

@@ -1,63 +1,112 @@
 """Compares the stacks of a project with those of an earlier revision."""
 
 import contextlib
-import filecmp
 import os
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cxwire.document import parse_yaml, read_bytes
-from cxwire.errors import InputError
+from cxwire.errors import InputError, Problem
 from cxwire.review.access import call_changes, grant_changes, marked_calls, renames
-from cxwire.review.changes import Difference, Side, Status
-from cxwire.review.history import project_at
+from cxwire.review.changed_files import program_folder, uncompared
+from cxwire.review.changes import Change, Difference, Side, Status
+from cxwire.review.history import Revision, revision
 from cxwire.review.ownership import ownership_changes
+from cxwire.review.program import run_both
+from cxwire.review.report import Report
 from cxwire.review.settings import setting_changes
 from cxwire.stack import Stack, load_stack, stack_names
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import Known, ProjectNumber, wire
 
 
-def differences(root: Path, ref: str, only: str | None = None) -> list[Difference]:
-    """Of every stack on either side, or of `only`."""
-    with project_at(root, ref) as earlier:
-        before, now = stack_names(earlier), stack_names(root)
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """A project against an earlier commit. `problems` are those of the stacks that no longer load."""
+
+    commit: str
+    head: str
+    stacks: list[Difference]
+    files: tuple[str, ...]
+    report: Report
+    problems: list[Problem]
+
+
+def compare_with(root: Path, ref: str, only: str | None = None, report: Report | None = None) -> Comparison:
+    """Of every stack on either side, or of `only`. Given a `report`, it runs none of the project's code."""
+    with revision(root, ref) as earlier:
+        before, now = _load_all(earlier.root), _load_all(root)
         names = sorted({*before, *now})
         if only is not None and only not in names:
             fix = suggestion(only, names) or "Create its file in stacks/."
-            raise InputError(f"There is no stack {quoted(only)}, now or at {quoted(ref)}.\n  Fix: {fix}")
-        found = []
-        for name in [only] if only else names:
-            old, problem = _load_earlier(name, earlier) if name in before else (None, "")
-            found.append(compare(name, old, load_stack(name, root) if name in now else None, problem))
-        program_changed = _program_changed(earlier, root)
-        return [replace(each, program_changed=program_changed) for each in found]
+            raise InputError(f"There is no stack {quoted(only)}, now or at {quoted(ref)}.", fix)
+        names = [only] if only else names
+        compared = {*_files(now, root, root), *_files(before, earlier.root, root)}
+        report = report or run_both(
+            root, earlier.root, code_changed=bool(uncompared(root, earlier, compared, ()))
+        )
+        opened = {Path(os.path.normpath(root / name)) for name in report.opened}
+        files = tuple(os.path.relpath(path, root) for path in uncompared(root, earlier, compared, opened))
+        stacks = [_stack(name, before.get(name), now.get(name), earlier, report, files) for name in names]
+    code = program_folder(root)
+    if any(path.suffix == ".py" and path.is_relative_to(code) for path in earlier.changed):
+        stacks = [replace(each, program_changed=True) for each in stacks]
+    problems = [p for name in names if isinstance(error := now.get(name), InputError) for p in error.problems]
+    return Comparison(
+        commit=earlier.commit, head=earlier.head, stacks=stacks, files=files, report=report, problems=problems
+    )
 
 
-def _program_changed(earlier: Path, root: Path) -> bool:
-    """A new module does nothing until an old one changes to import it, so the old ones are enough."""
-    settings = next(root.glob("Pulumi.y*ml"))
-    main = parse_yaml(read_bytes(settings), settings, []).entries.get("main")
-    program = earlier / str(main.value if main else ".")
-    for old in (program.parent if program.is_file() else program).rglob("*.py"):
-        new = root / os.path.relpath(old, earlier)
-        if old.is_file() and not (new.is_file() and filecmp.cmp(old, new, shallow=False)):
-            return True
-    return False
-
-
-def _load_earlier(name: str, root: Path) -> tuple[Stack | None, str]:
-    """A change that repairs a broken stack must still be reviewable."""
-    with contextlib.chdir(root):  # so that messages name files as the user knows them
+def _load_all(root: Path) -> dict[str, Stack | InputError]:
+    """A change that breaks a stack, or repairs one, must still be reviewable."""
+    loaded: dict[str, Stack | InputError] = {}
+    for name in stack_names(root):
         try:
-            stack = load_stack(name, root)
+            loaded[name] = stack = load_stack(name, root)
             wire(stack)
         except InputError as error:
-            return None, str(error).partition("\n")[0]
-        return stack, ""
+            loaded[name] = error
+    return loaded
 
 
-def compare(name: str, old: Stack | None, new: Stack | None, problem: str = "") -> Difference:
+def _files(stacks: dict[str, Stack | InputError], at: Path, root: Path) -> Iterator[Path]:
+    """The files that the stacks were read from, as the work tree at `root` names them."""
+    for stack in stacks.values():
+        if isinstance(stack, Stack):
+            nodes, found = [stack._source], {*stack.card_files, *(at / "stacks").glob(f"{stack.name}.y*ml")}
+            while nodes:
+                found.add((node := nodes.pop()).file)
+                nodes += node.entries.values()
+            yield from (Path(os.path.normpath(root / os.path.relpath(file, at))) for file in found)
+
+
+def _stack(
+    name: str,
+    old: Stack | InputError | None,
+    new: Stack | InputError | None,
+    earlier: Revision,
+    report: Report,
+    files: tuple[str, ...],
+) -> Difference:
+    if isinstance(new, InputError):
+        return Difference(stack=name, status="broken", changes=(), calls=(), problem=str(new.problems[0]))
+    if isinstance(old, InputError):
+        with contextlib.chdir(earlier.root):  # so that the message names the file as the user knows it
+            found = compare(name, None, new, str(replace(old.problems[0], fix="")))
+    else:
+        found = compare(name, old, new, changed=earlier.changed)
+    unreported = Change(
+        "finding", "The job that runs the program gave no report, so its resources are unknown."
+    )
+    changes = (*found.changes, *report.changes.get(name, [unreported]))
+    differs = found.status == "unchanged" and (changes or files)
+    return replace(found, changes=changes, files=files, status="changed" if differs else found.status)
+
+
+def compare(
+    name: str, old: Stack | None, new: Stack | None, problem: str = "", changed: Collection[Path] = ()
+) -> Difference:
+    """Two versions of one stack. `changed` are the files that differ between them."""
     # A number follows from the project's id, so stating one changes nobody's access.
     stated = (project for stack in (old, new) if stack for project in stack.projects.values())
     numbers: Known = {ProjectNumber(project.id): project.number for project in stated if project.number}
@@ -66,7 +115,7 @@ def compare(name: str, old: Stack | None, new: Stack | None, problem: str = "") 
     changes = (
         *call_changes(before, after, renamed),
         *grant_changes(before.wiring, after.wiring),
-        *ownership_changes(before, after),
+        *ownership_changes(before, after, changed),
         *setting_changes(before, after, renamed),
     )
     status: Status = "changed" if changes else "unchanged"

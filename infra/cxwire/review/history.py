@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from cxwire.errors import InputError
@@ -15,18 +16,43 @@ from cxwire.text import quoted
 _SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """An earlier commit. `root` is the project's folder in a copy of it, and `top` the work tree's top.
+
+    `changed` holds each file of the work tree that differs from it, or is gone.
+    """
+
+    commit: str
+    head: str
+    root: Path
+    top: Path
+    changed: frozenset[Path]
+
+
 @contextlib.contextmanager
-def project_at(root: Path, ref: str) -> Iterator[Path]:
-    """The counterpart of `root` in a copy of the whole revision, since a stack may name files outside it."""
+def revision(root: Path, ref: str) -> Iterator[Revision]:
+    """The whole revision is copied, since a stack may name files outside its project."""
     if not shutil.which("git"):
-        raise InputError("--against needs git, which is not on PATH.\n  Fix: Install git.")
-    top = _git(root, "rev-parse", "--show-toplevel", fix="--against works in a git repository only.")
+        raise InputError("--against needs git, which is not on PATH.", "Install git.")
+    fix = "--against works in a git repository only."
+    top = Path(_git(root, "rev-parse", "--show-toplevel", fix=fix)).resolve()
     commit = _commit(root, ref)
     with tempfile.TemporaryDirectory(prefix="cxwire-") as scratch:
-        tree = Path(scratch, "tree").resolve()
+        tree, index = Path(scratch, "tree").resolve(), f"{scratch}/index"
         for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={tree}/"]):
-            _git(Path(top), *command, GIT_INDEX_FILE=f"{scratch}/index", GIT_LFS_SKIP_SMUDGE="1")
-        yield tree / root.relative_to(Path(top).resolve())
+            _git(top, *command, GIT_INDEX_FILE=index, GIT_LFS_SKIP_SMUDGE="1")
+        edits = ("--modified", "--others", "--exclude-standard", "--exclude=__pycache__/")
+        names = _git(top, "ls-files", "-z", *edits, GIT_INDEX_FILE=index)
+        # What is committed counts even if .gitignore names it.
+        names += _git(top, "diff-index", "-z", "--cached", "--name-only", "--ignore-submodules=none", commit)
+        yield Revision(
+            commit=commit,
+            head=_commit(root, "HEAD"),
+            root=tree / root.relative_to(top),
+            top=top,
+            changed=frozenset(top / name for name in names.split("\0") if name),
+        )
 
 
 def _commit(root: Path, ref: str) -> str:
@@ -35,7 +61,7 @@ def _commit(root: Path, ref: str) -> str:
         with contextlib.suppress(InputError):
             named = _git(root, "rev-parse", "--verify", ref)
             return _git(root, "rev-parse", "--verify", f"{named}^{{commit}}")
-    raise InputError(f"git knows no commit {quoted(ref)}.\n  Fix: {fix}")
+    raise InputError(f"git knows no commit {quoted(ref)}.", fix)
 
 
 def _git(folder: Path, *arguments: str, fix: str = "Run `git fsck`.", **variables: str) -> str:
@@ -43,5 +69,5 @@ def _git(folder: Path, *arguments: str, fix: str = "Run `git fsck`.", **variable
         ["git", *_SETTINGS, *arguments], cwd=folder, env=os.environ | variables, capture_output=True
     )
     if done.returncode:
-        raise InputError(f"git: {os.fsdecode(done.stderr).strip()}\n  Fix: {fix}")
+        raise InputError(f"git: {os.fsdecode(done.stderr).strip()}", fix)
     return os.fsdecode(done.stdout).removesuffix("\n")

@@ -1,10 +1,11 @@
 """A plan or a difference as one GitHub comment. Users' text appears only as code, which is inert."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cxwire.review.changes import TITLES, Call, Difference
+from cxwire.review.changes import FILES_TITLE, TITLES, Call, Difference
 from cxwire.review.diagram import call_of, mermaid
 from cxwire.review.words import KINDS, grant_phrase, session
 from cxwire.text import printable
@@ -20,8 +21,8 @@ _FIRST_LINES = 20
 
 _VERDICT, _DIAGRAM = "Stacks", "Diagrams"
 _CALLS, _MANUAL, _WARNINGS = "Connections", "Manual grants", "Warnings"
-_URGENT, _REST = list(TITLES.values())[:-1], TITLES["other"]
-_PRIORITY = [_VERDICT, *_URGENT, _WARNINGS, _MANUAL, _DIAGRAM, _CALLS, _REST]
+*_URGENT, _ADVICE, _REST = TITLES.values()
+_PRIORITY = [_VERDICT, FILES_TITLE, *_URGENT, _WARNINGS, _MANUAL, _DIAGRAM, _CALLS, _ADVICE, _REST]
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,13 @@ class _Item:
 
 def code(text: str) -> str:
     """One line of inline code, which nothing in `text` can end."""
-    inert = " ".join(printable(text).replace("`", r"\x60").split())
-    return f"`{inert or '(empty)'}`"
+    inert = " ".join(printable(text).split()) or "(empty)"
+    if "`" not in inert:
+        return f"`{inert}`"
+    # GitHub's parser pairs no run longer than 80, so a longer one in the text is broken up.
+    inert = re.sub("(`{32})(?=`)", r"\1 ", inert)
+    fence = "`" * (1 + max(map(len, re.findall("`+", inert))))
+    return f"{fence} {inert} {fence}"
 
 
 def plan_markdown(wiring: Wiring) -> str:
@@ -47,8 +53,14 @@ def plan_markdown(wiring: Wiring) -> str:
     return _fitted([_Item(wiring.stack, topic, text) for topic, texts in topics.items() for text in texts])
 
 
-def difference_markdown(differences: Iterable[Difference]) -> str:
-    return _fitted([item for difference in differences for item in _items(difference)]) or "No stacks."
+def difference_markdown(differences: Iterable[Difference], commits: tuple[str, str] | None = None) -> str:
+    """`commits` are the one that is checked out, and the earlier one."""
+    differences = list(differences)
+    files = dict.fromkeys(file for difference in differences for file in difference.files)
+    items = [_Item("", FILES_TITLE, _bullet(code(file))) for file in files]
+    items += [item for difference in differences for item in _items(difference)]
+    head = "Commit {:.12} against {:.12}.\n\n".format(*commits) if commits else ""
+    return head + (_fitted(items) or "No stacks.")
 
 
 def _items(difference: Difference) -> Iterator[_Item]:
@@ -58,7 +70,7 @@ def _items(difference: Difference) -> Iterator[_Item]:
     for kind, title in TITLES.items():
         for change in difference.of_kind(kind):
             yield _Item(name, title, _bullet(change.sentence(code), change.command))
-    if difference.changes_access:
+    if difference.shows_access:
         yield _Item(name, _DIAGRAM, _diagram(difference.calls))
 
 
@@ -82,6 +94,8 @@ def _diagram(calls: Sequence[Call]) -> str:
 
 
 def _headings(item: _Item) -> dict[tuple[str, ...], str]:
+    if item.topic == FILES_TITLE:
+        return {(): f"\n### {FILES_TITLE}\n"}
     headings: dict[tuple[str, ...], str] = {(item.stack,): f"\n### Stack {code(item.stack)}\n"}
     if item.topic not in (_VERDICT, _DIAGRAM):
         headings[item.stack, item.topic] = f"\n#### {item.topic}\n"

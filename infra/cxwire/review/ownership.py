@@ -1,6 +1,7 @@
 """What a deployment would create or delete, told by what each thing is and never by its key."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from cxwire.review.changes import Change, Kind, Side
 from cxwire.stack import Stack
@@ -13,7 +14,7 @@ _DELETED: _Fate = ("destructive", "is deleted.")
 _PROTECTED: _Fate = ("destructive", "would be deleted. It is protected, so the deployment stops there.")
 
 
-def ownership_changes(before: Side, after: Side) -> Iterator[Change]:
+def ownership_changes(before: Side, after: Side, changed: Collection[Path]) -> Iterator[Change]:
     old, new = dict(_owned(before)), dict(_owned(after))
     # A secret that becomes `existing` is handed over, not deleted.
     named = {("secret", _secret(after.stack, name)) for name in after.stack.secrets}
@@ -21,7 +22,13 @@ def ownership_changes(before: Side, after: Side) -> Iterator[Change]:
         kind, fate = old[noun, name]
         yield Change(kind, f"The {noun} {{}} {fate}", (name,))
     for noun, name in sorted(new.keys() - old.keys()):
-        yield Change("other", f"The {noun} {{}} is created.", (name,))
+        runs_code = noun in ("Cloud Run service", "engine")
+        yield Change("gained" if runs_code else "other", f"The {noun} {{}} is created.", (name,))
+    for name, remote in after.stack.remotes.items():
+        if source := getattr(getattr(remote, "deploy", None), "source", None):
+            folder = source.resolve()
+            for path in sorted(path for path in changed if path.is_relative_to(folder)):
+                yield Change("gained", "{} runs new code: {}.", (name, str(path.relative_to(folder.parent))))
     as_files = {tool.name for tool in after.wiring.tools if not tool.managed}
     for tool in before.wiring.tools:
         if tool.managed and tool.name in as_files:

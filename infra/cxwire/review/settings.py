@@ -1,6 +1,7 @@
 """The rest of a difference: the policy's exceptions, cards, and every setting that grants do not show."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
@@ -9,7 +10,8 @@ from pydantic import BaseModel
 
 from cxwire.cards import Card
 from cxwire.review.access import Renames
-from cxwire.review.changes import Change, Side
+from cxwire.review.changes import Change, Kind, Side
+from cxwire.review.words import cut
 from cxwire.stack import Stack
 from cxwire.text import looks_like_key
 from cxwire.wiring.deployer import to_deploy
@@ -20,7 +22,8 @@ _COMPARED = {
     "remotes": ("deploy", "card"),
     "secrets": ("source", "version", "on_destroy", "locations"),
 }
-_LONGEST_VALUE = 600
+# Data that leaves or comes in, and code that runs with an identity.
+_ACCESS = re.compile(r"inputs|outputs|agents|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name)")
 
 
 def setting_changes(before: Side, after: Side, renamed: Renames) -> Iterator[Change]:
@@ -38,7 +41,7 @@ def setting_changes(before: Side, after: Side, renamed: Renames) -> Iterator[Cha
 def _policy(old: Stack, new: Stack) -> Iterator[Change]:
     for waiver in new.waivers:
         if waiver not in old.waivers:
-            values = (waiver.rule, waiver.subject, _cut(waiver.reason))
+            values = (waiver.rule, waiver.subject, cut(waiver.reason))
             yield Change("policy", "The rule {} is waived for {}: {}", values)
     waived = {(waiver.rule, waiver.subject) for waiver in new.waivers}
     for waiver in old.waivers:
@@ -92,15 +95,16 @@ def _entries(old: Stack, new: Stack, renamed: Renames) -> Iterator[Change]:
 
 def _values(owner: str, was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[Change]:
     for key in sorted(was.keys() | now.keys()):
+        kind: Kind = "gained" if _ACCESS.match(key) else "other"
         if key not in now:
-            yield Change("other", "{}: {} is removed.", (owner, key))
+            yield Change("lost" if kind == "gained" else kind, "{}: {} is removed.", (owner, key))
         elif was.get(key) != now[key]:
             values = [now[key], was[key]] if key in was else [now[key]]
             if ".env." in key and any(map(looks_like_key, values)):
-                yield Change("other", "{}: {} changes (not shown: it looks like a key).", (owner, key))
+                yield Change(kind, "{}: {} changes (not shown: it looks like a key).", (owner, key))
             else:
                 template = "{}: {} is now {}" + (" (was {})." if key in was else ".")
-                yield Change("other", template, (owner, key, *map(_cut, values)))
+                yield Change(kind, template, (owner, key, *map(cut, values)))
 
 
 def _flat(value: object, stack: Stack, path: str = "") -> Iterator[tuple[str, str]]:
@@ -121,8 +125,3 @@ def _flat(value: object, stack: Stack, path: str = "") -> Iterator[tuple[str, st
         yield path, str(value).lower()
     elif value not in (None, ()):
         yield path, ", ".join(value) if isinstance(value, tuple) else str(value)
-
-
-def _cut(text: str) -> str:
-    left_out = len(text) - _LONGEST_VALUE
-    return f"{text[:_LONGEST_VALUE]}... ({left_out:,} more characters)" if left_out > 0 else text

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from cxwire.review.changes import TITLES, Change, Difference
+from cxwire.review.changes import FILES_TITLE, TITLES, Change, Difference
 from cxwire.review.words import KINDS, count, grant_phrase, session
 from cxwire.stack import Stack
 from cxwire.text import printable
@@ -14,7 +14,9 @@ from cxwire.wiring import Connection, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 
 _WIDTH = 100
-_COLOURS = {"destructive": "red", "gained": "yellow", "redirected": "yellow", "policy": "yellow"}
+_COLOURS = {"destructive": "red", "finding": "red"} | dict.fromkeys(
+    ("gained", "redirected", "policy", "code"), "yellow"
+)
 _SOURCES = {
     "pulumi": "value from `pulumi config set --secret cxwire:{}`",
     "manual": "value from `cxwire secret set {}`",
@@ -41,7 +43,9 @@ def plan_text(stack: Stack, wiring: Wiring) -> str:
 
 
 def difference_text(differences: Iterable[Difference]) -> str:
-    blocks = []
+    differences = list(differences)
+    files = dict.fromkeys(file for difference in differences for file in difference.files)
+    blocks = [_section(FILES_TITLE, (_wrapped("  - ", file) for file in files), "yellow")]
     for difference in differences:
         blocks.append(f"{_heading(f'Stack {difference.stack}')}\n{_wrapped('  ', difference.verdict)}")
         if difference.problem:

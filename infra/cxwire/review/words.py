@@ -1,5 +1,6 @@
 """The phrases that every format shares."""
 
+from cxwire.text import looks_like_key
 from cxwire.wiring import Connection, Grant
 
 KINDS = {
@@ -17,6 +18,16 @@ _RESOURCES = {
     "secret": "secret {0.project}/{0.id}",
     "account": "account {0.id}",
 }
+_LONGEST_VALUE = 600
+
+
+def cut(text: str) -> str:
+    left_out = len(text) - _LONGEST_VALUE
+    return f"{text[:_LONGEST_VALUE]}... ({left_out:,} more characters)" if left_out > 0 else text
+
+
+def shown_value(text: str) -> str:
+    return "(not shown: it looks like a key)" if looks_like_key(text) else cut(text)
 
 
 def count(number: int, noun: str) -> str:

@@ -30,12 +30,18 @@ _FOR_ONE_RESOURCE = {
     "roles/iam.serviceAccountOpenIdTokenCreator": "act as every service account",
 }
 _SERVICE_AGENT = re.compile(r"serviceAccount:service-[^@]+@gcp-sa-ces\.iam\.gserviceaccount\.com")
+_EVERYONE = re.compile(
+    r"all(Authenticated)?Users|principalSet://goog/public:all|principalSet://.*/\*/?"
+    # Anyone can sign up for an address at these.
+    r"|domain:((gmail|googlemail|icloud|me|aol|msn|qq|163|naver|zoho|fastmail|mail|(.+\.)?gserviceaccount)\.com"
+    r"|(outlook|hotmail|live|yahoo|gmx|yandex|proton|protonmail)(\.com?)?\.\w+|web\.de|mail\.ru)\.?"
+)
 
 
 def public_member(binding: Binding, scope: Scope) -> str | None:
-    if known(binding.member, "member") in ("allUsers", "allAuthenticatedUsers"):
-        return f"{binding.member} lets anyone in."
-    return None
+    if not _EVERYONE.fullmatch(member := known(binding.member, "member")):
+        return None
+    return f"{member} lets {'every identity of its pool' if '*' in member else 'anyone'} in."
 
 
 def basic_role(binding: Binding, scope: Scope) -> str | None:
@@ -78,8 +84,19 @@ def unlisted_project(binding: Binding, scope: Scope) -> str | None:
 
 
 def stray_grant(binding: Binding, scope: Scope) -> str | None:
-    if not _SERVICE_AGENT.fullmatch(known(binding.member, "member")):
+    return _unasked(binding, scope) if _SERVICE_AGENT.fullmatch(known(binding.member, "member")) else None
+
+
+def unexplained_grant(binding: Binding, scope: Scope) -> str | None:
+    """What another rule refuses already is left to it, so that one waiver is enough."""
+    role, member = known(binding.role, "role"), binding.member
+    calls = role in CONNECTION_ROLES or role in _FOR_ONE_RESOURCE or "/roles/cxwire" in role
+    if not calls or _SERVICE_AGENT.fullmatch(member) or _EVERYONE.fullmatch(member):
         return None
+    return None if project_wide_role(binding, scope) else _unasked(binding, scope)
+
+
+def _unasked(binding: Binding, scope: Scope) -> str | None:
     if scope.own.asked_for.has(binding.subject, "It may be a connection's grant; a part is not known yet."):
         return None
     return "No connection in the stack needs it."

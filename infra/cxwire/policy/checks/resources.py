@@ -16,6 +16,7 @@ from cxwire.text import looks_like_key
 _IAM_CHECK_OFF = {
     "cloudrunv2.Service": ("invokerIamDisabled",),
     "cloudrun.Service": ("metadata", "annotations", "run.googleapis.com/invoker-iam-disabled"),
+    "ces.Deployment": ("channelProfile", "webWidgetConfig", "securitySettings", "enablePublicAccess"),
 }
 _RUNS_CODE = ("cloudrun.Service", "cloudrunv2.Service", "cloudrunv2.Job", "vertex.AiReasoningEngine")
 _CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
@@ -32,7 +33,7 @@ def authoritative_iam(resource: Registered, scope: Scope) -> str | None:
 
 def iam_check_off(resource: Registered, scope: Scope) -> str | None:
     if (path := _IAM_CHECK_OFF.get(resource.kind)) and _is_on(resource, *path):
-        return f"`{path[-1]}` lets anyone call the service."
+        return f"`{path[-1]}` lets anyone call it."
     return None
 
 
