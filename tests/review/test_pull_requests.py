@@ -117,7 +117,7 @@ ROUTES = {
     ),
     "command": (
         code("pulumi.CustomResource('command:local:Command', 'z', {'create': 'true'})"),
-        "Not judged, unseen at infra/__main__.py",
+        "command.local.Command z. The rules know only",
     ),
     "bucket ACL": (
         code("gcp.storage.BucketACL('z', bucket='b', predefined_acl='publicRead')"),

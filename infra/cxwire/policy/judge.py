@@ -9,8 +9,8 @@ from cxwire.errors import Location
 from cxwire.policy.inventory import Item, Scope
 from cxwire.policy.owned import owned_by
 from cxwire.policy.places import places
-from cxwire.policy.registered import ROOT, Registered
-from cxwire.policy.rules import BROAD_WAIVER, RULES, UNSEEN, UNUSED_WAIVER, Rule
+from cxwire.policy.registered import ROOT, Registered, kind_of
+from cxwire.policy.rules import BROAD_WAIVER, HELD, RULES, UNSEEN, UNUSED_WAIVER, Rule
 from cxwire.policy.unknown import Undecided
 from cxwire.policy.waivers import accepts, concerns, too_broad
 from cxwire.text import suggestion
@@ -39,9 +39,19 @@ class Judge:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._own = scope, scope.own
         self._used_waivers: set[int] = set()
+        self._held: dict[str, str] = {}
+        for resource in self._own.resources:
+            self._note_hold(resource)
+
+    def _note_hold(self, resource: Registered) -> None:
+        """Only a deployment holds anything, so offline a claim that says so excuses nothing."""
+        if self._own.deploying and resource.kind == "cxwire.Claim" and (users := resource.get("kept_for")):
+            subject = f"{kind_of(resource.get('of_type'))} {resource.get('of_name')}"
+            self._held[subject] = f"It is held: {'; '.join(users)}."
 
     def resource(self, resource: Registered) -> Iterator[Finding]:
         """What can be said of one resource before it is created."""
+        self._note_hold(resource)
         return self._items(((resource, item) for item in self._own.items_of(resource)), RULES)
 
     def across(self) -> Iterator[Finding]:
@@ -65,7 +75,12 @@ class Judge:
                     yield from self._item(handed, None, [rule for rule in rules if rule.handed_over])
 
     def _item(self, item: Item, resource: Registered | None, rules: Iterable[Rule]) -> Iterator[Finding]:
+        held = resource and self._held and self._held.get(resource.subject)
+        if held and not isinstance(item, Registered):
+            yield self._finding(HELD, item.subject, held, resource)
         for rule in rules:
+            if held and rule.spares_held:
+                continue
             if check := rule.each.get(type(item)):
                 verdict: str | Undecided | None
                 try:

@@ -82,7 +82,7 @@ class Monitor(MockMonitor):
         """The innermost line of the user's own code. What cxwire makes comes from the stack file instead."""
         for frame in request.stackTrace.frames:
             file = unquote(frame.pc.uri.removeprefix("file://"))
-            if file.startswith(PACKAGE):
+            if file.startswith(PACKAGE) and not file.endswith("resources.py"):
                 break
             if is_users(file, self._root):
                 return file, frame.pc.line

@@ -18,7 +18,7 @@ from cxwire.policy.inventory import Inventory
 from cxwire.policy.judge import Finding, Judge
 from cxwire.policy.registered import Registered, from_wire, kind_of, package_of
 from cxwire.policy.report import described
-from cxwire.policy.rules import RULES, UNSEEN, Rule
+from cxwire.policy.rules import HELD, RULES, UNSEEN, Rule
 from cxwire.policy.survey import survey
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.stack import Stack, find_root, load_stack, stack_names
@@ -50,7 +50,7 @@ def serve(folder: Path) -> None:
             rule.id, rule.reason, partial(pack.validate, rule), levels[rule.severity]
         )
         for rule in RULES
-        if rule.each and rule is not UNSEEN
+        if (rule.each and rule is not UNSEEN) or rule is HELD
     ]
     policies += [
         # Only a remediation is shown which values are secret. This one changes nothing.

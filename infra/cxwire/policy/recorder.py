@@ -85,7 +85,7 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     if log.errors:
         raise CxwireError("The program logged an error: " + "\n".join(log.errors))
     if monitor.repeated:
-        fix = "Give each its own name. For two `Connections`, join their stack files with `extends`."
+        fix = "Give each its own name. A program has one `Connections`: join two stack files with `extends`."
         raise CxwireError(f"The program registers {monitor.repeated} twice.", fix)
     unseen = sorted((monitor.unseen | blind_spots.found).items())
     return {"resources": monitor.recorded, "unseen": unseen, "files": sorted(_opened)}

@@ -17,6 +17,7 @@ class Rule:
     """`each` maps a type of item to its check; `whole` is for a rule that needs all the resources at once.
 
     `handed_over`: it also applies to manual grants and tool files. `across`: it compares stacks.
+    `spares_held`: it does not apply to what the stack has dropped and a deployment still holds.
     """
 
     id: str
@@ -27,6 +28,7 @@ class Rule:
     whole: Callable[[Inventory], Iterator[tuple[str, str | Undecided]]] | None = None
     handed_over: bool = False
     across: bool = False
+    spares_held: bool = False
 
 
 UNUSED_WAIVER = Rule(
@@ -34,6 +36,12 @@ UNUSED_WAIVER = Rule(
     severity="advice",
     reason="A waiver that matches nothing would silently accept a later change.",
     fix="Remove it, or copy the rule and the subject from the finding.",
+)
+HELD = Rule(
+    id="held-access",
+    severity="advice",
+    reason="What the stack has dropped stays for as long as a tool uses it.",
+    fix="Release the app, then deploy again.",
 )
 BROAD_WAIVER = Rule(
     id="broad-waiver",
@@ -79,6 +87,7 @@ RULES = (
         reason="A role that no connection uses should be a deliberate choice.",
         fix="Add it to `allowed_roles` in the stack file, or remove the grant.",
         each={Binding: grants.role_not_allowed},
+        spares_held=True,
     ),
     Rule(
         id="widened-role",
@@ -97,6 +106,7 @@ RULES = (
         reason="A stack may grant only in the projects that it lists.",
         fix="Name a listed project in the grant, or add this one to `projects`.",
         each={Binding: grants.unlisted_project},
+        spares_held=True,
     ),
     Rule(
         id="missing-grant",
@@ -109,12 +119,14 @@ RULES = (
         reason="Every app in a project shares its service agent, and so gains what that is granted.",
         fix="Declare the connection in the stack file, or remove the grant.",
         each={Binding: grants.stray_grant},
+        spares_held=True,
     ),
     Rule(
         id="unexplained-grant",
         reason="Whoever holds a connection's role can call, or read a key, and the plan does not show it.",
         fix="Declare the member under `callers` in the stack file, or remove the grant.",
         each={Binding: grants.unexplained_grant},
+        spares_held=True,
     ),
     Rule(
         id="stray-tool",
@@ -157,6 +169,7 @@ RULES = (
         reason="Removing a grant, secret, account, service, app or tool from one stack takes it from both.",
         fix="Keep it in one stack. In the other, use `grant: manual`, `source: existing` or `member`.",
         each={Binding: across.two_owners, Owned: across.two_owners},
+        spares_held=True,
         across=True,
     ),
     Rule(
@@ -183,6 +196,7 @@ RULES = (
         each={Registered: resources.key_in_query},
         handed_over=True,
     ),
+    HELD,
     BROAD_WAIVER,
     UNUSED_WAIVER,
     UNSEEN,
