@@ -2,7 +2,9 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
+import cel
 import google_crc32c
 import pytest
 import requests
@@ -145,29 +147,31 @@ def test_a_condition_narrows_a_grant_and_is_hidden_from_old_readers(google):
     assert "condition" not in binding
 
 
-_TESTS = {
-    'resource.name == "a/b"': "True",
-    "resource.name.startsWith('a/')": "True",
-    'resource.name=="a"': "False",
-}
+_TESTS = [
+    'resource.name == "a/b"',
+    "resource.name.startsWith('a/')",
+    'resource.name=="a"',
+    'resource.name != "a/b"',
+    '!resource.name.endsWith("/c")',
+    'request.time < timestamp("2020-01-01T00:00:00Z")',
+    "request.time >= timestamp('2020-01-01T00:00:00Z')",
+]
 
 
 def compound(inner):
-    return st.tuples(inner, st.sampled_from([" && ", " || "]), inner, st.sampled_from(["{}", "({})"])).map(
-        lambda parts: parts[3].format("".join(parts[:3]))
-    )
+    return st.tuples(
+        inner, st.sampled_from([" && ", " || "]), inner, st.sampled_from(["{}", "({})", "!({})"])
+    ).map(lambda parts: parts[3].format("".join(parts[:3])))
 
 
-@given(st.recursive(st.sampled_from(list(_TESTS)), compound, max_leaves=8))
-def test_conditions_follow_boolean_logic(formula):
-    python = formula
-    for spelled, meaning in (_TESTS | {"&&": "and", "||": "or"}).items():
-        python = python.replace(spelled, meaning)
-    assert admits(formula, "a/b") == eval(python)
+@given(st.recursive(st.sampled_from(_TESTS), compound, max_leaves=8))
+def test_conditions_mean_what_they_mean_to_a_cel_interpreter(formula):
+    request = {"resource": {"name": "a/b"}, "request": {"time": datetime.now(UTC)}}
+    assert admits(formula, "a/b") == cel.evaluate(formula, request)
 
 
 @pytest.mark.parametrize(
-    "formula", ["true", "T", "", '!(resource.name == "x")', 'resource.name == "a" || true']
+    "formula", ["T", "", '!resource.name == "x"', 'resource.type == "a"', 'request.time > timestamp("x")']
 )
 def test_any_other_condition_admits_nothing(formula):
     assert not admits(formula, "a")

@@ -13,17 +13,21 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cxwire.errors import InputError
+from cxwire.estate import Estate
 from cxwire.files import write_atomically
 from cxwire.sandbox.emulator.access import OWNER
 from cxwire.sandbox.emulator.cloud import Cloud
 from cxwire.sandbox.emulator.server import Emulator
 from cxwire.sandbox.environment import environment
-from cxwire.sandbox.launcher import SELECTED, Launch
+from cxwire.sandbox.launcher import EXPORT, SELECTED, Launch
 from cxwire.sandbox.programs import exclusive
 from cxwire.sandbox.services import SERVICES, agent_seeds, seeds
 from cxwire.sandbox.services.agent_bridges import stop_bridges
+from cxwire.sandbox.services.copies import COPIED, copy_into
 from cxwire.sandbox.services.seeds import add_projects
-from cxwire.stack import Stack, load_stack, stack_names
+from cxwire.sandbox.services.stand_in_seeds import add_stand_ins
+from cxwire.stack import stack_names
+from cxwire.wiring import ProjectNumber, Wirable, load_wiring, wire
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,20 +37,26 @@ class Sandbox:
     state: Path
     scratch: Path
 
-    def select(self, stack: Stack) -> None:
+    def start_from(self, estate: Estate, export: object = None) -> None:
+        """For an empty sandbox: a copy of real projects, and the state of a stack that is deployed there."""
+        copy_into(self.emulator.cloud, estate)
+        if export:
+            write_atomically(self.state / EXPORT, json.dumps(export))
+
+    def select(self, stack: Wirable) -> None:
         """Make what the stack expects exist, and make it the stack that `pulumi` works on."""
-        others = []
-        for name in stack_names(self.root):
+        wiring, others = wire(stack), []
+        for name in (name for name in stack_names(self.root) if name != wiring.stack):
             with contextlib.suppress(InputError):
-                others.append(load_stack(name, self.root))
-        seed(self.emulator.cloud, stack, *others)
+                others.append(load_wiring(name, self.root))
+        seed(self.emulator.cloud, wiring, *others)
         self.emulator.save()
         launch = Launch(
             root=str(self.root),
             state=str(self.state),
             scratch=str(self.scratch),
-            stack=stack.name,
-            secret_ids=[name for name, secret in stack.secrets.items() if secret.source == "pulumi"],
+            stack=wiring.stack,
+            secret_ids=[name for name, secret in wiring.secrets.items() if secret.source == "pulumi"],
         )
         launcher = self.scratch / "bin" / "pulumi"
         if _write_program(launcher, "cxwire.sandbox.launcher", json.dumps(asdict(launch))):
@@ -61,17 +71,21 @@ class Sandbox:
         )
 
 
-def seed(cloud: Cloud, stack: Stack, *others: Stack) -> None:
-    """Of the `others`, only the projects are made."""
+def seed(cloud: Cloud, stack: Wirable, *others: Wirable) -> None:
+    """Of the `others`, only the projects are made. A copy of real projects gets only the stand-ins."""
+    wiring = wire(stack)
     with cloud.lock:
-        add_projects(cloud, stack, *others)
+        if COPIED in cloud.hidden:
+            return add_stand_ins(cloud, wiring)
+        add_projects(cloud, wiring, *map(wire, others))
+        unstated = (each.id for each in wiring.projects if not each.number)
+        wiring = wiring.knowing({ProjectNumber(each): cloud.project_number(each) for each in unstated})
         for add_expected in (
-            seeds.add_hosted_agents,
-            seeds.add_secrets,
-            seeds.add_accounts,
-            agent_seeds.seed,
+            *(seeds.add_hosted_agents, seeds.add_repositories, seeds.add_secrets, seeds.add_accounts),
+            *(agent_seeds.seed, add_stand_ins),
         ):
-            add_expected(cloud, stack)
+            add_expected(cloud, wiring)
+    return None
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 
 _REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "GCE_", "USER_PROJECT_OVERRIDE")
 _ENDPOINTS = {
+    "ARTIFACT_REGISTRY": "artifactregistry.googleapis.com/v1",
     "CLOUD_RUN_V2": "run.googleapis.com/v2",
     "IAM_BETA": "iam.googleapis.com/v1",
     "IAM": "iam.googleapis.com/v1",

@@ -19,6 +19,9 @@ import yaml
 from cxwire.files import write_atomically
 from cxwire.sandbox.programs import engine_program, exclusive
 
+STAND_IN_VALUE = "generated-for-a-rehearsal"
+EXPORT = "export.json"
+"""In the state folder: a state that the stack starts from."""
 SELECTED = "selected"
 """In the scratch folder, once the stack has been selected and given its secrets."""
 
@@ -70,6 +73,7 @@ def _prepare(launch: Launch, project: Path, named: str | None) -> None:
         _copy_settings(real_settings, launch.stack)
         _pulumi("stack", "select", "--create", launch.stack)
         _generate_secrets(launch)
+        _import_state(launch)
         selected.touch()
     if named and _copy_settings(real_settings, named.rpartition("/")[2]):
         _pulumi("stack", "init", "--no-select", named)
@@ -90,9 +94,23 @@ def _generate_secrets(launch: Launch) -> None:
     present = _read(Path(f"Pulumi.{launch.stack}.yaml")).get("config") or {}
     missing = [f"cxwire:{name}" for name in launch.secret_ids if f"cxwire:{name}" not in present]
     if missing:
-        _pulumi(
-            "config", "set-all", *(f"--secret={key}=generated-{secrets.token_hex(12)}" for key in missing)
+        exported = Path(launch.state, EXPORT).exists()  # its secrets have all been given this value
+        values = {
+            key: STAND_IN_VALUE if exported else f"generated-{secrets.token_hex(12)}" for key in missing
+        }
+        _pulumi("config", "set-all", *(f"--secret={key}={value}" for key, value in values.items()))
+
+
+def _import_state(launch: Launch) -> None:
+    if (file := Path(launch.state, EXPORT)).exists():
+        export, salt = (
+            json.loads(file.read_bytes()),
+            _read(Path(f"Pulumi.{launch.stack}.yaml"))["encryptionsalt"],
         )
+        export["deployment"]["secrets_providers"] = {"type": "passphrase", "state": {"salt": salt}}
+        write_atomically(file, json.dumps(export))
+        _pulumi("stack", "import", "--file", str(file))
+        file.unlink()
 
 
 def _pulumi(*arguments: str) -> None:

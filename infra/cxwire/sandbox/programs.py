@@ -79,6 +79,5 @@ def _install(packages: tuple[str, ...], draft: Path) -> None:
         asyncio.run(download())
     except Exception as error:  # py-rattler's errors have no common base
         raise CxwireError(
-            f"Could not fetch {packages[0]}: {error}\n"
-            "  Fix: Check the network, then run `cxwire sandbox --fetch`."
+            f"Could not fetch {packages[0]}: {error}", "Check the network, then run `cxwire sandbox --fetch`."
         ) from error

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from cxwire.cloud.sign_in import IMPERSONATION_VARIABLE
 from cxwire.errors import CxwireError
 
 # Fields are `name:type`, numbered by position; `-` skips a number and `*` marks a repeated field.
@@ -71,7 +72,7 @@ class Plugin:
     def __init__(self, program: Path) -> None:
         self._process = subprocess.Popen(
             [program],
-            env=os.environ | _HANDSHAKE,
+            env=os.environ | _HANDSHAKE | {IMPERSONATION_VARIABLE: ""},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
@@ -79,9 +80,7 @@ class Plugin:
         assert self._process.stdout
         greeting = self._process.stdout.readline().split("|")
         if len(greeting) < 4:
-            raise CxwireError(
-                f"{program} did not start.\n  Fix: Delete it, then run `cxwire sandbox --fetch`."
-            )
+            raise CxwireError(f"{program} did not start.", "Delete it, then run `cxwire sandbox --fetch`.")
         options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
         self._channel = grpc.insecure_channel(f"unix:{greeting[3]}", options)
 

@@ -14,6 +14,9 @@ from cxwire.sandbox.emulator.discovery import camel
 from cxwire.sandbox.programs import VERSIONS, cache_folder
 
 TYPES = {
+    "gcp:artifactregistry/repositoryIamMember:RepositoryIamMember": (
+        "google_artifact_registry_repository_iam_member"
+    ),
     "gcp:cloudrunv2/service:Service": "google_cloud_run_v2_service",
     "gcp:cloudrunv2/serviceIamMember:ServiceIamMember": "google_cloud_run_v2_service_iam_member",
     "gcp:iam/workloadIdentityPool:WorkloadIdentityPool": "google_iam_workload_identity_pool",

@@ -1,6 +1,7 @@
 """Pulumi's provider protocol. The engine keeps track of which values are secret."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,12 @@ from google.protobuf import any_pb2, empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2  # type: ignore[import-untyped]
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
+from cxwire.cloud import sign_in
+from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.adapter.bridged import Bridged
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES
+from cxwire.sandbox.adapter.engine import BridgedEngine
 from cxwire.sandbox.adapter.protocol import Plugin, errors
 from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType
 from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
@@ -19,7 +23,8 @@ from cxwire.sandbox.adapter.values import pack, to_terraform
 from cxwire.sandbox.emulator.cloud import Json
 
 # Credentials and endpoints in a stack's settings are not passed on.
-_SETTINGS = ("project", "region", "zone")
+_SETTINGS = ("project", "region", "zone", "billingProject")
+_KINDS = {"google_vertex_ai_reasoning_engine": BridgedEngine}
 
 
 def _reporting(method: Callable[["Servicer", Any], Any]) -> Callable[..., Any]:
@@ -46,7 +51,8 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     @_reporting
     def Configure(self, request: Any) -> Any:
-        settings = {key: value for key, value in _plain(request.args).items() if key in _SETTINGS}
+        given = _plain(request.args)
+        settings = {key: value for key, value in given.items() if key in _SETTINGS} | _identity(given)
         shapes = load_shapes(self._plugin)
         config = to_terraform(shapes[PROVIDER], settings | {"addTerraformAttributionLabel": False})
         if failures := errors(
@@ -54,7 +60,9 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         ):
             raise CxwireError("\n".join(failures))
         for token, name in TYPES.items():
-            self._types[token] = Bridged(plugin=self._plugin, type_name=name, shape=shapes[name])
+            self._types[token] = _KINDS.get(name, Bridged)(
+                plugin=self._plugin, type_name=name, shape=shapes[name]
+            )
         for token, direct in DIRECT_TYPES.items():
             self._types[token] = direct(project=settings.get("project"))
         return provider_pb2.ConfigureResponse(supportsPreview=True)
@@ -68,7 +76,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     @_reporting
     def Diff(self, request: Any) -> Any:
-        inputs, reply = _plain(request.news), provider_pb2.DiffResponse
+        inputs, reply = _ignoring(request), provider_pb2.DiffResponse
         difference = self._type(request).compare(Live(id=request.id, outputs=_plain(request.olds)), inputs)
         return reply(
             changes=reply.DIFF_SOME if difference.changed else reply.DIFF_NONE,
@@ -96,7 +104,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     @_reporting
     def Update(self, request: Any) -> Any:
         old = Live(id=request.id, outputs=_plain(request.olds))
-        live = self._type(request).write(old, _plain(request.news), preview=request.preview)
+        live = self._type(request).write(old, _ignoring(request), preview=request.preview)
         return provider_pb2.UpdateResponse(properties=_struct(live.outputs))
 
     @_reporting
@@ -116,6 +124,24 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
             )
             raise CxwireError(f"The sandbox does not carry {token}. It carries: {carried}.")
         return self._types[token]
+
+
+def _identity(given: Json) -> Json:
+    """Who the provider acts as. It would ask Google itself to impersonate, so it is handed the token."""
+    settings: Json = {}
+    if "userProjectOverride" in given:
+        settings["userProjectOverride"] = str(given["userProjectOverride"]).lower() == "true"
+    if account := given.get("impersonateServiceAccount") or os.environ.get(sign_in.IMPERSONATION_VARIABLE):
+        os.environ[sign_in.IMPERSONATION_VARIABLE] = account
+        settings["accessToken"] = Session().authorization()["authorization"].removeprefix("Bearer ")
+    return settings
+
+
+def _ignoring(request: Any) -> Json:
+    """The new inputs. As in pulumi-gcp, a switch that is ignored keeps the value that the state has."""
+    olds = _plain(request.olds)
+    kept = {key: olds[key] for key in request.ignoreChanges if isinstance(olds.get(key), bool)}
+    return _plain(request.news) | kept
 
 
 def _plain(values: struct_pb2.Struct) -> Json:

@@ -7,9 +7,8 @@ import msgpack
 from pulumi.runtime.rpc import UNKNOWN
 
 from cxwire.errors import InputError
+from cxwire.policy.registered import SECRET_MARK
 from cxwire.sandbox.adapter.schema import Shape
-
-_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}
 
 
 def pack(value: Any) -> dict[str, bytes]:
@@ -37,7 +36,7 @@ def _each(shape: Shape, value: Any, convert: Callable[[Shape, Any], Any]) -> Any
 
 def to_terraform(shape: Shape, value: Any) -> Any:
     """Every field of the schema is present in the result."""
-    if isinstance(value, dict) and _SECRET.keys() <= value.keys():
+    if isinstance(value, dict) and SECRET_MARK.keys() <= value.keys():
         value = value["value"]
     if value is None or value == UNKNOWN:
         return [] if shape.block and value is None else value
@@ -62,7 +61,7 @@ def to_pulumi(shape: Shape, value: Any) -> Any:
     elif shape.kind != "scalar":
         value = _each(shape, value, to_pulumi)
         value = next(iter(value), None) if shape.single else value
-    return _SECRET | {"value": value} if shape.sensitive else value
+    return SECRET_MARK | {"value": value} if shape.sensitive else value
 
 
 def proposed(shape: Shape, prior: Any, config: Any) -> Any:

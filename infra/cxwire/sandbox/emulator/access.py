@@ -1,30 +1,37 @@
-"""Who may do what, judged by the policies on a resource, on its parents and on its project."""
+"""Who may do what, judged by the allow and deny policies on a resource and on all that is above it."""
 
+import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from cxwire.sandbox.emulator.cloud import Cloud, project_resource, relative
+from cxwire.sandbox.emulator.cloud import Cloud, Json, relative
 from cxwire.sandbox.emulator.conditions import admits
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.roles import PREDEFINED
 
 OWNER = "owner"
 
+_IN_DENY_RULES = {
+    "user": "principal://goog/subject/",
+    "group": "principalSet://goog/group/",
+    "serviceAccount": "principal://iam.googleapis.com/projects/-/serviceAccounts/",
+}
+
 
 def allowed(cloud: Cloud, member: str | None, permission: str, resource: str) -> bool:
     """`member` is None for a caller who has no token."""
     if member == OWNER:
         return True
-    names = {"allUsers"}
-    if member:
-        names |= {member, "allAuthenticatedUsers", f"domain:{member.rpartition('@')[2]}"}
+    names = _names(member)
     return any(
-        not names.isdisjoint(binding["members"])
+        _folded(granted) in names
+        and cloud.spreading.get((holder, binding["role"], granted), 0) <= time.monotonic()
         and _role_holds(cloud, binding["role"], permission)
         and ("condition" not in binding or admits(binding["condition"]["expression"], relative(resource)))
         for holder in _lineage(cloud, resource)
         for binding in cloud.policies.get(holder, {}).get("bindings", ())
-    )
+        for granted in binding["members"]
+    ) and not any(_denies(rule, member, permission) for rule in _deny_rules(cloud, resource))
 
 
 def require(cloud: Cloud, member: str | None, permission: str, resource: str) -> None:
@@ -50,16 +57,62 @@ def add_service_agent(cloud: Cloud, email: str) -> None:
     cloud.hidden.setdefault(f"account {email}", None)
 
 
+def deny_policies(cloud: Cloud, holder: str) -> dict[str, Json]:
+    """By id, those attached to a project, a folder or an organization."""
+    attached: dict[str, Json] = cloud.hidden.get(f"deny {holder}", {})
+    return attached
+
+
 def _lineage(cloud: Cloud, resource: str) -> Iterator[str]:
-    yield project_resource(cloud.project_of(resource))
+    yield from cloud.ancestors(resource)
     while resource.count("/") > 4:
         yield resource
         resource = resource.rpartition("/")[0]
 
 
+def _folded(member: str) -> str:
+    """Addresses have no case; a `principal://` name has."""
+    return member if member.startswith("principal") else member.lower()
+
+
+def _names(member: str | None) -> set[str]:
+    """Every member of a binding that stands for this caller."""
+    if not member:
+        return {"allusers"}
+    kind, _, name = member.partition(":")
+    if kind in _IN_DENY_RULES:
+        domain = [] if kind == "serviceAccount" else [f"domain:{name.rpartition('@')[2]}"]
+        return set(map(_folded, ["allUsers", "allAuthenticatedUsers", member, *domain]))
+    return {"allusers", member, f"principalSet:{'/'.join(name.split('/')[:9])}/*"}  # and its whole pool
+
+
 def _role_holds(cloud: Cloud, role: str, permission: str) -> bool:
-    if role in PREDEFINED:
-        return any(fnmatchcase(permission, pattern) for pattern in PREDEFINED[role])
-    custom = cloud.resources.get(f"//iam.googleapis.com/{role}", {})
-    usable = not custom.get("deleted") and custom.get("stage") != "DISABLED"
-    return usable and permission in custom.get("includedPermissions", ())
+    stored = cloud.resources.get(f"//iam.googleapis.com/{role}")
+    if stored is None:
+        return permission in PREDEFINED.get(role, ())
+    usable = not stored.get("deleted") and stored.get("stage") != "DISABLED"
+    return usable and permission in stored.get("includedPermissions", ())
+
+
+def _deny_rules(cloud: Cloud, resource: str) -> Iterator[Json]:
+    for holder in cloud.ancestors(resource):
+        for policy in deny_policies(cloud, holder).values():
+            yield from (rule.get("denyRule", {}) for rule in policy.get("rules", ()))
+
+
+def _denies(rule: Json, member: str | None, permission: str) -> bool:
+    """A rule's condition tests tags, which the sandbox lacks. Google applies a rule that it cannot judge."""
+    kind, _, name = (member or "").partition(":")
+    names = {"principalSet://goog/public:all", *_names(member), _IN_DENY_RULES.get(kind, "") + name.lower()}
+    service, _, action = permission.partition(".")
+    spelled = f"{service.replace('resourcemanager', 'cloudresourcemanager')}.googleapis.com/{action}"
+
+    def lists(principals: str, permissions: str) -> tuple[bool, bool]:
+        return (
+            not names.isdisjoint(rule.get(principals, ())),
+            any(fnmatchcase(spelled, pattern) for pattern in rule.get(permissions, ())),
+        )
+
+    return all(lists("deniedPrincipals", "deniedPermissions")) and not any(
+        lists("exceptionPrincipals", "exceptionPermissions")
+    )

@@ -31,6 +31,8 @@ class Api:
     """A pattern for the hosts that serve it besides NAME.googleapis.com."""
     needs_enabling: bool = True
     """False where Google looks at the caller's own project, which the sandbox does not have."""
+    needs_enabling_by_payer: bool = False
+    """Whether it must be enabled in the quota project, when a request names one."""
     numbered: bool = False
     """Whether the `name` fields of its replies hold the project's number."""
     canonical: Callable[[Cloud, str], str] = Cloud.canonical
@@ -84,6 +86,8 @@ class Api:
         )
         if payer := request.headers.get("x-goog-user-project"):
             call.require("serviceusage.services.use", project_resource(cloud.project_id(payer)))
+            if self.needs_enabling_by_payer:
+                cloud.require_enabled(cloud.project_id(payer), self.service)
         if self.needs_enabling:
             cloud.require_enabled(call.project, self.service)
         if method.permission:
@@ -92,7 +96,7 @@ class Api:
 
     def route(self, request: Request) -> tuple[str, str, Json, _Method]:
         for version in self.versions:
-            if version in request.path.split("/")[:2]:
+            if version in request.path.split("/")[:3]:
                 for pattern, spec, method in self._routes_of(version):
                     if spec["httpMethod"] == request.method and (found := pattern.fullmatch(request.path)):
                         return version, found[1], spec, method
@@ -130,6 +134,7 @@ class Site:
 def _pattern(described: Document, version: str, spec: Json) -> re.Pattern[str]:
     path = described.service_path + (spec.get("flatPath") or spec["path"])
     prefix, _, rest = path.partition(f"{version}/")
+    prefix = f"(?:upload/)?{prefix}" if spec.get("supportsMediaUpload") else prefix
     end = rest.rfind("}") + 1 or len(rest)
     return re.compile(re.sub(r"\{[^}]*\}", "[^/]+", f"{prefix}{version}/({rest[:end]}){rest[end:]}"))
 
@@ -150,7 +155,7 @@ def _body(request: Request, described: Document, spec: Json) -> Json:
     for parameter in request.query:
         if parameter.lstrip("$") not in known and parameter.partition(".")[0] not in known:
             raise invalid(f'Unknown name "{parameter}": Cannot bind query parameter.')
-    if "request" not in spec:
+    if "request" not in spec or request.path.startswith("upload/"):
         return {}
     try:
         sent = json.loads(request.data or b"{}")

@@ -13,11 +13,11 @@ Json = dict[str, Any]
 Grant = tuple[str, str, str, str | None]
 """Full resource name, role, member and the condition's expression."""
 
-_PROJECTS = "//cloudresourcemanager.googleapis.com/projects"
+RESOURCE_MANAGER = "//cloudresourcemanager.googleapis.com"
 
 
 def project_resource(project: str) -> str:
-    return f"{_PROJECTS}/{project}"
+    return f"{RESOURCE_MANAGER}/projects/{project}"
 
 
 def service_resource(project: str, service: str) -> str:
@@ -50,6 +50,8 @@ class Cloud:
         """What no `get` returns, such as a secret's payload."""
         self.served: dict[str, str] = {}
         """The loopback URL that answers for a remote, by the remote's key. Not saved."""
+        self.spreading: dict[tuple[str, str, str], float] = {}
+        """When a new grant (resource, role, member) takes effect, by the monotonic clock. Not saved."""
         self._serial = 0
 
     def snapshot(self) -> str:
@@ -101,6 +103,25 @@ class Cloud:
             self.add(project_resource(project), body | {"displayName": project, "createTime": now()})
             self.hidden[f"project number {number}"] = project
 
+    def add_ancestors(self, project: str, *ancestors: str) -> None:
+        """Put a project below `folders/N`, and so on up to `organizations/N`."""
+        child = self.get(project_resource(project))
+        for name in ancestors:
+            child["parent"] = name
+            body = {"name": name, "displayName": name.replace("/", "-"), "state": "ACTIVE"}
+            child = self.resources.setdefault(f"{RESOURCE_MANAGER}/{name}", body)
+
+    def ancestors(self, resource: str) -> list[str]:
+        """The full names of the project, folders and organization that hold it or are it, nearest first."""
+        kind, number = relative(resource).split("/")[:2]
+        above = kind in ("folders", "organizations")
+        found = [
+            f"{RESOURCE_MANAGER}/{kind}/{number}" if above else project_resource(self.project_of(resource))
+        ]
+        while parent := self.resources.get(found[-1], {}).get("parent"):
+            found.append(f"{RESOURCE_MANAGER}/{parent}")
+        return found
+
     def project_id(self, id_or_number: str) -> str:
         project: str = self.hidden.get(f"project number {id_or_number}", id_or_number)
         if project_resource(project) not in self.resources:  # Google does not say which projects exist
@@ -112,10 +133,14 @@ class Cloud:
 
     def project_of(self, resource: str) -> str:
         project = relative(resource).split("/")[1]
-        return self.project_id(self.get(resource)["projectNumber"]) if project == "_" else project
+        if project == "_":  # a bucket, or an object in one
+            return self.project_id(self.get("/".join(resource.split("/")[:7]))["projectNumber"])
+        return project
 
     def canonical(self, name: str) -> str:
-        """`projects/ID_OR_NUMBER/...` with the project's id."""
+        """`projects/ID_OR_NUMBER/...` with the project's id. A name outside any project stays."""
+        if not name.startswith("projects/"):
+            return name
         kind, project, *rest = name.split("/")
         return "/".join([kind, self.project_id(project), *rest])
 

@@ -1,21 +1,47 @@
-"""IAM conditions: `resource.name` tests joined by `&&` and `||`. Anything else admits nothing."""
+"""IAM conditions: tests of `resource.name` and `request.time`, with `&&`, `||` and `!`.
 
+A condition with anything else admits nothing.
+"""
+
+import operator
 import re
+from datetime import UTC, datetime
 
-_TEST = re.compile(r"""resource\.name\s*(?:==\s*(["'])([^"'\\]*)\1|\.startsWith\((["'])([^"'\\]*)\3\))""")
+_TEXT = r"""(?:"[^"\\]*"|'[^'\\]*')"""
+_TEST = re.compile(
+    rf"resource\.name\s*(?P<equality>[=!]=)\s*(?P<whole>{_TEXT})"
+    rf"|resource\.name\.(?P<end>starts|ends)With\(\s*(?P<part>{_TEXT})\s*\)"
+    rf"|request\.time\s*(?P<order>[<>])=?\s*timestamp\(\s*(?P<moment>{_TEXT})\s*\)"
+    r"|\b(?P<literal>true|false)\b"
+)
 _GROUP = re.compile(r"\(([TF](?:(?:&&|\|\|)[TF])*)\)")
 
 
 def admits(expression: str, name: str) -> bool:
-    def tested(test: re.Match[str]) -> str:
-        return "T" if (name == test[2] if test[1] else name.startswith(test[4])) else "F"
-
     def reduced(group: re.Match[str]) -> str:
         return "T" if any("F" not in alternative for alternative in group[1].split("||")) else "F"
 
-    if not re.fullmatch(r"[\s()&|]*", _TEST.sub("", expression)):
+    # `!resource.name == "x"` negates the name, which is an error.
+    if not re.fullmatch(r"[\s()&|!]*", _TEST.sub("", expression)) or re.search(
+        r"!\s*(resource\.name\s*[=!]|request)", expression
+    ):
         return False
-    formula = "".join(f"({_TEST.sub(tested, expression)})".split())
-    while _GROUP.search(formula):
-        formula = _GROUP.sub(reduced, formula)
+    try:
+        tested = _TEST.sub(lambda test: "T" if _passes(test, name) else "F", expression)
+    except (ValueError, TypeError):  # not a moment, or one without a zone
+        return False
+    formula, before = "".join(f"({tested})".split()), ""
+    while formula != before:
+        formula, before = _GROUP.sub(reduced, formula.replace("!T", "F").replace("!F", "T")), formula
     return formula == "T"
+
+
+def _passes(test: re.Match[str], name: str) -> bool:
+    if test["equality"]:
+        return (name == test["whole"][1:-1]) == (test["equality"] == "==")
+    if test["end"]:
+        return (name.startswith if test["end"] == "starts" else name.endswith)(test["part"][1:-1])
+    if test["order"]:
+        compare = operator.lt if test["order"] == "<" else operator.gt
+        return bool(compare(datetime.now(UTC), datetime.fromisoformat(test["moment"][1:-1])))
+    return test["literal"] == "true"

@@ -4,7 +4,7 @@ import re
 
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.api import Api
-from cxwire.sandbox.emulator.cloud import Cloud, Json, digits
+from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
 from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.roles import PREDEFINED
@@ -74,10 +74,12 @@ def _check_binding(call: Call, binding: Json, stored: Json) -> None:
     role = binding.get("role", "")
     held = {member for each in stored["bindings"] if each["role"] == role for member in each["members"]}
     custom = call.cloud.resources.get(f"//iam.googleapis.com/{role}")
-    if role not in PREDEFINED and not held:
-        if role.startswith("roles/"):
+    if role.startswith("roles/"):
+        if not (role in PREDEFINED or custom or held):
             raise invalid(f"Role {role} is not supported for this resource, or is unknown to the sandbox.")
-        if not custom or custom.get("deleted") or not role.startswith(f"projects/{call.project}/roles/"):
+    elif not held:
+        definers = map(relative, call.cloud.ancestors(call.resource))
+        if not custom or custom.get("deleted") or role.partition("/roles/")[0] not in definers:
             raise invalid(f"Role ({role}) does not exist in the resource's hierarchy.")
     if (condition := binding.get("condition")) is not None:
         if not {"title", "expression"} <= condition.keys():

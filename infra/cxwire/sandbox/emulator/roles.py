@@ -1,69 +1,230 @@
-"""Predefined roles, cut down to the permissions that the emulator checks. `*` is a wildcard."""
+"""Predefined roles, cut down to the permissions of the APIs that the emulator serves."""
+
+import re
+from fnmatch import translate
+
+_OWN = "create get list update delete"
+_POLICY = "getIamPolicy setIamPolicy"
+_VERBS = {
+    "agentregistry.agents": "get list search",
+    "agentregistry.operations": "get",
+    "agentregistry.services": _OWN,
+    "aiplatform.operations": "list",
+    "aiplatform.reasoningEngines": f"{_OWN} {_POLICY} query",
+    "aiplatform.sessions": _OWN,
+    "artifactregistry.dockerimages": "get list",
+    "artifactregistry.repositories": f"{_OWN} {_POLICY} downloadArtifacts uploadArtifacts",
+    "ces.agents": _OWN,
+    "ces.appVersions": f"{_OWN} restore",
+    "ces.apps": f"{_OWN} export import",
+    "ces.conversations": "get list delete",
+    "ces.deployments": _OWN,
+    "ces.examples": _OWN,
+    "ces.guardrails": _OWN,
+    "ces.operations": "get list",
+    "ces.securitySettings": "get update",
+    "ces.sessions": "runSession bidiRunSession",
+    "ces.tools": f"{_OWN} execute",
+    "ces.toolsets": _OWN,
+    "cloudbuild.builds": "create get list update",
+    "cloudkms.cryptoKeyVersions": "list destroy useToDecrypt useToEncrypt",
+    "cloudkms.cryptoKeys": f"create get list update {_POLICY}",
+    "cloudkms.keyRings": f"create get list {_POLICY}",
+    "discoveryengine.assistants": "assist",
+    "discoveryengine.engines": f"get list {_POLICY}",
+    "iam.denypolicies": _OWN,
+    "iam.roles": f"{_OWN} undelete",
+    "iam.serviceAccounts": f"{_OWN} {_POLICY} enable disable actAs getAccessToken getOpenIdToken "
+    "implicitDelegation",
+    "iam.workloadIdentityPoolProviders": f"{_OWN} undelete",
+    "iam.workloadIdentityPools": f"{_OWN} undelete",
+    "logging.logEntries": "create list",
+    "resourcemanager.folders": f"get list {_POLICY}",
+    "resourcemanager.organizations": f"get {_POLICY}",
+    "resourcemanager.projects": f"get delete undelete {_POLICY}",
+    "run.operations": "get",
+    "run.routes": "invoke",
+    "run.services": f"{_OWN} {_POLICY}",
+    "secretmanager.secrets": f"{_OWN} {_POLICY}",
+    "secretmanager.versions": "add get list access enable disable destroy",
+    "servicedirectory.networks": "access",
+    "servicedirectory.services": "get list resolve",
+    "serviceusage.services": "get list enable disable use",
+    "storage.buckets": f"{_OWN} {_POLICY}",
+    "storage.objects": _OWN,
+}
+PERMISSIONS = frozenset(f"{kind}.{verb}" for kind, verbs in _VERBS.items() for verb in verbs.split())
 
 _PROJECT = "resourcemanager.projects.get"
+_READ = "*.get *.list *.getIamPolicy *.search"
 _CES_READ = f"{_PROJECT} ces.*.get ces.*.list"
 _ACCOUNT_READ = f"{_PROJECT} iam.serviceAccounts.get iam.serviceAccounts.list"
 _SERVICE_READ = "serviceusage.services.get serviceusage.services.list"
-_ENGINE_READ = f"{_PROJECT} aiplatform.*.get aiplatform.*.list aiplatform.reasoningEngines.query"
+_ENGINE_READ = f"{_PROJECT} aiplatform.*.get aiplatform.*.list"
 _REGISTRY_READ = f"{_PROJECT} agentregistry.*.get agentregistry.*.list agentregistry.*.search"
-_ASSIST = f"{_PROJECT} discoveryengine.assistants.assist"
+_IMAGE_READ = "artifactregistry.*.get artifactregistry.*.list artifactregistry.*.downloadArtifacts"
+_RUN_READ = f"{_PROJECT} run.*.get run.*.list run.*.getIamPolicy"
+_DENY_READ = "iam.denypolicies.get iam.denypolicies.list"
+_NOT_ABOVE = "-resourcemanager.folders.* -resourcemanager.organizations.*"
+_NOT_BASIC = f"{_NOT_ABOVE} -iam.denypolicies.create -iam.denypolicies.update -iam.denypolicies.delete"
 
+# `*` is a wildcard, and `-` takes away. The permissions of `_HOLDERS` follow that table alone.
 _ROLES = {
-    "owner": "*",
-    "editor": "*.get *.list *.getIamPolicy *.create *.update *.delete *.use *.invoke *.query *.actAs",
-    "viewer": "*.get *.list *.getIamPolicy",
-    "browser": f"{_PROJECT} resourcemanager.projects.getIamPolicy",
+    "owner": f"* {_NOT_BASIC} -*.implicitDelegation",
+    "editor": f"{_READ} *.create *.update *.delete *.use *Artifacts {_NOT_BASIC} -iam.roles.* "
+    "iam.roles.get iam.roles.list -resourcemanager.projects.delete",
+    "viewer": f"{_READ} *.downloadArtifacts {_NOT_ABOVE}",
+    "browser": "resourcemanager.*.get resourcemanager.*.list resourcemanager.projects.getIamPolicy",
     "resourcemanager.projectIamAdmin": "resourcemanager.projects.*IamPolicy",
+    "resourcemanager.folderAdmin": f"{_PROJECT} resourcemanager.folders.* *.projects.getIamPolicy",
+    "resourcemanager.folderViewer": f"{_PROJECT} resourcemanager.folders.get resourcemanager.folders.list",
+    "resourcemanager.organizationAdmin": "resourcemanager.*.get resourcemanager.*IamPolicy",
     "serviceusage.serviceUsageAdmin": "serviceusage.*",
     "serviceusage.serviceUsageConsumer": f"{_SERVICE_READ} serviceusage.services.use",
     "serviceusage.serviceUsageViewer": _SERVICE_READ,
+    "iam.denyAdmin": "iam.denypolicies.*",
+    "iam.denyReviewer": _DENY_READ,
+    "iam.organizationRoleViewer": "resourcemanager.*.get iam.roles.get iam.roles.list",
     "iam.roleAdmin": f"{_PROJECT} resourcemanager.projects.getIamPolicy iam.roles.*",
     "iam.roleViewer": f"{_PROJECT} resourcemanager.projects.getIamPolicy iam.roles.get iam.roles.list",
+    "iam.securityAdmin": "*.list *IamPolicy iam.roles.get iam.serviceAccounts.get",
     "iam.securityReviewer": "*.list *.getIamPolicy iam.roles.get iam.serviceAccounts.get",
     "iam.serviceAccountAdmin": f"{_ACCOUNT_READ} iam.serviceAccounts.*IamPolicy iam.serviceAccounts.*able "
     "iam.serviceAccounts.create iam.serviceAccounts.update iam.serviceAccounts.delete",
     "iam.serviceAccountViewer": f"{_ACCOUNT_READ} iam.serviceAccounts.getIamPolicy",
-    "iam.serviceAccountUser": f"{_ACCOUNT_READ} iam.serviceAccounts.actAs",
-    "iam.serviceAccountTokenCreator": f"{_ACCOUNT_READ} iam.serviceAccounts.get*Token",
-    "iam.serviceAccountOpenIdTokenCreator": "iam.serviceAccounts.getOpenIdToken",
-    "iam.workloadIdentityUser": "iam.serviceAccounts.get iam.serviceAccounts.get*Token",
+    "iam.serviceAccountUser": _ACCOUNT_READ,
+    "iam.serviceAccountTokenCreator": f"{_ACCOUNT_READ} iam.serviceAccounts.implicitDelegation",
+    "iam.workloadIdentityUser": "iam.serviceAccounts.get",
     "iam.workloadIdentityPoolAdmin": f"{_PROJECT} iam.workloadIdentityPool*",
     "iam.workloadIdentityPoolViewer": f"{_PROJECT} iam.workload*.get iam.workload*.list",
     "secretmanager.admin": f"{_PROJECT} secretmanager.*",
     "secretmanager.viewer": f"{_PROJECT} secretmanager.*.get* secretmanager.*.list",
-    "secretmanager.secretAccessor": f"{_PROJECT} secretmanager.versions.access",
+    "secretmanager.secretAccessor": _PROJECT,
     "secretmanager.secretVersionAdder": f"{_PROJECT} secretmanager.versions.add",
+    "secretmanager.secretVersionManager": f"{_PROJECT} secretmanager.versions.*",
     "run.admin": f"{_PROJECT} run.*",
-    "run.viewer": f"{_PROJECT} run.*.get run.*.list run.*.getIamPolicy",
-    "run.invoker": "run.routes.invoke",
+    "run.builder": "artifactregistry.*Artifacts logging.logEntries.create storage.objects.get",
+    "run.developer": f"{_PROJECT} run.* -*.setIamPolicy",
+    "run.serviceAgent": _IMAGE_READ,
+    "run.viewer": _RUN_READ,
     "aiplatform.admin": f"{_PROJECT} aiplatform.*",
     "aiplatform.user": f"{_ENGINE_READ} aiplatform.*.create aiplatform.*.update aiplatform.*.delete",
     "aiplatform.viewer": _ENGINE_READ,
     "ces.admin": f"{_PROJECT} ces.*",
     "ces.viewer": _CES_READ,
-    "ces.appEditor": f"{_CES_READ} ces.apps.*",
-    "ces.agentEditor": f"{_CES_READ} ces.agents.*",
-    "ces.toolsEditor": f"{_CES_READ} ces.tools.*",
-    "ces.client": "ces.sessions.runSession ces.sessions.bidiRunSession ces.tools.execute",
-    "ces.serviceAgent": "ces.sessions.runSession run.routes.invoke serviceusage.services.use",
+    "ces.appEditor": f"{_CES_READ} ces.apps.* ces.appVersions.*",
+    "ces.agentEditor": f"{_CES_READ} ces.agents.* ces.sessions.*",
+    "ces.toolsEditor": f"{_CES_READ} ces.tools.* ces.toolsets.* ces.sessions.*",
+    "ces.deploymentEditor": f"{_CES_READ} ces.deployments.*",
+    "ces.evalsEditor": f"{_CES_READ} ces.sessions.*",
+    "ces.guardrailsEditor": f"{_CES_READ} ces.guardrails.* ces.sessions.*",
+    "ces.securitySettingsEditor": "ces.securitySettings.*",
+    "ces.client": "ces.sessions.*",
+    "ces.serviceAgent": "ces.sessions.* serviceusage.services.use",
     "agentregistry.admin": f"{_PROJECT} agentregistry.*",
     "agentregistry.editor": f"{_REGISTRY_READ} agentregistry.services.*",
     "agentregistry.viewer": _REGISTRY_READ,
     "discoveryengine.admin": f"{_PROJECT} discoveryengine.*",
-    "discoveryengine.editor": _ASSIST,
-    "discoveryengine.user": _ASSIST,
-    "discoveryengine.agentspaceUser": _ASSIST,
+    "discoveryengine.editor": _PROJECT,
+    "discoveryengine.user": _PROJECT,
+    "discoveryengine.agentspaceUser": _PROJECT,
+    "servicedirectory.viewer": f"{_PROJECT} servicedirectory.*.get servicedirectory.*.list",
     "storage.admin": f"{_PROJECT} storage.*",
     "storage.objectAdmin": f"{_PROJECT} storage.objects.*",
-    "storage.objectUser": f"{_PROJECT} storage.objects.create storage.objects.delete storage.objects.update "
-    "storage.objects.get storage.objects.list",
+    "storage.objectUser": f"{_PROJECT} storage.objects.*",
     "storage.objectViewer": f"{_PROJECT} storage.objects.get storage.objects.list",
-    "cloudkms.admin": f"{_PROJECT} cloudkms.keyRings.* cloudkms.cryptoKeys.* "
-    "cloudkms.cryptoKeyVersions.list cloudkms.cryptoKeyVersions.destroy",
+    "cloudkms.admin": f"{_PROJECT} cloudkms.* -*.useTo*",
     "cloudkms.cryptoKeyDecrypter": "cloudkms.cryptoKeyVersions.useToDecrypt",
     "cloudkms.cryptoKeyEncrypterDecrypter": "cloudkms.cryptoKeyVersions.useTo*crypt",
-    "artifactregistry.reader": "artifactregistry.repositories.downloadArtifacts",
+    "artifactregistry.admin": f"{_PROJECT} artifactregistry.*",
+    "artifactregistry.reader": _IMAGE_READ,
+    "artifactregistry.writer": f"{_IMAGE_READ} artifactregistry.repositories.uploadArtifacts",
+    "cloudbuild.builds.editor": f"{_PROJECT} cloudbuild.builds.*",
     "logging.logWriter": "logging.logEntries.create",
+    "logging.viewer": f"{_PROJECT} logging.logEntries.list",
 }
 
-PREDEFINED = {f"roles/{role}": permissions.split() for role, permissions in _ROLES.items()}
+# Every predefined role that holds one of the permissions that decide access, as of August 2026.
+# A name that ends in a dot is a service agent's role: `ces.` is `ces.serviceAgent`.
+_HOLDERS = {
+    "ces.sessions.runSession ces.tools.execute": (
+        "ces.admin ces.agentEditor ces.client ces.evalsEditor ces.guardrailsEditor ces.toolsEditor editor "
+        "owner ces. dialogflow."
+    ),
+    "ces.tools.update ces.toolsets.update": ("ces.admin ces.toolsEditor editor owner ces."),
+    "ces.deployments.update": ("ces.admin ces.deploymentEditor editor owner ces."),
+    "ces.appVersions.create ces.apps.import": ("ces.admin ces.appEditor editor owner ces."),
+    "ces.apps.export": ("ces.admin ces.appEditor editor iam.supportUser owner viewer ces."),
+    "run.routes.invoke": (
+        "cloudfunctions.admin cloudfunctions.developer cloudfunctions.editor editor firebase.admin "
+        "firebase.developAdmin iam.dataScientist iam.devOps iam.mlEngineer "
+        "monitoring.notificationServiceAgent owner run.admin run.developer run.editor run.invoker "
+        "run.servicesInvoker run.sourceDeveloper aiplatform. ces. cloudfunctions. dialogflow. "
+        "firebaseapphosting. firebasedataconnect. integrations. run. spanner. visionai."
+    ),
+    "aiplatform.reasoningEngines.query": (
+        "aiplatform.admin aiplatform.customCodeServiceAgent aiplatform.editor aiplatform.expressAdmin "
+        "aiplatform.expressUser aiplatform.user aiplatform.viewer dlp.orgdriver dlp.projectdriver editor "
+        "iam.dataScientist iam.mlEngineer iam.supportUser owner viewer aiplatform. discoveryengine. "
+        "visualinspection."
+    ),
+    "secretmanager.versions.access": ("owner secretmanager.admin secretmanager.secretAccessor"),
+    "iam.serviceAccounts.getAccessToken": (
+        "aiplatform.customCodeServiceAgent aiplatform.extensionServiceAgent iam.serviceAccountTokenCreator "
+        "iam.workloadIdentityUser aiplatform. apigateway. apigee. appengine. appengineflex. "
+        "bigquerycontinuousquery. bigquerydatatransfer. bigqueryspark. cloudbuild. cloudconfig. "
+        "clouddeploy. cloudfunctions. cloudscheduler. cloudtasks. composer. compute. connectors. dataflow. "
+        "dataproc. eventarc. hypercomputecluster. integrations. ml. notebooks. pubsub. run. sourcerepo. "
+        "workflows."
+    ),
+    "iam.serviceAccounts.getOpenIdToken": (
+        "aiplatform.customCodeServiceAgent aiplatform.extensionServiceAgent "
+        "iam.serviceAccountOpenIdTokenCreator iam.serviceAccountTokenCreator iam.workloadIdentityUser "
+        "aiplatform. apigateway. apigee. appengine. cloudbuild. cloudfunctions. cloudscheduler. cloudtasks. "
+        "composer. compute. connectors. eventarc. integrations. ml. pubsub. run. workflows."
+    ),
+    "iam.serviceAccounts.actAs": (
+        "aiplatform.colabServiceAgent backupdr.computeEngineOperator "
+        "compute.instanceGroupManagerServiceAgent dataproc.hubAgent editor iam.admin iam.dataScientist "
+        "iam.databasesAdmin iam.devOps iam.editor iam.serviceAccountUser "
+        "krmapihosting.anthosApiEndpointServiceAgent owner securitycenter.securityResponseServiceAgent "
+        "aiplatform. appengineflex. backupdr. batch. cloudconfig. clouddeploy. clouddeploymentmanager. "
+        "cloudfunctions. cloudtpu. composer. compute. configdelivery. container. dataflow. datapipelines. "
+        "dataplex. dataprep. dataproc. eventarc. firebaseapphosting. firebasemods. gameservices. genomics. "
+        "hypercomputecluster. krmapihosting. lifesciences. notebooks. osconfig. run. runapps. workstations."
+    ),
+    "discoveryengine.assistants.assist": (
+        "discoveryengine.admin discoveryengine.agentspaceAdmin discoveryengine.agentspaceEditor "
+        "discoveryengine.agentspaceUser discoveryengine.editor discoveryengine.podcastApiUser "
+        "discoveryengine.user editor owner"
+    ),
+    "resourcemanager.projects.setIamPolicy": (
+        "firebase.managementServiceAgent gkehub.crossProjectServiceAgent iam.securityAdmin "
+        "krmapihosting.anthosApiEndpointServiceAgent owner privilegedaccessmanager.projectServiceAgent "
+        "resourcemanager.folderAdmin resourcemanager.organizationAdmin resourcemanager.projectIamAdmin "
+        "appengineflex. privilegedaccessmanager."
+    ),
+    "servicedirectory.services.resolve": (
+        "editor iam.supportUser monitoring.notificationServiceAgent owner servicedirectory.admin "
+        "servicedirectory.editor servicedirectory.viewer viewer cloudbuild. servicedirectory."
+    ),
+    "servicedirectory.networks.access": (
+        "monitoring.notificationServiceAgent servicedirectory.pscAuthorizedService cloudbuild."
+    ),
+}
+
+
+def _predefined() -> dict[str, frozenset[str]]:
+    listed = {permission for permissions in _HOLDERS for permission in permissions.split()}
+    held: dict[str, set[str]] = {role: set() for role in _ROLES}
+    for role, patterns in _ROLES.items():
+        for pattern in patterns.split():
+            found = filter(re.compile(translate(pattern.lstrip("-"))).match, PERMISSIONS - listed)
+            (held[role].difference_update if pattern.startswith("-") else held[role].update)(found)
+    for permissions, roles in _HOLDERS.items():
+        for role in roles.split():
+            held.setdefault(re.sub(r"\.$", ".serviceAgent", role), set()).update(permissions.split())
+    return {f"roles/{role}": frozenset(permissions) for role, permissions in held.items()}
+
+
+PREDEFINED = _predefined()

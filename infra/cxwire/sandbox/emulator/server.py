@@ -1,5 +1,6 @@
 """The loopback server: `https://HOST/PATH` is served at `ENDPOINT/HOST/PATH`."""
 
+import re
 import sys
 import threading
 import traceback
@@ -99,13 +100,13 @@ class _Connection(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         if url.netloc:
             return self.do_CONNECT()
-        host, _, path = unquote(url.path).lstrip("/").partition("/")
+        host, _, path = url.path.lstrip("/").partition("/")
         request = Request(
             cloud=self.server.cloud,
             endpoint=self.server.endpoint,
             method=self.command,
-            host=host,
-            path=path,
+            host=unquote(host),
+            path=_path(host, path),
             query=_query(host, url.query),
             headers={name.lower(): value for name, value in self.headers.items()},
             data=self.rfile.read(int(self.headers.get("Content-Length", 0))),
@@ -131,6 +132,11 @@ class _Connection(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are kept in `Emulator.log` instead."""
+
+
+def _path(host: str, text: str) -> str:
+    """To Google, an encoded slash is part of an id."""
+    return unquote(re.sub("%2[fF]", "%252F", text) if host.endswith(".googleapis.com") else text)
 
 
 def _query(host: str, text: str) -> dict[str, str]:

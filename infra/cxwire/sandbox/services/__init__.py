@@ -3,14 +3,18 @@
 from cxwire.sandbox.emulator.api import Api, Site
 from cxwire.sandbox.services import (
     accounts,
+    artifacts,
+    builds,
     ces,
     ces_execution,
     ces_sessions,
     custom_roles,
+    deny,
     engines,
     fronts,
     gemini_enterprise,
     kms,
+    knative,
     pools,
     projects,
     registry,
@@ -20,7 +24,8 @@ from cxwire.sandbox.services import (
     tokens,
 )
 
-__all__ = ["SERVICES", "ces_execution", "custom_roles", "pools"]  # the modules add methods to an API
+# These modules add methods to an API.
+__all__ = ["SERVICES", "ces_execution", "custom_roles", "deny", "knative", "pools"]
 
 # The first that serves a request gets it.
 SERVICES: tuple[Api | Site, ...] = (
@@ -28,8 +33,12 @@ SERVICES: tuple[Api | Site, ...] = (
     projects.service_usage,
     accounts.iam,
     tokens.api,
+    tokens.info,
     secrets.api,
     run.api,
+    artifacts.api,
+    builds.api,
+    builds.logs,
     fronts.agent_engine,
     engines.api,
     storage.api,

@@ -21,7 +21,9 @@ def canonical(cloud: Cloud, name: str) -> str:
     return resource.removeprefix("//iam.googleapis.com/")
 
 
-iam = Api(name="iam", versions=("v1",), needs_enabling=False, canonical=canonical)
+iam = Api(
+    name="iam", versions=("v1", "v2"), needs_enabling=False, needs_enabling_by_payer=True, canonical=canonical
+)
 serve_policies(iam, "projects.serviceAccounts", "iam.serviceAccounts")
 
 

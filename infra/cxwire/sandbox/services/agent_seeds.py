@@ -1,63 +1,49 @@
 """The apps and agents that a stack expects to exist already."""
 
-from urllib.parse import urlsplit
+from cxwire.sandbox.emulator.cloud import Cloud, now, relative
+from cxwire.sandbox.services import ces, gemini_enterprise, registry
+from cxwire.wiring import Target, Tool, Wiring
+from cxwire.wiring.targets import ExpectedApp, ExpectedListing
 
-from cxwire.cards import ces_card
-from cxwire.sandbox.emulator.cloud import Cloud, Json, now, relative
-from cxwire.sandbox.services import ces, engines, fronts, gemini_enterprise, registry, run, secrets
-from cxwire.sandbox.services.agent_stand_ins import register
-from cxwire.stack import Stack
-from cxwire.stack.model import App
-from cxwire.stack.remotes import AgentEngine, CesApp, CloudRun, External, GeminiEnterprise
+_ROOT = "root-agent"
 
 
-def seed(cloud: Cloud, stack: Stack) -> None:
-    own = {_app(stack, app.project, app.location, app.id): app for app in stack.apps.values()}
-    for resource, app in own.items():
-        if not app.create:
-            _add_app(cloud, resource, _instructions(app), _variables(stack, app))
-            _add_release(cloud, resource, app.deployment, None)
-    for name, remote in stack.remotes.items():
-        if isinstance(remote, GeminiEnterprise):
-            _add_gemini_agent(cloud, stack.project_id(remote.project), remote)
-        elif not isinstance(remote, CesApp):
-            key, settings = _front(stack, name, remote)
-            card = ces_card(remote.card, name, settings.pop("url", "https://sandbox.invalid"))
-            modes = {"defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"]}
-            register(cloud, key, settings | {"card": card | modes})
-        elif not (
-            (resource := _app(stack, remote.project, remote.location, remote.app)) in own
-            and own[resource].create
+def seed(cloud: Cloud, wiring: Wiring) -> None:
+    own = {app.name: app for app in wiring.studio.values()}
+    for app in (app for app in own.values() if not app.created):
+        tools, resource = [tool for tool in wiring.all_tools if tool.app == app.name], _full(app.name)
+        _add_app(cloud, resource, _instructions(tools), sorted({v for tool in tools for v in tool.variables}))
+        _add_release(cloud, resource, app.deployment and f"deployments/{app.deployment}")
+    for target in wiring.targets.values():
+        if target.dialect == "gemini_enterprise":
+            _add_gemini_agent(cloud, wiring, target)
+        elif isinstance(called := target.expected, ExpectedApp) and not (
+            called.app in own and own[called.app].created
         ):
-            if resource not in cloud.resources:
-                _add_app(cloud, resource, {"root-agent": remote.card.description}, [])
-            _add_release(cloud, resource, remote.deployment, remote.version)
-            if all(cloud.project_of(each) != cloud.project_of(resource) for each in own):
+            resource = _full(called.app)
+            if resource not in cloud.resources and target.card:
+                _add_app(cloud, resource, {_ROOT: target.card.description}, [])
+            _add_release(cloud, resource, (called.release or "").removeprefix(f"{called.app}/"))
+            if cloud.project_of(resource) not in wiring.service_agents:
                 _enable_once(cloud, cloud.project_of(resource), ces.api.service)
 
 
-def _app(stack: Stack, project: str, location: str, app_id: str) -> str:
-    return f"//{ces.api.service}/projects/{stack.project_id(project)}/locations/{location}/apps/{app_id}"
+def _full(name: str) -> str:
+    return f"//{ces.api.service}/{name}"
 
 
-def _instructions(app: App) -> dict[str, str]:
+def _instructions(tools: list[Tool]) -> dict[str, str]:
     """By agent id. The first is the root agent."""
-    agents = {agent for name in app.calls for agent in app.agents_of(name)} or {"root-agent"}
+
+    def named(tool: Tool) -> str:
+        return "_".join([tool.display_name, *(tool.operations or ())[:1]])
+
+    agents = {agent for tool in tools for agent in tool.agents} or {_ROOT}
     return {
         agent: "Help the customer."
-        + "".join(
-            f"\nUse {{@TOOL: {name}}} when it fits." for name in app.calls if agent in app.agents_of(name)
-        )
-        for agent in sorted(agents, key=lambda agent: (agent != "root-agent", agent))
+        + "".join(f"\nUse {{@TOOL: {named(tool)}}} when it fits." for tool in tools if agent in tool.agents)
+        for agent in sorted(agents, key=lambda agent: (agent != _ROOT, agent))
     }
-
-
-def _variables(stack: Stack, app: App) -> list[str]:
-    names = {each for call in app.calls.values() for each in (*call.inputs.values(), *call.outputs.values())}
-    for remote in map(stack.remotes.get, app.calls):
-        if isinstance(remote, External) and remote.auth.kind == "bearer":
-            names.add(remote.auth.variable)
-    return sorted(names)
 
 
 def _add(cloud: Cloud, resource: str, **fields: object) -> None:
@@ -84,14 +70,18 @@ def _add_app(cloud: Cloud, resource: str, instructions: dict[str, str], variable
             declared.append({"name": name, "description": name, "schema": {"type": "STRING"}})
 
 
-def _add_release(cloud: Cloud, app: str, deployment: str | None, version: str | None) -> None:
-    if app not in cloud.resources:
+def _add_release(cloud: Cloud, app: str, release: str | None) -> None:
+    if app not in cloud.resources or not release or not cloud.first_time(f"{app}/{release}"):
         return
-    if deployment and cloud.first_time(f"{app}/deployments/{deployment}"):
-        fields = {"appVersion": f"{relative(app)}/versions/-", "channelProfile": {"channelType": "API"}}
-        _add(cloud, f"{app}/deployments/{deployment}", **fields)
-    if version and cloud.first_time(f"{app}/versions/{version}"):
-        _add(cloud, f"{app}/versions/{version}", snapshot=ces.snapshot(cloud, app))
+    if release.startswith("versions/"):
+        _add(cloud, f"{app}/{release}", snapshot=ces.snapshot(cloud, app))
+    else:
+        _add(
+            cloud,
+            f"{app}/{release}",
+            appVersion=f"{relative(app)}/versions/-",
+            channelProfile={"channelType": "API"},
+        )
 
 
 def _enable_once(cloud: Cloud, project: str, service: str) -> None:
@@ -99,28 +89,18 @@ def _enable_once(cloud: Cloud, project: str, service: str) -> None:
         cloud.enable(project, service)
 
 
-def _add_gemini_agent(cloud: Cloud, project: str, remote: GeminiEnterprise) -> None:
-    for display_name, a2a in ((remote.display_name, True), ("Built-in assistant", False)):
-        if cloud.first_time(f"{display_name} in {project}/{remote.location}"):
-            gemini_enterprise.add_agent(cloud, project, remote.location, display_name, a2a=a2a)
-    if remote.grant == "manual":  # otherwise the stack enables them
-        for api in (registry.api, gemini_enterprise.api):
-            _enable_once(cloud, project, api.service)
-
-
-def _front(stack: Stack, name: str, remote: CloudRun | AgentEngine | External) -> tuple[str, Json]:
-    """What its front finds it by, and the settings that it needs."""
-    if isinstance(remote, External):
-        auth = remote.auth.model_dump(mode="json")
-        if secret := auth.get("secret"):
-            project = stack.project_id(stack.secrets[secret].project)
-            auth["secret"] = f"//{secrets.api.service}/projects/{project}/secrets/{secret}"
-        return remote.url, {"url": remote.url, "path": urlsplit(remote.url).path, "auth": auth}
-    parent = f"projects/{stack.project_id(remote.project)}/locations/{remote.region}"
-    if isinstance(remote, CloudRun):
-        url = urlsplit((remote.url or "") + remote.path)
-        settings = {"domain": f"https://{url.netloc}", "path": url.path}
-        return f"//{run.api.service}/{parent}/services/{remote.service}", settings
-    if remote.deploy:
-        return fronts.hosted_engine_place(parent, remote.deploy.display_name or name), {"path": remote.path}
-    return f"//{engines.api.service}/{parent}/reasoningEngines/{remote.engine}", {"path": remote.path}
+def _add_gemini_agent(cloud: Cloud, wiring: Wiring, target: Target) -> None:
+    assert target.project
+    if isinstance(listing := target.expected, ExpectedListing):
+        for display_name, a2a in ((listing.name, True), ("Built-in assistant", False)):
+            if cloud.first_time(f"{display_name} in {target.project}/{listing.location}"):
+                gemini_enterprise.add_agent(cloud, target.project, listing.location, display_name, a2a=a2a)
+    elif cloud.first_time(target.url):
+        name = cloud.canonical(target.url.split("/", 4)[4].removesuffix("/a2a"))
+        gemini_enterprise.add_agent(cloud, target.project, name.split("/")[3], target.name, name=name)
+    for api in (registry.api, gemini_enterprise.api):
+        called = any(each.target.name == target.name for each in wiring.connections)
+        if called and not any(
+            (each.project, each.service) == (target.project, api.service) for each in wiring.apis
+        ):
+            _enable_once(cloud, target.project, api.service)

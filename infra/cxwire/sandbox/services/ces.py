@@ -298,7 +298,6 @@ _Parts(
     methods=f"{APPS}.tools",
     permissions="ces.tools",
     id_parameter="toolId",
-    id_pattern=r"[-\w]+",
     limit=200,
     unique_names=True,
     complete=check_tool,

@@ -1,9 +1,10 @@
-"""IAM: custom roles. A deleted role can be undeleted, and until then its id is taken."""
+"""IAM: roles. A deleted custom role can be undeleted, and until then its id is taken."""
 
-from cxwire.sandbox.emulator.cloud import Json
+from cxwire.sandbox.emulator.cloud import Json, relative
 from cxwire.sandbox.emulator.collection import Collection, check_etag, check_id, check_sizes, page
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.messages import Call
+from cxwire.sandbox.emulator.roles import PERMISSIONS, PREDEFINED
 from cxwire.sandbox.services.accounts import iam
 
 
@@ -15,11 +16,27 @@ def _check(call: Call, role: Json) -> None:
         _role(call, deleted=False)
 
 
-Collection(methods="projects.roles", permissions="iam.roles", stamps=("etag",), complete=_check).serve(
-    iam, "get patch"
-)
+for _methods in ("projects.roles", "organizations.roles"):
+    Collection(methods=_methods, permissions="iam.roles", stamps=("etag",), complete=_check).serve(
+        iam, "get patch"
+    )
 
 
+@iam.method("roles.get", None)
+def _predefined(call: Call) -> Json:
+    """Anyone may read one. A seeded sandbox holds the real definition."""
+    name = relative(call.resource)
+    if call.resource in call.cloud.resources or name not in PREDEFINED:
+        return call.cloud.get(call.resource)
+    return {"name": name, "stage": "GA", "etag": "AA==", "includedPermissions": sorted(PREDEFINED[name])}
+
+
+@iam.method("permissions.queryTestablePermissions", None)
+def _testable(call: Call) -> Json:
+    return page(call, "permissions", [{"name": name, "stage": "GA"} for name in sorted(PERMISSIONS)])
+
+
+@iam.method("organizations.roles.create", "iam.roles.create")
 @iam.method("projects.roles.create", "iam.roles.create")
 def _create(call: Call) -> Json:
     role_id, role = call.body.get("roleId", ""), call.body.get("role", {})

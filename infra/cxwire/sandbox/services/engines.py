@@ -1,12 +1,16 @@
-"""Vertex AI Agent Engine: reasoning engines. Their source is neither built nor run."""
+"""Vertex AI Agent Engine: reasoning engines and their sessions. Their source is neither built nor run."""
+
+from dataclasses import dataclass
 
 from cxwire.sandbox.emulator.api import Api
-from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.emulator.collection import Collection
-from cxwire.sandbox.emulator.errors import invalid
+from cxwire.sandbox.emulator.cloud import Cloud, Json
+from cxwire.sandbox.emulator.collection import Collection, masked
+from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 from cxwire.sandbox.services.accounts import require_act_as
+from cxwire.sandbox.services.artifacts import require_image
+from cxwire.sandbox.services.sizes import check_size
 
 api = Api(
     name="aiplatform",
@@ -15,21 +19,95 @@ api = Api(
     numbered=True,
 )
 
+_METHODS = "projects.locations.reasoningEngines"
+_AGENT_DOMAIN = "gcp-sa-aiplatform-re"
+_RESERVED = ("GOOGLE_CLOUD_PROJECT", "PORT", "K_SERVICE", "K_REVISION", "K_CONFIGURATION")
+
+
+def add_session(cloud: Cloud, engine: str) -> None:
+    """What an agent that keeps its conversations leaves behind once it has been called."""
+    cloud.resources.setdefault(f"{engine}/sessions/1", {"name": f"{cloud.get(engine)['name']}/sessions/1"})
+
 
 def _complete(call: Call, engine: Json) -> None:
     region, spec = engine["name"].split("/")[3], engine.get("spec", {})
     if call.host != f"{region}-{api.service}":
         raise invalid(f"An engine in {region} is served by {region}-{api.service}.")
-    if email := spec.get("serviceAccount"):
-        require_act_as(call, email)
+    if len(spec.keys() & {"sourceCodeSpec", "containerSpec", "packageSpec"}) > 1:
+        raise invalid("An engine has only one of sourceCodeSpec, containerSpec and packageSpec.")
+    if "containerSpec" in spec:
+        require_image(call, spec["containerSpec"].get("imageUri", ""), _AGENT_DOMAIN)
+    if "deploymentSpec" in spec:
+        _complete_deployment(spec["deploymentSpec"])
+    spec["effectiveIdentity"] = _identity(call, engine["name"], spec)
     spec.get("sourceCodeSpec", {}).get("inlineSource", {}).pop("sourceArchive", None)  # input only
 
 
-Collection(
-    methods="projects.locations.reasoningEngines",
+def _complete_deployment(deployment: Json) -> None:
+    least, most = int(deployment.setdefault("minInstances", 1)), int(deployment.get("maxInstances", 100))
+    if not (0 <= least <= min(75, most) and 1 <= most <= 1000):
+        raise invalid("minInstances must be in [0, 75], and maxInstances in [1, 1000] and not below it.")
+    check_size({"cpu": "4", "memory": "4Gi"} | deployment.get("resourceLimits", {}))
+    for variable in deployment.get("env", ()):
+        if variable.get("name") in _RESERVED:
+            raise Refusal(
+                "FAILED_PRECONDITION", f"Environment variable name '{variable['name']}' is reserved."
+            )
+
+
+def _identity(call: Call, name: str, spec: Json) -> str:
+    cloud, email = call.cloud, spec.get("serviceAccount")
+    number = cloud.project_number(call.project)
+    if spec.get("identityType") == "AGENT_IDENTITY":
+        if email:
+            raise invalid("serviceAccount cannot be set with AGENT_IDENTITY.")
+        kind, top = cloud.ancestors(call.resource)[-1].split("/")[-2:]
+        domain = f"org-{top}" if kind == "organizations" else f"proj-{number}"
+        return f"agents.global.{domain}.system.id.goog/resources/aiplatform/{cloud.numbered(name)}"
+    if email:
+        require_act_as(call, email)
+    return email or f"service-{number}@{_AGENT_DOMAIN}.iam.gserviceaccount.com"
+
+
+def _shown(call: Call, engine: Json) -> Json:
+    """Only v1beta1 has the card."""
+    return masked(engine, {}, ["spec.agentCard"]) if call.version == "v1" else engine
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Engines(Collection):
+    def get(self, call: Call) -> Json:
+        return _shown(call, super().get(call))
+
+    def list(self, call: Call) -> Json:
+        found = super().list(call)
+        return found | {
+            key: [_shown(call, each) for each in found[key]] for key in found.keys() & {self._plural}
+        }
+
+    def delete(self, call: Call) -> Json:
+        if call.cloud.children(f"{call.resource}/sessions") and call.query.get("force") != "true":
+            message = "The ReasoningEngine contains child resources: sessions. Delete them, or set force."
+            raise Refusal("FAILED_PRECONDITION", message)
+        return super().delete(call)
+
+    def _answer(self, call: Call, body: Json) -> Json:
+        return super()._answer(call, _shown(call, body))
+
+
+_Engines(
+    methods=_METHODS,
     permissions="aiplatform.reasoningEngines",
     required=("displayName",),
     long_running=True,
     complete=_complete,
 ).serve(api)
-serve_policies(api, "projects.locations.reasoningEngines", "aiplatform.reasoningEngines")
+Collection(
+    methods=f"{_METHODS}.sessions",
+    permissions="aiplatform.sessions",
+    required=("userId",),
+    stamps=("createTime", "updateTime"),
+    long_running=True,
+    nested=True,
+).serve(api, "create list")
+serve_policies(api, _METHODS, "aiplatform.reasoningEngines")

@@ -14,7 +14,9 @@ from cxwire.sandbox.services.agent_bridges import METADATA_HOST, bridge_variable
 from cxwire.sandbox.services.agent_stand_ins import CARD_PATH, accepted, at, serving, stand_ins
 from cxwire.sandbox.services.tokens import read_id_token
 
-_ENGINE_PATH = r"v1beta1/(projects/[^/]+/locations/([^/]+)/reasoningEngines/[^/]+)/(a2a/.+)"
+# The second form leads to a route of the engine's own container.
+_ENGINE = r"(projects/[^/]+/locations/([^/]+)/reasoningEngines/[^/]+)"
+_ENGINE_PATH = rf"(?:v1beta1|reasoningEngines/v1)/{_ENGINE}/((?:a2a|api)/.+)"
 _GOOGLE_TOKEN = rf"{access.OWNER}|(user|group|serviceAccount|principal):.*"
 
 
@@ -57,7 +59,10 @@ def _agent_engine(request: Request) -> Reply:
         and ("on_message_send", "a2a_extension") not in methods
     ):
         raise invalid("The engine's class methods do not include A2A's on_message_send.")
-    return _answer(request, remotes, CARD_PATH if found[3] in ("a2a/card", "a2a/v1/card") else found[3])
+    is_card = found[3] in ("a2a/card", "a2a/v1/card") or (
+        found[3].startswith("api/") and found[3].endswith(CARD_PATH)
+    )
+    return _answer(request, remotes, CARD_PATH if is_card else found[3])
 
 
 def _any_host(request: Request) -> Reply:
@@ -158,5 +163,7 @@ def _issue_token(request: Request, clients: list[Json]) -> Reply:
     return Reply.of({"error": "invalid_client"}, 401)
 
 
-agent_engine = Site(hosts=engines.api.hosts, paths=".*/reasoningEngines/[^/]+/a2a/.*", handler=_agent_engine)
+agent_engine = Site(
+    hosts=engines.api.hosts, paths=".*/reasoningEngines/[^/]+/(a2a|api)/.*", handler=_agent_engine
+)
 any_host = Site(hosts=".*", handler=_any_host)

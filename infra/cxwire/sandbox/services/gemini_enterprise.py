@@ -18,13 +18,16 @@ _METHODS = "projects.locations.collections.engines.assistants.agents.a2a.v1"
 _ASSIST = "discoveryengine.assistants.assist"
 
 
-def add_agent(cloud: Cloud, project: str, location: str, display_name: str, *, a2a: bool = True) -> str:
+def add_agent(
+    cloud: Cloud, project: str, location: str, display_name: str, *, a2a: bool = True, name: str = ""
+) -> str:
     """An agent of a Gemini Enterprise app, and its entry in the registry. Gives its URL."""
     parent, agent_id = f"projects/{project}/locations/{location}", digits(f"{cloud.serial()}", 19)
-    name = (
-        f"{parent}/collections/default_collection/engines/app/assistants/default_assistant/agents/{agent_id}"
+    assistant = f"{parent}/collections/default_collection/engines/app/assistants/default_assistant"
+    name = name or f"{assistant}/agents/{agent_id}"
+    url = (
+        f"https://{'' if location == 'global' else f'{location}-'}{api.service}/v1/{cloud.numbered(name)}/a2a"
     )
-    url = f"https://{location}-{api.service}/v1/{cloud.numbered(name)}/a2a"
     about = {"displayName": display_name, "description": f"{display_name} in the sandbox."}
     protocol = {
         "type": "A2A_AGENT",

@@ -1,14 +1,14 @@
-"""Resource Manager and Service Usage: projects, their policies, their APIs and their service agents."""
+"""Resource Manager and Service Usage: projects and what is above them, APIs and service agents."""
 
 from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.emulator.api import Api
-from cxwire.sandbox.emulator.cloud import Json, service_resource
+from cxwire.sandbox.emulator.cloud import Json, relative, service_resource
 from cxwire.sandbox.emulator.collection import check_id, operation, page
-from cxwire.sandbox.emulator.errors import invalid
+from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 
-resource_manager = Api(name="cloudresourcemanager", versions=("v1", "v3"), needs_enabling=False)
+resource_manager = Api(name="cloudresourcemanager", versions=("v1", "v2", "v3"), needs_enabling=False)
 service_usage = Api(name="serviceusage", versions=("v1", "v1beta1"), needs_enabling=False)
 
 _MAX_BATCH = 20
@@ -19,20 +19,42 @@ _AGENT_DOMAINS = {
     "secretmanager.googleapis.com": "gcp-sa-secretmanager",
 }
 
-serve_policies(resource_manager, "projects", "resourcemanager.projects")
+for _kind in ("projects", "folders", "organizations"):
+    serve_policies(resource_manager, _kind, f"resourcemanager.{_kind}")
 
 
 @resource_manager.method("projects.get", "resourcemanager.projects.get")
 def _get_project(call: Call) -> Json:
+    project = call.cloud.get(call.resource)
     if call.version == "v3":
-        return call.cloud.get(call.resource)
+        return project
     number = call.cloud.project_number(call.project)
     return {
         "projectId": call.project,
         "projectNumber": number,
         "name": call.project,
-        "lifecycleState": "ACTIVE",
-    }
+        "lifecycleState": project["state"],
+    } | ({"parent": _resource_id(project["parent"])} if "parent" in project else {})
+
+
+@resource_manager.method("projects.getAncestry", "resourcemanager.projects.get")
+def _ancestry(call: Call) -> Json:
+    names = map(relative, call.cloud.ancestors(call.resource))
+    return {"ancestor": [{"resourceId": _resource_id(name)} for name in names]}
+
+
+def _resource_id(name: str) -> Json:
+    kind, _, number = name.partition("/")
+    return {"type": kind.removesuffix("s"), "id": number}
+
+
+@resource_manager.method("projects.undelete", "resourcemanager.projects.undelete")
+def _undelete(call: Call) -> Json:
+    project = call.cloud.get(call.resource)
+    if project["state"] != "DELETE_REQUESTED":
+        raise Refusal("FAILED_PRECONDITION", "The project is not pending deletion.")
+    project["state"] = "ACTIVE"
+    return operation(call, project) if call.version == "v3" else {}
 
 
 @service_usage.method("services.get", "serviceusage.services.get")
@@ -75,6 +97,8 @@ def _generate_identity(call: Call) -> Json:
     number = call.cloud.project_number(call.project)
     email = f"service-{number}@{_AGENT_DOMAINS[_service(call)]}.iam.gserviceaccount.com"
     add_service_agent(call.cloud, email)
+    if _service(call) == "aiplatform.googleapis.com":  # engines have an agent of their own
+        add_service_agent(call.cloud, email.replace("aiplatform", "aiplatform-re"))
     return operation(call, {"email": email})
 
 

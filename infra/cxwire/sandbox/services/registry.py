@@ -34,8 +34,17 @@ def _check(call: Call, service: Json) -> None:
         _check_card(spec.get("content", {}))
     elif spec.get("type") != "NO_SPEC" or "content" in spec:
         raise invalid("A2A_AGENT_CARD takes `content` and no `interfaces`; NO_SPEC takes no `content`.")
+    for other in call.cloud.children(f"//{api.service}/{service['name'].rpartition('/')[0]}"):
+        if other["name"] != service["name"] and (shared := _urls(other) & _urls(service)):
+            message = f"The interface URL {min(shared)} is already in use by {other['name']}."
+            raise Refusal("FAILED_PRECONDITION", message)
     agent = f"agentregistry-{uuid.uuid5(uuid.NAMESPACE_URL, service['name'])}"
     service["registryResource"] = f"{service['name'].rsplit('/', 2)[0]}/agents/{agent}"
+
+
+def _urls(service: Json) -> set[str]:
+    described = [service, *_protocols(service.get("agentSpec", {}).get("content", {}))]
+    return {interface.get("url", "") for each in described for interface in each.get("interfaces", ())}
 
 
 def _check_card(card: Json) -> None:

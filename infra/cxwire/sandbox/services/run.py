@@ -8,8 +8,10 @@ from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 from cxwire.sandbox.services.accounts import require_act_as
+from cxwire.sandbox.services.artifacts import require_image
+from cxwire.sandbox.services.sizes import check_size
 
-api = Api(name="run", versions=("v2",), hosts=r"[-a-z0-9]+-run\.googleapis\.com")
+api = Api(name="run", versions=("v1", "v2"), hosts=r"[-a-z0-9]+-run\.googleapis\.com")
 
 _MAX_LABEL = 63
 
@@ -31,6 +33,9 @@ def _complete(call: Call, service: Json) -> None:
         raise invalid("Every service needs a container, and every container an image.")
     if email := template.get("serviceAccount"):
         require_act_as(call, email)
+    for container in containers:
+        check_size({"cpu": "1", "memory": "512Mi"} | container.get("resources", {}).get("limits", {}))
+        require_image(call, container["image"], "serverless-robot-prod")
     for variable in (variable for container in containers for variable in container.get("env", ())):
         if variable.get("name") in ("PORT", "K_SERVICE", "K_REVISION", "K_CONFIGURATION"):
             raise invalid(f"The following reserved env names were provided: {variable['name']}.")

@@ -1,15 +1,18 @@
-"""Cloud Storage: buckets and their policies. They hold no objects."""
+"""Cloud Storage: buckets, their policies and their objects."""
+
+import base64
+from urllib.parse import quote
 
 from cxwire.sandbox.emulator.api import Api
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, project_resource
 from cxwire.sandbox.emulator.collection import check_id
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Call
+from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.messages import Call, Reply
 from cxwire.sandbox.emulator.policies import get_policy, set_policy
 
 
 def _canonical(cloud: Cloud, name: str) -> str:
-    return f"projects/_/buckets{name.removeprefix('b')}"
+    return f"projects/_/buckets{name.removeprefix('b').replace('/o/', '/objects/')}"
 
 
 api = Api(name="storage", versions=("v1",), needs_enabling=False, canonical=_canonical)
@@ -30,6 +33,19 @@ def _insert(call: Call) -> Json:
     return call.cloud.add(f"{call.resource}/{name}", {"storageClass": "STANDARD"} | call.body | outputs)
 
 
+@api.method("buckets.list", None)
+def _list(call: Call) -> Json:
+    project = call.cloud.project_id(call.query.get("project", ""))
+    call.require("storage.buckets.list", project_resource(project))
+    buckets = [
+        bucket
+        for bucket in call.cloud.children(call.resource)
+        if bucket["projectNumber"] == call.cloud.project_number(project)
+        and bucket["name"].startswith(call.query.get("prefix", ""))
+    ]
+    return {"items": buckets} if buckets else {}
+
+
 @api.method("buckets.get", "storage.buckets.get")
 def _get(call: Call) -> Json:
     return call.cloud.get(call.resource)
@@ -42,10 +58,11 @@ def _patch(call: Call) -> Json:
 
 
 @api.method("buckets.delete", "storage.buckets.delete")
-def _delete(call: Call) -> Json:
-    _get(call)
+def _delete(call: Call) -> Reply:
+    if _objects(call):
+        raise Refusal("ABORTED", "The bucket you tried to delete is not empty.")
     call.cloud.remove(call.resource)
-    return {}
+    return Reply(status=204)
 
 
 @api.method("buckets.setIamPolicy", "storage.buckets.setIamPolicy")
@@ -57,4 +74,35 @@ def _set_policy(call: Call) -> Json:
 
 
 api.method("buckets.getIamPolicy", "storage.buckets.getIamPolicy")(get_policy)
-api.method("objects.list", "storage.objects.list")(lambda call: {})
+
+
+def object_resource(bucket: str, name: str) -> str:
+    return f"//{api.service}/projects/_/buckets/{bucket}/objects/{quote(name, safe='')}"
+
+
+@api.method("objects.insert", "storage.objects.create")
+def _upload(call: Call) -> Json:
+    bucket, name = _get(call)["name"], call.query.get("name")
+    if not name or call.query.get("uploadType") != "media":
+        raise invalid("The sandbox takes only uploadType=media, with a name.")
+    resource = object_resource(bucket, name)
+    if resource in call.cloud.resources:
+        call.require("storage.objects.delete", resource)
+    call.cloud.hidden[resource] = base64.b64encode(call.data).decode()
+    stored = {"name": name, "bucket": bucket, "generation": str(call.cloud.serial())}
+    call.cloud.resources[resource] = stored | {"size": str(len(call.data))}
+    return call.cloud.resources[resource]
+
+
+@api.method("objects.list", "storage.objects.list")
+def _objects(call: Call) -> Json:
+    _get(call)
+    objects = call.cloud.children(f"{call.resource}/objects")
+    return {"items": objects} if objects else {}
+
+
+@api.method("objects.delete", "storage.objects.delete")
+def _delete_object(call: Call) -> Reply:
+    _get(call)
+    call.cloud.remove(call.resource)
+    return Reply(status=204)

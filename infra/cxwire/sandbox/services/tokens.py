@@ -5,13 +5,20 @@ import json
 import time
 from datetime import UTC, datetime, timedelta
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator import access
+from cxwire.sandbox.emulator.api import Api, Site
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call
+from cxwire.sandbox.emulator.messages import Call, Reply, Request
 from cxwire.sandbox.services.accounts import canonical
 
-api = Api(name="iamcredentials", versions=("v1",), needs_enabling=False, canonical=canonical)
+api = Api(
+    name="iamcredentials",
+    versions=("v1",),
+    needs_enabling=False,
+    needs_enabling_by_payer=True,
+    canonical=canonical,
+)
 
 _LIFETIME = timedelta(hours=1)
 _SIGNATURE = "c2FuZGJveA"
@@ -49,12 +56,29 @@ def _id_token(call: Call) -> Json:
 
 def _impersonated(call: Call, permission: str, required: str) -> str:
     resource = call.resource.replace("//iamcredentials.", "//iam.")
-    call.require(permission, resource)
+    caller = call.token
+    for name in call.body.get("delegates", ()):
+        delegate = f"//iam.googleapis.com/{canonical(call.cloud, name)}"
+        access.require(call.cloud, caller, "iam.serviceAccounts.implicitDelegation", delegate)
+        caller = f"serviceAccount:{_enabled(call, delegate)}"
+    access.require(call.cloud, caller, permission, resource)
     if "/projects/-/" not in call.path:
         raise invalid("The account must be named as projects/-/serviceAccounts/EMAIL.")
     if required not in call.body:
         raise invalid(f"The field '{required}' is required.")
+    return _enabled(call, resource)
+
+
+def _enabled(call: Call, resource: str) -> str:
     account = call.cloud.get(resource)
     if account.get("disabled"):
         raise Refusal("FAILED_PRECONDITION", "The service account is disabled.")
     return str(account["email"])
+
+
+def _token_info(request: Request) -> Reply:
+    kind, _, email = (request.token or "").partition(":")
+    return Reply.of({"email": email} if kind in ("user", "serviceAccount") else {})
+
+
+info = Site(hosts=r"oauth2\.googleapis\.com", paths="tokeninfo", handler=_token_info)
