@@ -36,6 +36,10 @@ def google(shared):
     return shared[0]
 
 
+def asked(google):
+    return [each for each in google.log if each.request.path != "tokeninfo"]
+
+
 def call(*arguments, **options):
     return cxwire("call", *arguments, "-s", "dev", **options)
 
@@ -81,7 +85,7 @@ def test_a_bearer_token_is_used_and_never_shown(name):
 
 def test_a_person_names_a_quota_project_and_an_account_does_not(google):
     call("hr", "Hi", member="user:tester@example.com")
-    assert [each.request.headers["x-goog-user-project"] for each in google.log] == ["acme-support-dev"] * 2
+    assert [each.request.headers["x-goog-user-project"] for each in asked(google)] == ["acme-support-dev"] * 2
     google.log.clear()
     call("hr", "Hi", "--as", "front-desk")
     assert not any("x-goog-user-project" in each.request.headers for each in google.log)
@@ -133,7 +137,7 @@ def test_discovery_reads_every_page(google, flags):
     urls = {add_agent(google.cloud, "acme-support-dev", "us", f"Agent {number}") for number in range(210)}
     found = json.loads(cxwire("discover", "-s", "dev", "--format", "json", *flags).stdout)
     assert urls < {agent["url"] for agent in found}
-    assert len(google.log) == 3
+    assert len(asked(google)) == 3
 
 
 def test_discovery_says_why_an_agent_cannot_be_called(google):

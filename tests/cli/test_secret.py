@@ -1,5 +1,7 @@
 import base64
 import json
+import subprocess
+import sys
 
 import google_crc32c
 import pytest
@@ -60,3 +62,12 @@ def test_a_refusal_names_its_cause_and_stores_nothing(google, typed, arguments, 
     result = secret_set(typed, *arguments)
     assert (result.exit_code, said in result.stderr) == (code, True)
     assert google.call("GET", f"{SECRETS}/key/versions").get("versions", []) == []
+
+
+def test_a_closed_standard_input_is_refused(google):
+    command = ["sh", "-c", '"$0" -m cxwire secret set key -s dev <&-', sys.executable]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.splitlines()[0]) == (
+        2,
+        "Standard input is closed, so there is no value.",
+    )

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import socket
 import threading
 from contextlib import contextmanager
 
@@ -39,14 +40,16 @@ from tests.servers import serving
 
 KEY = "gecx_a2a_agent_context"
 HELLO = {"message": {"role": "ROLE_AGENT", "parts": [{"text": "hello"}]}}
-both_versions = pytest.mark.parametrize("dialect", [Dialect.A2A_1_0, Dialect.A2A_0_3])
+every_dialect = pytest.mark.parametrize(
+    "dialect", [Dialect.A2A_1_0, Dialect.A2A_0_3, Dialect.JSON_RPC_1_0, Dialect.JSON_RPC_0_3]
+)
 
 
 class Agent(AgentExecutor):
     async def execute(self, context, event_queue):
         text = context.get_user_input()
         if text.startswith("echo"):
-            reply = new_text_message(text, context_id=context.context_id)
+            reply = new_text_message(text + context.call_context.tenant, context_id=context.context_id)
             reply.metadata.update(context.message.metadata)
             await event_queue.enqueue_event(reply)
             return
@@ -75,7 +78,8 @@ def handler():
 
 @pytest.fixture(scope="module")
 def sdk_url():
-    with serving(Starlette(routes=create_rest_routes(handler(), enable_v0_3_compat=True))) as url:
+    rpc = create_jsonrpc_routes(handler(), "/", enable_v0_3_compat=True)
+    with serving(Starlette(routes=[*rpc, *create_rest_routes(handler(), enable_v0_3_compat=True)])) as url:
         yield url
 
 
@@ -96,7 +100,7 @@ def refusal(code, message):
     return JSONResponse({"error": {"code": code, "message": message}}, code)
 
 
-@both_versions
+@every_dialect
 def test_a_message_comes_back_with_its_context_and_variables(sdk_url, dialect):
     client = Client(Destination(url=sdk_url, dialect=dialect))
     reply = client.send("echo 你好", context_id="c-1", variables={"n": 1})
@@ -108,7 +112,7 @@ def test_a_message_comes_back_with_its_context_and_variables(sdk_url, dialect):
     )
 
 
-@both_versions
+@every_dialect
 def test_a_task_reads_the_same_sent_or_streamed(sdk_url, dialect):
     client, pieces = Client(Destination(url=sdk_url, dialect=dialect)), []
     for reply in (client.send("count"), client.send("count", on_text=pieces.append)):
@@ -116,13 +120,98 @@ def test_a_task_reads_the_same_sent_or_streamed(sdk_url, dialect):
     assert pieces == ["one, ", "two"]
 
 
-@both_versions
+@every_dialect
 def test_a_task_that_asks_can_be_continued_and_one_that_fails_says_so(sdk_url, dialect):
     client = Client(Destination(url=sdk_url, dialect=dialect))
     asked = client.send("ask")
     assert (asked.text, asked.state) == ("which?", "input_required")
     failed = client.send("fail", context_id=asked.context_id, task_id=asked.task_id)
     assert (failed.text, failed.failed, failed.task_id) == ("no luck", True, asked.task_id)
+
+
+@pytest.mark.parametrize("dialect", [Dialect.A2A_1_0, Dialect.JSON_RPC_1_0])
+def test_the_server_sees_the_tenant(sdk_url, dialect):
+    client = Client(Destination(url=sdk_url, dialect=dialect, tenant="east"))
+    assert client.send("echo ").text == client.send("echo ", on_text=len).text == "echo east"
+
+
+@every_dialect
+def test_an_unknown_task_is_not_taken_for_a_missing_agent(sdk_url, dialect):
+    with pytest.raises(CallError) as raised:
+        Client(Destination(url=sdk_url, dialect=dialect)).send("count", task_id="forgotten")
+    assert "Leave out `--task`" in raised.value.fix
+
+
+def _info(reason):
+    return [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason}]
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "fix"),
+    [
+        (
+            400,
+            {"error": {"message": "Bad content.", "details": _info("CONTENT_TYPE_NOT_SUPPORTED")}},
+            "input modes",
+        ),
+        (400, [{"error": {"message": "No.", "details": _info("EXTENSION_SUPPORT_REQUIRED")}}], "extension"),
+        (400, {"type": "https://a2a-protocol.org/errors/version-not-supported", "title": "No."}, "version"),
+        (200, {"jsonrpc": "2.0", "error": {"code": -32005, "message": "No."}}, "input modes"),
+        (200, {"error": {"code": -32000, "message": "No.", "data": _info("TASK_NOT_FOUND")}}, "--task"),
+    ],
+)
+def test_the_advice_follows_the_name_that_a2a_gives_the_error(code, body, fix):
+    with answering(lambda _: JSONResponse(body, code)) as (url, seen), pytest.raises(CallError) as raised:
+        Client(Destination(url=url, dialect=Dialect.CES)).send("hi")
+    assert (fix in raised.value.fix, len(seen)) == (True, 1)
+
+
+def test_a_versions_card_is_asked_for_at_the_version_and_with_the_header():
+    with answering(lambda _: JSONResponse({"name": "a"})) as (url, seen):
+        Client(Destination(url=f"{url}/versions/v1", dialect=Dialect.CES)).card()
+    [(request, _)] = seen
+    assert (request.url.path, request.headers["a2a-version"]) == ("/versions/v1/extendedAgentCard", "1.0")
+
+
+@pytest.mark.parametrize("signing_in", [False, True])
+@pytest.mark.parametrize(
+    "start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;"]
+)
+def test_a_server_that_sends_a_byte_at_a_time_cannot_outlast_the_timeout(start, signing_in):
+    given_up, outlasted = threading.Event(), threading.Event()
+
+    def drip(listener):
+        with listener.accept()[0] as connection:
+            connection.sendall(start)
+            for _ in range(200):
+                if given_up.wait(0.05):
+                    return
+                connection.sendall(b"a")
+            outlasted.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip, args=[listener], daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        credential = OAuthClient(token_url=url, client_id="a", client_secret="s3cret") if signing_in else None
+        with pytest.raises(CallError, match=r"within 0\.3 s"):
+            Client(Destination(url=url, credential=credential), timeout=0.3).send("hi")
+        given_up.set()
+    assert not outlasted.is_set()
+
+
+def test_a_secret_that_the_agent_repeats_is_hidden_even_when_it_comes_in_pieces():
+    context = {KEY: {"variables": {"seen": ["s3cret/1"]}}}
+    said = ["Bad key s3c", "ret/1 (s3cret%2F1), s3"]
+    events = [
+        {"message": {"contextId": "s3cret/1", "parts": [{"text": t}], "metadata": context}} for t in said
+    ]
+    key, pieces = ApiKey(name="x-key", key="s3cret/1"), []
+    with answering(lambda _: JSONResponse(events)) as (url, _):
+        reply = Client(Destination(url=url, credential=key)).send("hi", on_text=pieces.append)
+    assert "".join(pieces) == reply.text == "Bad key [secret] ([secret]), s3"
+    assert "s3cret" not in repr(reply)
+    with answering(lambda _: JSONResponse({"name": "s3cret/1"})) as (url, _):
+        assert Client(Destination(url=url, credential=key)).card() == {"name": "[secret]"}
 
 
 def test_a_0_3_url_may_already_end_in_v1(sdk_url):
@@ -315,13 +404,12 @@ def test_urls_that_are_unencrypted_or_disguise_their_host_are_refused(url):
         Destination(url=url)
 
 
-@pytest.mark.parametrize(("refresh_token", "quota_project"), [("a person's", "acme"), (None, None)])
-def test_only_a_person_sends_the_quota_header(refresh_token, quota_project):
-    identity = Identity(Session(Credentials("token", refresh_token=refresh_token)))
+def test_a_person_sends_the_quota_header():
+    identity = Identity(Session(Credentials("token", refresh_token="a person's")))
     headers = (
         AccessToken(identity=identity, quota_project="acme").proof("https://ces.googleapis.com/v1").headers
     )
-    assert (headers["authorization"], headers.get("x-goog-user-project")) == ("Bearer token", quota_project)
+    assert (headers["authorization"], headers.get("x-goog-user-project")) == ("Bearer token", "acme")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Which transports a card offers, and in which version of A2A."""
 
 import re
+from collections.abc import Mapping
 
 from cxwire.cards.fields import Fields
 from cxwire.cards.model import HTTP_JSON, JSON_RPC, Interface, is_current
@@ -34,6 +35,12 @@ def usable_interfaces(card: Fields, notes: list[str], any_binding: bool) -> list
     return offered
 
 
+def claimed_urls(data: Mapping[str, object]) -> list[str]:
+    """Every address at which a card says that its agent is, whether or not the card can be used."""
+    card = Fields(data, [])
+    return [each.url for each in (*_listed(card, []), *_legacy(card, [])) if each.url]
+
+
 def version_warnings(interface: Interface) -> list[str]:
     if interface.is_legacy:
         return [
@@ -53,6 +60,10 @@ def _listed(card: Fields, notes: list[str]) -> list[Interface]:
         version = entry.text("protocolVersion") or card.text("protocolVersion") or "1.0"
         if binding == HTTP_JSON and not entry.text("protocolVersion"):
             notes.append(f"The interface has no protocol version; it is read as A2A {version}.")
+        if entry.text("tenant") in (".", ".."):
+            entry.refuse(
+                "tenant", "The tenant is part of a request's path, so it cannot be dots.", "Correct it."
+            )
         found.append(
             Interface(url=entry.text("url"), binding=binding, version=version, tenant=entry.text("tenant"))
         )

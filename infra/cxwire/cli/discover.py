@@ -41,11 +41,11 @@ def discover(
     """
     from cxwire.cloud.destinations import registries_for
     from cxwire.cloud.registry import find_agent
-    from cxwire.stack import load_stack
+    from cxwire.wiring import load_wiring
 
     if name and search:
         raise click.UsageError("Give either NAME or --search.")
-    stack = load_stack(stack_name) if stack_name else None
+    stack = load_wiring(stack_name) if stack_name else None
     registries = registries_for(stack, project=project, location=location, caller=caller)
     if name:
         agents = [find_agent(registries, name)]

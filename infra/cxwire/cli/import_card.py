@@ -14,7 +14,7 @@ from cxwire.files import write_atomically
 
 if TYPE_CHECKING:
     from cxwire.cloud.importing.sources import Source
-    from cxwire.stack import Stack
+    from cxwire.wiring import Wiring
 
 
 @click.command("import")
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @stack_option(required=False)
 @project_option
 @location_option
+@click.option("--mcp", is_flag=True, help="SOURCE is an MCP server, though its address does not end in /mcp.")
 @click.option("--force", is_flag=True, help="Replace a saved card that differs.")
 @format_option()
 def import_card(
@@ -31,17 +32,21 @@ def import_card(
     stack_name: str | None,
     project: str | None,
     location: str | None,
+    mcp: bool,
     force: bool,
     output_format: str,
 ) -> None:
-    """Save an agent's card in stacks/cards/, and print its entry for the stack file.
+    """Save a card or an OpenAPI document in stacks/, and print its entry for the stack file.
 
     SOURCE is a file, a URL, `registry:` and an agent's display name, or an agent's resource name.
+    An MCP server's address is not contacted.
 
     \b
     Examples:
       cxwire import ~/Downloads/card.json --as crm
       cxwire import https://agent.example.com --as crm
+      cxwire import orders.yaml --as orders_api
+      cxwire import https://docs.example.com/mcp/ --as manuals
       cxwire import "registry:HR Agent" --as hr_agent -s dev
     """
     import yaml
@@ -49,8 +54,10 @@ def import_card(
 
     from cxwire.cards import CardError
     from cxwire.cloud.importing.entry import propose
-    from cxwire.stack import find_root, load_stack
+    from cxwire.cloud.importing.sources import Source
+    from cxwire.stack import find_root
     from cxwire.stack.values import Name
+    from cxwire.wiring import load_wiring
 
     try:
         TypeAdapter(Name).validate_python(name)
@@ -59,19 +66,18 @@ def import_card(
             "use up to 63 of A-Z, a-z, 0-9, _ and -, a letter first.", param_hint="--as"
         ) from None
     stacks = find_root() / "stacks"
-    stack = load_stack(stack_name) if stack_name else None
-    found = _read(source, stack, project, location)
-    card_path = f"cards/{name}{found.suffix}"
+    wiring = load_wiring(stack_name) if stack_name else None
+    found = Source(url=source, mcp=True) if mcp else _read(source, wiring, project, location)
     try:
-        proposal = propose(found, name, card_path, stack)
+        proposal = propose(found, name, wiring)
     except CardError as error:
         raise InputError(f"{source}: {error}") from None
 
-    shown = os.path.relpath(stacks / card_path) if proposal.needs_card else None
+    shown = proposal.file and os.path.relpath(stacks / proposal.file)
     if shown:
         _save(Path(shown), found.text, force=force)
         tell(f"Saved {shown}.")
-    if stack and name in stack.apps | stack.remotes:
+    if wiring and name in wiring.targets:
         proposal.notes.append(f"The stack already has an entry named {name}.")
     if output_format == "json":
         show_json({"card": shown, **proposal.sections, "notes": proposal.notes})
@@ -82,25 +88,25 @@ def import_card(
     show(yaml.safe_dump(proposal.sections, sort_keys=False, allow_unicode=True).rstrip())
 
 
-def _read(source: str, stack: "Stack | None", project: str | None, location: str | None) -> "Source":
+def _read(source: str, wiring: "Wiring | None", project: str | None, location: str | None) -> "Source":
     from cxwire.cloud.destinations import registries_for
     from cxwire.cloud.identity import Identity
-    from cxwire.cloud.importing.sources import from_file, from_registry, from_url
+    from cxwire.cloud.importing.sources import address_of, from_file, from_registry, from_url
     from cxwire.cloud.registry import find_agent
 
-    if "://" in source:
-        return from_url(source, Identity())
+    if url := address_of(source) or ("://" in source and source):
+        return from_url(url, Identity())
     if named := re.fullmatch(r"(?:registry:)?projects/([^/]+)/locations/([^/]+)/agents/([^/]+)", source):
         project, location, wanted = named.groups()
     elif (wanted := source.removeprefix("registry:")) == source:
         return from_file(Path(source))
-    registries = registries_for(stack, project=project, location=location)
+    registries = registries_for(wiring, project=project, location=location)
     return from_registry(find_agent(registries, wanted), Identity())
 
 
 def _save(path: Path, text: str, *, force: bool) -> None:
     if not force and os.path.lexists(path) and path.read_bytes() != text.encode():
         raise InputError(
-            f"{path} exists, and differs.\n  Fix: Add `--force` to replace it, or choose another name."
+            f"{path} exists, and differs.", "Add `--force` to replace it, or choose another name."
         )
     write_atomically(path, text)

@@ -8,8 +8,6 @@ from cxwire.cloud.session import Json, Session
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 
-_VERSIONS = {"cloudresourcemanager": "v3", "run": "v2", "aiplatform": "v1beta1"}
-
 
 def await_service_agent(session: Session, project: str, member: str) -> None:
     """Google's own accounts cannot be read, so the only test is a grant: that of the agent's own role."""
@@ -72,14 +70,13 @@ def _others(binding: Json, grant: Grant) -> list[str] | None:
 
 
 def _edit(session: Session, on: Resource, change: Callable[[list[Json]], list[Json] | None]) -> None:
-    api = on.full_name.removeprefix("//").partition(".")[0]
-    host = f"{on.location}-{api}" if api == "aiplatform" else api
-    url = f"https://{host}.googleapis.com/{_VERSIONS.get(api, 'v1')}/{on.name}"
+    url = on.url
     if on.kind == "project":
         policy = session.request("POST", f"{url}:getIamPolicy", {"options": {"requestedPolicyVersion": 3}})
     else:
-        method = "POST" if api in ("iam", "aiplatform") else "GET"
-        policy = session.request(method, f"{url}:getIamPolicy?options.requestedPolicyVersion=3")
+        policy = session.request(
+            on.type.policy_method, f"{url}:getIamPolicy?options.requestedPolicyVersion=3"
+        )
     if (bindings := change(policy.get("bindings", []))) is not None:
         session.request(
             "POST", f"{url}:setIamPolicy", {"policy": policy | {"version": 3, "bindings": bindings}}

@@ -8,67 +8,81 @@ from cxwire.cloud.errors import ApiError
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.lookup import resolve
 from cxwire.cloud.registry import Registry, find_agent
+from cxwire.cloud.secrets import SECRETS_URL
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
-from cxwire.stack import Stack, auth
-from cxwire.stack.remotes import External, GeminiEnterprise
 from cxwire.text import quoted, suggestion
-from cxwire.wiring import CustomRole, Target, wire
+from cxwire.wiring import CustomRole, Target, Wirable, wire
+from cxwire.wiring.targets import ExpectedListing
+from cxwire.wiring.unknowns import filled, references
+
+_GOOGLES_DIALECTS = {"ces": Dialect.CES, "gemini_enterprise": Dialect.GEMINI_ENTERPRISE}
 
 
-def identity_for(stack: Stack, caller: str | None = None, session: Session | None = None) -> Identity:
+def identity_for(stack: Wirable, caller: str | None = None, session: Session | None = None) -> Identity:
     """Your own identity, or that of one of the stack's callers."""
     if caller is None:
         return Identity(session)
-    members = wire(stack).callers
-    if caller not in members:
-        fix = suggestion(caller, members) or "Declare it under `callers`."
-        raise InputError(f"The stack {stack.name} has no caller {quoted(caller)}.\n  Fix: {fix}")
-    kind, _, account = members[caller].partition(":")
+    wiring = wire(stack)
+    if caller not in wiring.callers:
+        fix = suggestion(caller, wiring.callers) or "Declare it under `callers`."
+        raise InputError(f"The stack {wiring.stack} has no caller {quoted(caller)}.", fix)
+    kind, _, account = wiring.callers[caller].partition(":")
     if kind != "serviceAccount":
         raise InputError(
-            f"{caller} is {members[caller]}, and only a service account can be impersonated.\n"
-            "  Fix: Sign in as that principal, and leave out `--as`."
+            f"{caller} is {wiring.callers[caller]}, and only a service account can be impersonated.",
+            "Sign in as that principal, and leave out `--as`.",
         )
     return Identity(session, account)
 
 
+def target_named(stack: Wirable, name: str) -> Target:
+    wiring = wire(stack)
+    if name not in wiring.targets:
+        fix = suggestion(name, wiring.targets) or "Declare it under `apps` or `remotes`."
+        raise InputError(f"The stack {wiring.stack} has no app or remote {quoted(name)}.", fix)
+    return wiring.targets[name]
+
+
 def destination_for(
-    stack: Stack,
+    stack: Wirable,
     name: str,
     *,
     caller: str | None = None,
     session: Session | None = None,
     bearer_token: str | None = None,
 ) -> Destination:
-    """An app or a remote of the stack. `bearer_token` is for a remote whose `auth` is `bearer`."""
-    targets, session = wire(stack).targets, session or Session()
-    if name not in targets:
-        fix = suggestion(name, targets) or "Declare it under `apps` or `remotes`."
-        raise InputError(f"The stack {stack.name} has no app or remote {quoted(name)}.\n  Fix: {fix}")
-    target, remote, identity = targets[name], stack.remotes.get(name), identity_for(stack, caller, session)
+    """An app or a remote, never its bridge. `bearer_token` is for one whose `auth` is `bearer`."""
+    wiring, session = wire(stack), session or Session()
+    target, identity = target_named(wiring, name), identity_for(wiring, caller, session)
+    earlier = [
+        each for each in wiring.earlier_ids if target.is_ces_app and each.name.split("/")[-2] == "apps"
+    ]
+    target = wiring.knowing(resolve([*target.pending, *earlier], session)).targets[name]
     if target.pending:
-        target = wire(stack, resolve(target.pending, session)).targets[name]
-    if target.pending:
-        raise CxwireError(f"{name} is not deployed yet.\n  Fix: Run `pulumi up -s {stack.name}`.")
-
-    url, access = target.url, _access(target, caller)
-    dialect = (
-        Dialect.of(target.card.interface.version) if target.card and not target.is_ces_app else Dialect.CES
-    )
-    credential: Credential = AccessToken(identity=identity, quota_project=target.project)
-    if isinstance(remote, GeminiEnterprise):
-        registry = Registry(
-            project=stack.project_id(remote.project), location=remote.location, identity=identity
-        )
-        url, dialect = find_agent([registry], remote.display_name).callable_url(), Dialect.GEMINI_ENTERPRISE
-    elif isinstance(remote, External):
-        credential = _third_party(stack, remote, identity, bearer_token, access)
+        raise CxwireError(f"{name} is not deployed yet.", f"Run `pulumi up -s {wiring.stack}`.")
+    url = target.url
+    if isinstance(listing := target.expected, ExpectedListing):
+        registry = Registry(project=listing.project, location=listing.location, identity=identity)
+        url = find_agent([registry], listing.name).callable_url()
+    access = _access(target, caller)
+    credential = _credential(target, identity, bearer_token, access)
+    if not target.project:
         access = f"Check with the agent's owner that it accepts this: {target.auth.label}."
-    elif target.kind == "cloud_run":
-        credential = IdToken(identity=identity)
-    card_path = "/v1/card" if target.kind == "agent_engine" else None
-    return Destination(url=url, dialect=dialect, credential=credential, access=access, card_path=card_path)
+    return as_destination(target, url, credential, access)
+
+
+def as_destination(target: Target, url: str, credential: Credential | None, access: str) -> Destination:
+    interface = target.card.interface if target.card and target.dialect == "a2a" else None
+    spoken = Dialect.of(interface.version, interface.binding) if interface else Dialect.A2A_1_0
+    return Destination(
+        url=url,
+        dialect=_GOOGLES_DIALECTS.get(target.dialect, spoken),
+        credential=credential,
+        access=access,
+        card_path=target.card_path,
+        tenant=interface.tenant if interface else "",
+    )
 
 
 def _access(target: Target, caller: str | None) -> str:
@@ -84,60 +98,70 @@ def _access(target: Target, caller: str | None) -> str:
     )
 
 
-def _third_party(
-    stack: Stack, remote: External, identity: Identity, bearer_token: str | None, access: str
-) -> Credential:
-    match remote.auth:
-        case auth.ApiKey(header=header, query=query, secret=secret):
-            key = _secret(stack, secret, identity, access)
-            return ApiKey(name=header or query or "", key=key, in_query=not header)
-        case auth.OAuth(token_url=token_url, client_id=client_id, scopes=scopes, secret=secret):
-            key = _secret(stack, secret, identity, access)
-            return OAuthClient(token_url=token_url, client_id=client_id, client_secret=key, scopes=scopes)
-        case auth.Bearer(variable=variable):
-            if not bearer_token:
-                raise InputError(
-                    f"This remote takes the token in the variable {variable}.\n"
-                    f"  Fix: Export it under that name, and add `--var {variable}`."
-                )
-            return Bearer(token=bearer_token)
-        case auth.ServiceAccount(email=email):
-            return AccessToken(identity=Identity(identity.session(), email))
-        case auth.IdToken():
-            return IdToken(identity=identity)
+def _credential(
+    target: Target, identity: Identity, bearer_token: str | None, access: str
+) -> Credential | None:
+    """What CES would send, given the tool's `apiAuthentication`."""
+    match target.auth.config:
+        case _ if target.auth.anonymous:
+            return None
+        case None:
+            return AccessToken(identity=identity, quota_project=target.project)
+        case {"apiKeyConfig": key}:
+            value = _secret(key["apiKeySecretVersion"], identity, access)
+            return ApiKey(name=key["keyName"], key=value, in_query=key["requestLocation"] != "HEADER")
+        case {"oauthConfig": client}:
+            return OAuthClient(
+                token_url=client["tokenEndpoint"],
+                client_id=client["clientId"],
+                client_secret=_secret(client["clientSecretVersion"], identity, access),
+                scopes=tuple(client.get("scopes", ())),
+            )
+        case {"bearerTokenConfig": _} if not bearer_token:
+            variable = target.auth.variables[0]
+            cause = f"This remote takes the token in the variable {variable}."
+            raise InputError(cause, f"Export it under that name, and add `--var {variable}`.")
+        case {"bearerTokenConfig": _}:
+            return Bearer(token=str(bearer_token))
+        case {"serviceAccountAuthConfig": account}:
+            return AccessToken(identity=Identity(identity.session(), account["serviceAccount"]))
+    return IdToken(identity=identity)
 
 
-def _secret(stack: Stack, name: str, identity: Identity, access: str) -> str:
-    secret = stack.secrets[name]
-    project = stack.project_id(secret.project)
-    version = f"projects/{project}/secrets/{name}/versions/{secret.version or 'latest'}"
+def _secret(version: str, identity: Identity, access: str) -> str:
+    newest = filled(version, dict.fromkeys(references(version), "latest"))
     try:
-        answer = identity.session().get(f"https://secretmanager.googleapis.com/v1/{version}:access")
+        answer = identity.session().get(f"{SECRETS_URL}/{newest}:access")
     except ApiError as error:
         fixes = {403: access, 404: "Give it a value, with `pulumi up` or `cxwire secret set`."}
         if error.code not in fixes or error.api_disabled:
             raise
-        raise CxwireError(f"{error}\n  Fix: {fixes[error.code]}") from None
+        raise CxwireError(error.cause, fixes[error.code]) from None
     return base64.b64decode(answer["payload"]["data"]).decode(errors="replace")
 
 
 def registries_for(
-    stack: Stack | None, *, project: str | None = None, location: str | None = None, caller: str | None = None
+    stack: Wirable | None,
+    *,
+    project: str | None = None,
+    location: str | None = None,
+    caller: str | None = None,
 ) -> list[Registry]:
     """Those that the stack uses, or else those of a project, which may be one of the stack's keys."""
     if stack is None and (caller or not project):
         missing = "`--as` names a caller of a stack" if caller else "No registry is named"
-        raise InputError(f"{missing}.\n  Fix: Add `-s STACK`{'' if caller else ' or `--project ID`'}.")
+        raise InputError(f"{missing}.", f"Add `-s STACK`{'' if caller else ' or `--project ID`'}.")
     used: set[tuple[str, str]] = set()
-    if stack:
-        found = (remote for remote in stack.remotes.values() if isinstance(remote, GeminiEnterprise))
-        used = {(stack.project_id(remote.project), remote.location) for remote in found}
-        used |= {(entry.project, entry.location) for entry in wire(stack).registry_entries}
-        project = stack.project_id(project) if project in stack.projects else project
+    ids: dict[str | None, str] = {}
+    if wiring := stack and wire(stack):
+        expected = (target.expected for target in wiring.targets.values())
+        used = {(each.project, each.location) for each in expected if isinstance(each, ExpectedListing)}
+        used |= {(entry.project, entry.location) for entry in wiring.registry_entries}
+        ids = {each.key: each.id for each in wiring.projects}
+    project = ids.get(project, project)
     places = sorted(each for each in used if project in (None, each[0]) and location in (None, each[1]))
     if not places:
-        if stack and not project:
-            project = (stack.projects.get("default") or next(iter(stack.projects.values()))).id
-        places = [(str(project), each) for each in ([location] if location else ["global", "us", "eu"])]
-    identity = identity_for(stack, caller) if stack else Identity()
+        project = project or ids.get("default") or next(iter(ids.values()))
+        places = [(project, each) for each in ([location] if location else ["global", "us", "eu"])]
+    identity = identity_for(wiring, caller) if wiring else Identity()
     return [Registry(project=each[0], location=each[1], identity=identity) for each in places]

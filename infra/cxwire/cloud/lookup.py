@@ -2,83 +2,74 @@
 
 import json
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
+from cxwire.cloud.ces.api import find
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.secrets import newest_version
 from cxwire.cloud.session import Json, Session
-from cxwire.errors import CxwireError, FileError, Problem
-from cxwire.stack import Stack
-from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, wire
+from cxwire.errors import CxwireError
+from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, SecretVersion, Wirable, wire
+from cxwire.wiring.unknowns import EarlierId, EngineIdentity
 
 
 def project_number(session: Session, project: str) -> str:
-    from google.cloud import resourcemanager_v3
-
-    client = resourcemanager_v3.ProjectsClient(
-        **session.client_settings("cloudresourcemanager.googleapis.com")
-    )
-    action = f"Reading the project {project} (check its id, and that you have resourcemanager.projects.get)"
-    found = session.attempt(action, lambda: client.get_project(name=f"projects/{project}", retry=None))
-    return found.name.removeprefix("projects/")
-
-
-def checked_numbers(stack: Stack, session: Session, projects: Iterable[str]) -> Known:
-    """The numbers of `projects`. A stated number that is wrong would name a stranger's service agent."""
-    ids = sorted(set(projects))
-    with ThreadPoolExecutor(8) as pool:
-        numbers = dict(zip(ids, pool.map(lambda project: project_number(session, project), ids), strict=True))
-    if wrong := [
-        Problem(
-            stack.locate("projects", key, "number"),
-            f"The number of {project.id} is {numbers[project.id]}, not {project.number}.",
-            f"Nothing was granted. Write `number: {numbers[project.id]}`, or correct the id.",
-        )
-        for key, project in stack.projects.items()
-        if project.number and numbers.get(project.id, project.number) != project.number
-    ]:
-        raise FileError(wrong)
-    return {ProjectNumber(project): number for project, number in numbers.items()}
-
-
-def engines_named(session: Session, engine: EngineId) -> dict[str, Json]:
-    """The engines with this display name, by id."""
-    parent = f"projects/{engine.project}/locations/{engine.region}"
-    url = f"https://{engine.region}-aiplatform.googleapis.com/v1beta1/{parent}/reasoningEngines"
-    wanted = f"display_name={json.dumps(engine.display_name, ensure_ascii=False)}"
-    found = session.pages(url, "reasoningEngines", filter=wanted)
-    return {each["name"].rpartition("/")[2]: each for each in found}
-
-
-def find_engine(session: Session, engine: EngineId) -> str | None:
-    """The id of the engine with this display name, or None before it is deployed."""
     try:
-        ids = list(engines_named(session, engine))
+        return str(session.get(Resource("project", project).url)["name"]).removeprefix("projects/")
+    except ApiError as error:
+        if error.code not in (403, 404) or error.api_disabled:
+            raise
+        fix = f"Check the id {project}, and that you have resourcemanager.projects.get there."
+        raise CxwireError(error.cause, fix) from None
+
+
+def numbered(session: Session, name: str) -> str:
+    """A resource's name with its project's number."""
+    kind, project, rest = name.split("/", 2)
+    return f"{kind}/{project if project.isdigit() else project_number(session, project)}/{rest}"
+
+
+def find_engine(session: Session, engine: EngineId) -> Json | None:
+    """The engine with this display name, or None before it is deployed."""
+    url = Resource("engine", engine.project, "", engine.region).url.rstrip("/")
+    wanted = f"display_name={json.dumps(engine.display_name, ensure_ascii=False)}"
+    try:
+        found = list(session.pages(url, "reasoningEngines", filter=wanted))
     except ApiError as error:
         if error.api_disabled:
             return None
         raise
-    if len(ids) > 1:
-        raise CxwireError(
-            f"Several engines in {engine.project} are named {engine.display_name}: {', '.join(ids)}.\n"
-            "  Fix: Keep the one in `pulumi stack output agent_cards`, and delete or rename the others."
-        )
-    return next(iter(ids), None)
+    if found[1:]:
+        raise several_engines(engine, (each["name"] for each in found))
+    return found[0] if found else None
+
+
+def several_engines(engine: EngineId, names: Iterable[str]) -> CxwireError:
+    ids = ", ".join(name.rpartition("/")[2] for name in names)
+    return CxwireError(
+        f"Several engines in {engine.project} are named {engine.display_name}: {ids}.",
+        "Run `pulumi up`, which deletes one that a repeated request made, and names any other.",
+    )
 
 
 def resolve(references: Iterable[Reference], session: Session) -> Known:
     """The values of `references`, less those that have not been deployed yet."""
 
-    def find(reference: Reference) -> str | None:
-        if isinstance(reference, ProjectNumber):
-            return project_number(session, reference.project)
-        if isinstance(reference, EngineId):
-            return find_engine(session, reference)
-        return newest_version(session, f"projects/{reference.project}/secrets/{reference.secret}")
+    def value(reference: Reference) -> str | None:
+        match reference:
+            case ProjectNumber(project):
+                return project_number(session, project)
+            case SecretVersion(project, secret):
+                return newest_version(session, f"projects/{project}/secrets/{secret}")
+            case EarlierId(name):
+                return name if find(session, name) else None
+            case EngineIdentity(engine):
+                found = find_engine(session, engine)
+                return f"principal://{found['spec']['effectiveIdentity']}" if found else None
+        return str((find_engine(session, reference) or {}).get("name", "")).rpartition("/")[2]
 
-    return {reference: value for reference in dict.fromkeys(references) if (value := find(reference))}
+    return {reference: found for reference in dict.fromkeys(references) if (found := value(reference))}
 
 
-def look_up(stack: Stack, session: Session) -> Known:
+def look_up(stack: Wirable, session: Session) -> Known:
     """What the URLs of the stack's targets need. It makes no request if the stack states it all."""
     return resolve((each for target in wire(stack).targets.values() for each in target.pending), session)

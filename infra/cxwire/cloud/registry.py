@@ -32,9 +32,9 @@ class RegisteredAgent:
     def callable_url(self) -> str:
         if self.url is None:
             raise CxwireError(
-                f"{self.display_name} cannot be called: {self.obstacle}.\n"
-                "  Fix: Choose an agent with an A2A_AGENT protocol and an HTTP_JSON interface; "
-                "`cxwire discover` shows which have one."
+                f"{self.display_name} cannot be called: {self.obstacle}.",
+                "Choose an agent with an A2A_AGENT protocol and an HTTP_JSON interface; "
+                "`cxwire discover` shows which have one.",
             )
         return self.url
 
@@ -56,13 +56,14 @@ class Registry:
     def agents(self, search: str | None = None) -> list[RegisteredAgent]:
         """Every page. `search` is in the registry's own syntax, such as `displayName:HR*`."""
         try:
-            return [_agent(each) for each in self._read(search)]
+            return [registered_agent(each) for each in self._read(search)]
         except ApiError as error:
             if error.code != 403 or error.api_disabled:
                 raise
             raise CxwireError(
-                f"{error}\n  Fix: Reading the registry needs roles/agentregistry.viewer on {self.project}. "
-                "`pulumi up` grants it to the `callers` of a `gemini_enterprise` remote."
+                f"{error}",
+                f"Reading the registry needs roles/agentregistry.viewer on {self.project}. "
+                "`pulumi up` grants it to the `callers` of a `gemini_enterprise` remote.",
             ) from None
 
     def _read(self, search: str | None) -> Iterator[Json]:
@@ -89,16 +90,16 @@ def find_agent(registries: Sequence[Registry], wanted: str) -> RegisteredAgent:
     if found:
         listed = "".join(f"\n  {each.name}  {each.url or each.obstacle}" for each in found)
         raise CxwireError(
-            f"{len(found)} agents are named {wanted!r}:{listed}\n"
-            "  Fix: Give the agent's id (the last part of its name) in place of the name, or rename one."
+            f"{len(found)} agents are named {wanted!r}:{listed}",
+            "Give the agent's id (the last part of its name) in place of the name, or rename one.",
         )
     near = nearest(wanted, [each.display_name for each in agents])
     fix = f"Did you mean {near!r}?" if near else "Check the location; `cxwire discover` lists the agents."
     places = ", ".join(map(str, registries))
-    raise CxwireError(f"None of the {len(agents)} agents in {places} is named {wanted!r}.\n  Fix: {fix}")
+    raise CxwireError(f"None of the {len(agents)} agents in {places} is named {wanted!r}.", fix)
 
 
-def _agent(resource: Json) -> RegisteredAgent:
+def registered_agent(resource: Json) -> RegisteredAgent:
     protocols = [each for each in resource.get("protocols", ()) if each.get("type") == "A2A_AGENT"]
     offers = [
         (

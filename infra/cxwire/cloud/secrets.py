@@ -1,5 +1,6 @@
 """Secret Manager. No function here puts a value in a message."""
 
+import base64
 import re
 from collections.abc import Collection
 
@@ -72,18 +73,11 @@ def delete_secret(session: Session, name: str) -> None:
 def add_version(session: Session, name: str, value: str) -> str:
     """Returns the new version's number. Google refuses a payload that does not match its checksum."""
     import google_crc32c
-    from google.cloud import secretmanager
 
-    client = secretmanager.SecretManagerServiceClient(
-        **session.client_settings("secretmanager.googleapis.com")
-    )
     data = value.encode()
-    payload = secretmanager.SecretPayload(data=data, data_crc32c=google_crc32c.value(data))
-    version = session.attempt(
-        f"Adding a version to {name}",
-        lambda: client.add_secret_version(parent=name, payload=payload, retry=None),
-    )
-    return version.name.rpartition("/")[2]
+    payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(google_crc32c.value(data))}
+    version = session.request("POST", f"{SECRETS_URL}/{name}:addVersion", {"payload": payload})
+    return str(version["name"]).rpartition("/")[2]
 
 
 def newest_version(session: Session, name: str) -> str | None:

@@ -106,25 +106,14 @@ class Session:
                 return
             params["pageToken"] = page["nextPageToken"]
 
-    def client_settings(self, host: str) -> Json:
-        """Constructor arguments that put one of Google's client libraries on this session."""
-        options = {"api_endpoint": route(f"https://{host}")}
-        self.authorization()
-        return {"credentials": self.credentials, "transport": "rest", "client_options": options}
-
     def attempt(self, action: str, call: Callable[[], T]) -> T:
-        """Run a request, ours or a client library's, under the one deadline, retry policy and error type."""
+        """Run a request of google-auth's under the one deadline, retry policy and error type."""
         return retrying(partial(_bounded, action, call))
 
 
 def _bounded(action: str, call: Callable[[], T]) -> T:
-    from google.api_core.exceptions import GoogleAPICallError
-
     try:
         return within(TIMEOUT_SECONDS, call)
-    except GoogleAPICallError as error:
-        reply = error.response
-        raise ApiError.from_reply(action, reply.status_code, _parsed(reply.content)) from None
     except (requests.RequestException, TimeoutError, google.auth.exceptions.TransportError) as error:
         raise ApiError(action, 0, "UNAVAILABLE", type(error).__name__) from None
     except google.auth.exceptions.GoogleAuthError as error:

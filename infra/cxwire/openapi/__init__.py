@@ -2,6 +2,6 @@
 
 from cxwire.openapi.model import ApiDocument, Operation
 from cxwire.openapi.read import read_openapi
-from cxwire.openapi.write import upload_text
+from cxwire.openapi.write import same_api, upload_text
 
-__all__ = ["ApiDocument", "Operation", "read_openapi", "upload_text"]
+__all__ = ["ApiDocument", "Operation", "read_openapi", "same_api", "upload_text"]

@@ -20,7 +20,7 @@ _ESCAPE = re.compile(rb"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\.", re.IGNORECASE)
 def read_openapi(content: bytes, path: Path) -> ApiDocument:
     """The document in `content`, which came from `path`, or a `FileError`."""
     if path.suffix.lower() == ".json":
-        content = _as_yaml(content, path)
+        content = as_yaml(content, path)
     problems: list[Problem] = []
     root = parse_yaml(content, path, problems)
     if problems:
@@ -34,14 +34,14 @@ def read_openapi(content: bytes, path: Path) -> ApiDocument:
         title=data["info"]["title"],
         description=data["info"].get("description", "").strip(),
         version=data["info"]["version"],
-        servers=tuple(map(_address, data.get("servers", []))),
+        servers=tuple(map(address, data.get("servers", []))),
         operations={each.id: each for each in _operations(data)},
         data=data,
         file=path,
     )
 
 
-def _as_yaml(content: bytes, path: Path) -> bytes:
+def as_yaml(content: bytes, path: Path) -> bytes:
     """JSON is YAML, but for the pairs of escapes in which it writes an emoji."""
     try:
         json.loads(content, parse_int=str)
@@ -171,7 +171,7 @@ def _operations(data: Tree) -> Iterator[Operation]:
             )
 
 
-def _address(server: Tree) -> str:
+def address(server: Tree) -> str:
     url: str = server["url"]
     for name, variable in server.get("variables", {}).items():
         url = url.replace(f"{{{name}}}", variable["default"])

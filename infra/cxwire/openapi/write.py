@@ -2,10 +2,14 @@
 
 import copy
 from collections.abc import Collection
+from pathlib import Path
+
+import yaml
 
 from cxwire.errors import InputError
 from cxwire.openapi import scalars
 from cxwire.openapi.model import ApiDocument
+from cxwire.openapi.read import address, as_yaml
 from cxwire.openapi.tree import METHODS, Tree, keys_of, objects, path_items, target
 
 # Each can name an address or another operation. The stack decides those, and the credential.
@@ -17,7 +21,38 @@ def upload_text(document: ApiDocument, url: str, operations: Collection[str] | N
     """YAML for a toolset that calls `url`, cut down to `operations` unless that is None."""
     if problems := document.unknown(operations or ()):
         raise InputError.of(problems)
-    data, paths = document.data, {}
+    upload = _cut_down(document.data, operations)
+    head = {"openapi": upload["openapi"], "info": upload["info"], "servers": [{"url": str(url)}]}
+    return scalars.dump(head | upload)
+
+
+def same_api(uploaded: str, live: str) -> bool:
+    """Whether two documents offer the same operations at the same address, however they are written."""
+
+    def essence(text: str) -> object:
+        data = scalars.load(
+            as_yaml(text.encode(), Path()) if text.lstrip().startswith("{") else text.encode()
+        )
+        holders = [each for _, each in objects(data) if isinstance(each.get("servers"), list)]
+        servers = {address(server).rstrip("/") for each in holders for server in each["servers"]}
+        return servers, _cut_down(data, None)
+
+    try:
+        return uploaded == live or essence(uploaded) == essence(live)
+    except (
+        InputError,
+        yaml.YAMLError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        StopIteration,
+        RecursionError,
+    ):
+        return False  # anything may have been typed into the console
+
+
+def _cut_down(data: Tree, operations: Collection[str] | None) -> Tree:
+    paths = {}
     for path, item in path_items(data).items():
         cut = [
             m
@@ -30,8 +65,7 @@ def upload_text(document: ApiDocument, url: str, operations: Collection[str] | N
             }
     upload = copy.deepcopy({"openapi": data["openapi"], "info": data["info"], "paths": paths})
     components = _referred_to(data, upload)
-    head = {"openapi": upload["openapi"], "info": upload["info"], "servers": [{"url": str(url)}]}
-    return scalars.dump(head | upload | ({"components": components} if components else {}))
+    return upload | ({"components": components} if components else {})
 
 
 def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:

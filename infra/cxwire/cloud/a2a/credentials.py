@@ -1,18 +1,19 @@
 """The kinds of credential, each of which decides which hosts may see it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from google.auth.transport.requests import Request
-
-from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, CallError, Proof, exchange
+from cxwire.cloud.a2a.refusals import CallError
+from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, Proof, exchange
 from cxwire.cloud.identity import Identity
 from cxwire.errors import CxwireError
 
 
 class Credential(Protocol):
+    """Whatever can prove who calls `url`."""
+
     def proof(self, url: str) -> Proof: ...
 
 
@@ -26,36 +27,34 @@ def is_cloud_run(url: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class AccessToken:
+    """A Google access token, for Google's APIs only."""
+
     identity: Identity = field(default_factory=Identity)
     quota_project: str | None = None
 
     def proof(self, url: str) -> Proof:
         if not is_google_api(url):
             raise CxwireError(
-                f"{url} is not one of Google's APIs, so no Google access token is sent to it.\n"
-                "  Fix: Declare the agent as an `external` remote with a credential of its own, "
-                "or call it through an app."
+                f"{url} is not one of Google's APIs, so no Google access token is sent to it.",
+                "Declare the agent as an `external` remote with a credential of its own, "
+                "or call it through an app.",
             )
         session = self.identity.session(self.quota_project)
-        headers: dict[str, str] = {}
-        session.attempt(
-            "Signing in",
-            lambda: session.credentials.before_request(Request(), "POST", url, headers),  # type: ignore[no-untyped-call]
-        )
+        headers = session.authorization()
         return Proof(secret=str(session.credentials.token), headers=headers)
 
 
 @dataclass(frozen=True, kw_only=True)
 class IdToken:
-    """The audience is the URL's origin, which is what Cloud Run expects."""
+    """A Google ID token for the URL's origin, which is the audience that Cloud Run expects."""
 
     identity: Identity = field(default_factory=Identity)
 
     def proof(self, url: str) -> Proof:
         if not (is_cloud_run(url) or self.identity.binds_audience):
             raise CxwireError(
-                f"{url} is not a run.app address, and it could use your own ID token elsewhere.\n"
-                "  Fix: Add `--as CALLER`: a service account's token is good for this one audience."
+                f"{url} is not a run.app address, and it could use your own ID token elsewhere.",
+                "Add `--as CALLER`: a service account's token is good for this one audience.",
             )
         parts = urlsplit(url)
         return Bearer(token=self.identity.id_token(f"{parts.scheme}://{parts.netloc}")).proof(url)
@@ -63,6 +62,8 @@ class IdToken:
 
 @dataclass(frozen=True, kw_only=True)
 class Bearer:
+    """A token that the caller already has."""
+
     token: str = field(repr=False)
 
     def proof(self, url: str) -> Proof:
@@ -71,6 +72,8 @@ class Bearer:
 
 @dataclass(frozen=True, kw_only=True)
 class ApiKey:
+    """A key in a header or in the query."""
+
     name: str
     key: str = field(repr=False)
     in_query: bool = False
@@ -98,18 +101,19 @@ class OAuthClient:
             "scope": " ".join(self.scopes) or None,
         }
         with exchange(
-            "POST", self.token_url, Proof(secret=self.client_secret), TIMEOUT_SECONDS, data=form
+            "POST", self.token_url, Proof(secret=self.client_secret), Deadline(TIMEOUT_SECONDS), data=form
         ) as answer:
             granted = answer.json()
         if not (isinstance(granted, dict) and isinstance(granted.get("access_token"), str)):
             raise CallError(answer.action, 0, "the answer holds no access_token.", "Check `token_url`.")
-        return Bearer(token=granted["access_token"]).proof(url)
+        return replace(Bearer(token=granted["access_token"]).proof(url), other_secrets=(self.client_secret,))
 
 
 def _one_line(secret: str) -> str:
     if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", secret):
         raise CxwireError(
             "The credential cannot go in a header: it is empty, or holds a line break or a character "
-            "outside ASCII.\n  Fix: Store it again; `cxwire secret set` trims the line end."
+            "outside ASCII.",
+            "Store it again; `cxwire secret set` trims the line end.",
         )
     return secret

@@ -12,7 +12,7 @@ _JSON_TOKEN = re.compile(r'\\.?|["{}]', re.DOTALL)
 def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:
     data: list[bytes] = []
     for line in _lines(chunks):
-        if line.startswith(b"data:"):
+        if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
             data.append(line.removeprefix(b"data:"))
         elif not line and data:
             yield json.loads(b"\n".join(data))

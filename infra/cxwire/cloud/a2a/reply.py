@@ -1,19 +1,25 @@
 """An agent's answer, put together from a message, a task or a stream of updates in any dialect."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import Field
+
+from cxwire.cloud.a2a.wire import Event, Item, Wire
+from cxwire.cloud.a2a.wording import Carrier, LiveText, Passage, said_once
 
 CONTEXT_KEY = "gecx_a2a_agent_context"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    """`state` is a task's, such as `completed` or `input_required`, and None for a plain message."""
+    """What an agent answered.
+
+    `state` is a task's, such as `completed` or `input_required`, and None for a plain message.
+    """
 
     text: str
     context_id: str | None = None
@@ -29,98 +35,72 @@ class Reply:
         return self.state in ("failed", "rejected", "canceled", "cancelled", "auth_required")
 
 
-class _Wire(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
-
-
-class _Part(_Wire):
-    text: str | None = None
-    data: Any = None
-
-    def __str__(self) -> str:
-        if self.text is not None:
-            return self.text
-        return "[a file]" if self.data is None else json.dumps(self.data, ensure_ascii=False)
-
-
-class _Status(_Wire):
-    state: str = ""
-    message: "_Item | None" = None
-
-
-class _Item(_Wire):
-    """A message, artifact, task or update: they share their fields' meanings."""
-
-    id: str = ""
-    message_id: str = ""
-    artifact_id: str = ""
-    context_id: str = ""
-    task_id: str = ""
-    parts: list[_Part] = Field([], validation_alias=AliasChoices("parts", "content"))
-    metadata: dict[str, Any] | None = None
-    status: _Status = _Status.model_construct()
-    artifacts: list["_Item"] = []
-    artifact: "_Item | None" = None
-    append: bool = False
-
-
-class _Event(_Wire):
-    message: _Item | None = None
-    task: _Item | None = None
-    status_update: _Item | None = None
-    artifact_update: _Item | None = None
-
-
-class _SessionMetadata(_Wire):
+class _SessionMetadata(Wire):
     closed: bool = False
 
 
-class _AgentContext(_Wire):
-    variables: dict[str, Any] = {}
+class _AgentContext(Wire):
+    variables: dict[str, Any] = Field(default_factory=dict)
     session_metadata: _SessionMetadata = _SessionMetadata()
 
 
 class Transcript:
-    """Collects the events of one answer. Raises ValueError for what is not an A2A event."""
+    """Collects the events of one answer."""
 
     def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._shown: set[str] = set()
+        self.live = LiveText()
+        self._passages: dict[tuple[Carrier, str | int], Passage] = {}
         self._facts: dict[str, Any] = {}
         self._variables: dict[str, Any] = {}
+        self._history = ""
         self._empty = True
 
     def add(self, raw: object) -> str:
-        """The text that this event adds to the answer."""
-        event = _Event.model_validate(raw)
+        """The text that can be shown after this event. Raises ValueError for what is no A2A event."""
+        event = Event.read(raw)
         item = event.message or event.task or event.status_update or event.artifact_update
         if item is None:
             return ""
-        self._empty, before = False, len(self._texts)
-        self._take(item, continues=True)
-        if item.artifact:
-            self._take(item.artifact, continues=item.append)
-        for each in filter(None, [*item.artifacts, item.status.message]):
-            # A task repeats what its updates have already said.
-            if not (event.task and (each.artifact_id or each.message_id) in self._shown):
-                self._take(each, continues=False)
+        self._empty = False
         if event.task and item.id:
             self._facts["task_id"] = item.id
         if item.status.state:
-            self._facts["state"] = item.status.state.removeprefix("TASK_STATE_").lower().replace("-", "_")
-        return "".join(self._texts[before:])
+            self._facts["state"] = (
+                item.status.state.upper().removeprefix("TASK_STATE_").lower().replace("-", "_")
+            )
+        since_asked = itertools.takewhile(lambda each: not each.is_users, reversed(item.history))
+        self._history = next(filter(None, (each.text for each in since_asked)), self._history)
+        # A stream of messages is one text, in pieces.
+        shown = [self._take(item, "message", "", append=True)]
+        if item.artifact:
+            shown.append(self._take(item.artifact, "artifact", item.artifact.artifact_id, append=item.append))
+        shown += [self._take(each, "artifact", each.artifact_id) for each in item.artifacts]
+        if message := item.status.message:
+            working = self._facts.get("state") in ("submitted", "working")
+            shown.append(self._take(message, "progress" if working else "outcome", ""))
+        return "".join(shown)
 
     def reply(self) -> Reply:
         if self._empty:
             raise ValueError("neither a message nor a task")
-        return Reply(text="".join(self._texts), variables=self._variables, **self._facts)
+        text = said_once(list(self._passages.values())) or self._history
+        return Reply(text=text, variables=self._variables, **self._facts)
 
-    def _take(self, item: _Item, *, continues: bool) -> None:
-        if text := "".join(map(str, item.parts)):
-            self._texts.append(text if continues or not self._texts else f"\n{text}")
-        self._shown |= {item.artifact_id, item.message_id} - {""}
-        self._facts |= item.model_dump(include={"context_id", "task_id"}, exclude_defaults=True)
-        if raw := (item.metadata or {}).get(CONTEXT_KEY):
+    def _take(self, item: Item, carrier: Carrier, name: str, *, append: bool = False) -> str:
+        if not item.is_users:
+            self._note(item)
+        if not item.text:
+            return ""
+        key: tuple[Carrier, str | int] = (carrier, name or len(self._passages))
+        if append and not name:
+            key = next((each for each in reversed(self._passages) if each[0] == carrier), key)
+        passage = self._passages.setdefault(key, Passage(carrier))
+        passage.text = passage.text + item.text if append else item.text
+        return self.live.more(passage)
+
+    def _note(self, item: Item) -> None:
+        self._facts |= {key: value for key in ("context_id", "task_id") if (value := getattr(item, key))}
+        if raw := item.metadata.get(CONTEXT_KEY):
             try:
                 context = _AgentContext.model_validate(json.loads(raw) if isinstance(raw, str) else raw)
             except ValueError:

@@ -1,48 +1,60 @@
 """Giving tools to an agent that someone else may own and be editing."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from cxwire.cloud.ces.api import change, find, last_segment, writable_app
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.stack.model import MAX_TOOLS_PER_AGENT
 from cxwire.text import suggestion
-from cxwire.wiring.kinds.ces_app import CES_URL
-
-# Tool id: the paragraph that routes to it, or "" where the instruction is not ours to write.
-Routes = Mapping[str, str]
+from cxwire.wiring.limits import MAX_TOOLS_PER_AGENT
+from cxwire.wiring.names import CES_URL
 
 
-def attached_tools(agent: Json) -> set[str]:
+@dataclass(frozen=True)
+class Share:
+    """A stack's share of an agent.
+
+    `tools` and `toolsets` map an id to the paragraph that routes to it, or to "" where the instruction is
+    not ours to write. `filters` has the operations of the toolsets that are limited.
+    """
+
+    tools: Mapping[str, str] = field(default_factory=dict)
+    toolsets: Mapping[str, str] = field(default_factory=dict)
+    filters: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
+def attached_tools(agent: Mapping[str, Any]) -> set[str]:
     return {last_segment(tool) for tool in agent.get("tools", ())}
 
 
-def attach(session: Session, agent: str, old: Routes, new: Routes) -> None:
-    """Go from the `old` tools to the `new`, and leave all else. After a racing edit, start over."""
+def attached_toolsets(agent: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The operations that it has of each; none stands for all."""
+    return {last_segment(each["toolset"]): each.get("toolIds", []) for each in agent.get("toolsets", ())}
+
+
+def attach(session: Session, agent: str, old: Share, new: Share) -> None:
+    """Go from the `old` share to the `new`, and leave all else. After a racing edit, start over."""
     app = agent.rpartition("/agents/")[0]
 
     def attempt() -> None:
         live = find(session, agent)
         if live is None:
-            if new:
+            if new.tools or new.toolsets:
                 raise _missing_agent(session, app, agent)
             return
+        instruction = _instruction(live.get("instruction", ""), old.tools, new.tools)
         wanted = {
-            "tools": _tools(live, app, old.keys() - new.keys(), new),
-            "instruction": _instruction(live.get("instruction", ""), old, new),
+            "tools": _tools(live, app, old.tools.keys() - new.tools.keys(), new.tools),
+            "toolsets": _toolsets(live, app, old, new),
+            "instruction": _instruction(instruction, old.toolsets, new.toolsets),
         }
-        if changed := {
-            key: value for key, value in wanted.items() if (value or None) != (live.get(key) or None)
-        }:
+        if changed := {k: value for k, value in wanted.items() if (value or None) != (live.get(k) or None)}:
             writable_app(session, app)
-            change(
-                session,
-                "PATCH",
-                agent,
-                changed | {"etag": live.get("etag", "")},
-                updateMask=",".join(changed),
-            )
+            body = changed | {"etag": live.get("etag", "")}
+            change(session, "PATCH", agent, body, updateMask=",".join(changed))
 
     retrying(attempt, when=lambda error: error.conflict)
 
@@ -52,13 +64,26 @@ def _tools(live: Json, app: str, removed: Collection[str], wanted: Collection[st
     tools = kept + [f"{app}/tools/{tool}" for tool in sorted(set(wanted) - attached_tools(live))]
     if len(tools) > MAX_TOOLS_PER_AGENT:
         raise CxwireError(
-            f"{live['name']} would have {len(tools)} tools; CES allows {MAX_TOOLS_PER_AGENT}.\n"
-            "  Fix: Name another agent in `agents:` for some of them."
+            f"{live['name']} would have {len(tools)} tools; CES allows {MAX_TOOLS_PER_AGENT}.",
+            "Name another agent in `agents:` for some of them.",
         )
     return tools
 
 
-def _instruction(text: str, old: Routes, new: Routes) -> str:
+def _toolsets(live: Json, app: str, old: Share, new: Share) -> list[Json]:
+    """A filter that the stack never stated stays as it is."""
+    entries = {last_segment(each["toolset"]): each for each in live.get("toolsets", ())}
+    for toolset in old.toolsets.keys() - new.toolsets.keys():
+        entries.pop(toolset, None)
+    for toolset in sorted(new.toolsets):
+        entry = entries.setdefault(toolset, {"toolset": f"{app}/toolsets/{toolset}"})
+        wanted = sorted(new.filters.get(toolset, ()))
+        if (wanted or toolset in old.filters) and wanted != sorted(entry.get("toolIds", ())):
+            entries[toolset] = {"toolset": entry["toolset"]} | ({"toolIds": wanted} if wanted else {})
+    return list(entries.values())
+
+
+def _instruction(text: str, old: Mapping[str, str], new: Mapping[str, str]) -> str:
     """Only a paragraph that is still as we wrote it is changed, and one that was removed stays removed."""
     for tool, paragraph in old.items():
         if paragraph and tool not in new:
@@ -66,7 +91,8 @@ def _instruction(text: str, old: Routes, new: Routes) -> str:
         elif paragraph and new[tool]:
             text = text.replace(paragraph, new[tool])
     for tool, paragraph in sorted(new.items()):  # Pulumi hands a map over in any order
-        if paragraph and tool not in old and f"{{@TOOL: {tool}}}" not in text:
+        reference = paragraph[paragraph.find("{@TOOL:") :].partition("}")[0]
+        if paragraph and tool not in old and paragraph not in text and f"{reference}}}" not in text:
             text += f"\n{paragraph}"
     return text
 
@@ -78,5 +104,7 @@ def _missing_agent(session: Session, app: str, agent: str) -> CxwireError:
     by_name = [key for key, each in agents.items() if each.get("displayName", "").lower() == typed.lower()]
     hint = f"The agent of that name has the id `{by_name[0]}`." if by_name else suggestion(typed, agents)
     return CxwireError(
-        f"The agent {agent} does not exist.\n  Fix: `agents:` takes ids, not display names. {hint}".rstrip()
+        f"The agent {agent} does not exist.",
+        f"`agents:` takes ids, not display names. {hint} If it was the root agent of an app that the stack "
+        "creates, `pulumi up --refresh` makes it again.",
     )

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.wiring.kinds.ces_app import CES_URL
+from cxwire.wiring.names import CES_URL
 
 # CES allows 200 changes and 600 reads a minute for a project and location. The rest is left to others.
 _PER_MINUTE = {"change": 180, "read": 540}

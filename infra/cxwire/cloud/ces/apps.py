@@ -8,7 +8,7 @@ from cxwire.cloud.ownership import mark, marked, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.wiring.kinds.ces_app import CES_URL
+from cxwire.wiring.names import CES_URL
 
 USE_AS_IT_IS = "Remove `create:` to use it as it is, or choose another `id`."
 

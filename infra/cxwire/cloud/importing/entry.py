@@ -6,13 +6,12 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from cxwire.cards import read_card
-from cxwire.cloud.importing.addresses import recognise
-from cxwire.cloud.importing.security import suggested_auth
-from cxwire.cloud.importing.sources import Source
+from cxwire.cards import HTTP_JSON, read_card
+from cxwire.cloud.importing.security import requirements, suggested_auth
+from cxwire.cloud.importing.sources import Source, is_proxied
 from cxwire.cloud.session import Json
-from cxwire.stack import Stack
-from cxwire.stack.values import BaseUrl
+from cxwire.stack.values import BaseUrl, HttpsUrl
+from cxwire.wiring import Wiring, recognise
 
 # Placeholders are ones that the stack file refuses, so none can be deployed by accident.
 _NO_URL = "https://YOUR_HOST/a2a"
@@ -20,47 +19,74 @@ _NO_URL = "https://YOUR_HOST/a2a"
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal:
-    """`sections` are parts of a stack file. `notes` say what was changed, guessed or left open."""
+    """`sections` are parts of a stack file. `notes` say what was changed, guessed or left open.
+
+    `file` is where the card or the document belongs, below stacks/.
+    """
 
     sections: Json
     notes: list[str]
-    needs_card: bool
+    file: str | None
 
 
-def propose(source: Source, name: str, card_path: str, stack: Stack | None) -> Proposal:
-    """Raises `CardError` for a card that CX Agent Studio could not use."""
+def propose(source: Source, name: str, wiring: Wiring | None) -> Proposal:
+    """Raises `CardError` for a card that no app could use."""
     notes: list[str] = []
-    if source.registered and source.data is None:
-        _, project, _, location, *_ = source.registered.name.split("/")
-        entry: Json = {"kind": "gemini_enterprise", "project": project, "location": location}
-        entry["display_name"] = source.registered.display_name
+    entry: Json
+    if source.mcp:
+        entry = {**recognise(_base_url(source, "", notes, exact=True)), "mcp": True}
+    elif source.document:
+        entry = {**recognise(_base_url(source, next(iter(source.document.servers), ""), notes))}
+        entry["openapi"] = f"specs/{name}{source.suffix}"
+    elif source.url and is_proxied(source.url):
+        entry = _proxied(source, notes)
     else:
-        card = read_card(source.data)
-        entry = dict(recognise(_base_url(source, card.interface.url, notes)))
-        if entry["kind"] == "gemini_enterprise":
-            entry["display_name"] = card.name
+        card = read_card(source.data, any_binding=True)
+        card = card.at(source.url or "")
+        rest = card.interface.binding == HTTP_JSON
+        entry = {**recognise(_base_url(source, card.interface.url, notes, exact=not rest))}
+        entry["card"] = f"cards/{name}{source.suffix}"
+        notes += card.notes
+        if rest and not card.interface.is_legacy:
+            notes += card.warnings
         else:
-            notes += [*card.notes, *card.warnings]
-            entry["card"] = card_path
+            entry["via"] = "bridge"
+            notes.append(
+                f"It speaks A2A {card.interface.version} over {card.interface.binding}, "
+                "so apps need a bridge."
+            )
     sections: Json = {"remotes": {name: entry}}
-
-    if entry["kind"] == "external":
+    if "project" in entry:
+        entry["project"] = _project_key(entry["project"], wiring, notes)
+    elif "service" in entry:
+        entry |= {"project": "YOUR PROJECT", "region": "YOUR REGION"}
+        notes.append("Fill in the service's project and region; this address does not give them.")
+    else:
         entry["auth"] = _auth(source.data, name, notes)
         if secret := entry["auth"].get("secret"):
             sections["secrets"] = {secret: {"source": "manual"}}
-    elif "project" in entry:
-        entry["project"] = _project_key(entry["project"], stack, notes)
-    else:
-        entry |= {"project": "YOUR PROJECT", "region": "YOUR REGION"}
-        notes.append("Fill in the service's project and region; this address does not give them.")
-    if "card" not in entry:
-        notes.append("A Gemini Enterprise agent is found in the registry, so no card is saved.")
-    return Proposal(sections=sections, notes=notes, needs_card="card" in entry)
+    return Proposal(sections=sections, notes=notes, file=entry.get("card") or entry.get("openapi"))
 
 
-def _base_url(source: Source, claimed: str, notes: list[str]) -> str:
+def _proxied(source: Source, notes: list[str]) -> Json:
+    assert source.url
+    entry: Json = dict(recognise(source.url))
+    if source.registered:
+        _, entry["project"], _, entry["location"], *_ = source.registered.name.split("/")
+    entry["display_name"] = (
+        source.registered.display_name if source.registered else read_card(source.data).name
+    )
+    agent = re.sub(r".*?/(projects/.*)/a2a", r"\1", source.url)
+    notes.append(
+        "A Gemini Enterprise agent is found in the registry, so no card is saved. For an app to call it, "
+        f"add `via: bridge`, a `card`, and `agent: {agent}`."
+    )
+    return entry
+
+
+def _base_url(source: Source, claimed: str, notes: list[str], *, exact: bool = False) -> str:
     """A card may say where on its host the agent is, but not send the credential to another host."""
-    own, given = _usable(claimed), _usable(source.url or "")
+    own, given = _usable(claimed, exact), _usable(source.url or "", exact)
     if given and (source.registered or not own or urlsplit(own).netloc != urlsplit(given).netloc):
         if own != given and claimed:
             notes.append(f"The card gives its URL as {claimed}, which is not used.")
@@ -72,9 +98,11 @@ def _base_url(source: Source, claimed: str, notes: list[str]) -> str:
     return own or _NO_URL
 
 
-def _usable(url: str) -> str | None:
+def _usable(url: str, exact: bool) -> str | None:
     try:
-        base: str = TypeAdapter(BaseUrl).validate_python(re.sub(r"/message:(send|stream)/?$", "", url))
+        base: str = TypeAdapter(HttpsUrl if exact else BaseUrl).validate_python(
+            re.sub(r"/message:(send|stream)/?$", "", url)
+        )
     except ValidationError:
         return None
     return base
@@ -83,16 +111,21 @@ def _usable(url: str) -> str | None:
 def _auth(card: object, name: str, notes: list[str]) -> Json:
     auth = suggested_auth(card, name)
     if auth is None:
-        notes.append("Fill in `auth`: the card has no security scheme that CX Agent Studio can use.")
+        lack = (
+            "none of the schemes that it accepts is usable by"
+            if any(requirements(card))
+            else "it has no security scheme for"
+        )
+        notes.append(f"Fill in `auth`: {lack} CX Agent Studio. For a public remote, write `{{kind: none}}`.")
         return {"kind": "api_key", "header": "YOUR HEADER", "secret": f"{name}-key"}
     if auth["kind"] == "oauth":
         notes.append("Fill in `client_id`, and check `token_url`: the client secret will go there.")
     return auth
 
 
-def _project_key(project: str, stack: Stack | None, notes: list[str]) -> str:
-    for key, each in stack.projects.items() if stack else ():
+def _project_key(project: str, wiring: Wiring | None, notes: list[str]) -> str:
+    for each in wiring.projects if wiring else ():
         if project in (each.id, each.number):
-            return key
+            return each.key
     notes.append(f"The stack's `projects` must list the project {project}.")
     return project

@@ -1,89 +1,136 @@
-"""Gets a card from a file, a URL or Agent Registry. Nothing that the card itself names is contacted."""
+"""Gets a card or an OpenAPI document from a file, a URL or the registry. Nothing that it names is called."""
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urljoin, urlsplit
 
 from cxwire.cards import parse_card
-from cxwire.cloud.a2a import AccessToken, CallError, Client, Destination, Dialect, IdToken
+from cxwire.cloud.a2a import AccessToken, CallError, Client, Destination, IdToken
 from cxwire.cloud.a2a.credentials import is_cloud_run
+from cxwire.cloud.a2a.transport import Deadline, exchange
+from cxwire.cloud.destinations import as_destination
 from cxwire.cloud.identity import Identity
-from cxwire.cloud.importing.addresses import recognise
 from cxwire.cloud.registry import RegisteredAgent
 from cxwire.cloud.session import Json
 from cxwire.document import read_bytes
 from cxwire.files import json_text
+from cxwire.openapi import ApiDocument, read_openapi
+from cxwire.wiring import Resource, target_at
+from cxwire.wiring.names import CES_URL
 
+T = TypeVar("T")
 _TIMEOUT_SECONDS = 30
-_CARD_ENDING = r"/(\.well-known/[^/]+|(v1/)?card|extendedAgentCard)$"
-_GOOGLE = {
-    "ces_app": (Dialect.CES, None, "Reading an app's card needs ces.apps.get."),
-    "agent_engine": (Dialect.A2A_1_0, "/v1/card", "It needs roles/aiplatform.user on the project."),
-    "gemini_enterprise": (Dialect.GEMINI_ENTERPRISE, None, "It needs discoveryengine.assistants.assist."),
-}
+_CARD_ENDING = r"/(\.well-known/[^/?]+|(v1/)?card|extendedAgentCard|agentCard/v[\d.]+)$"
+_IS_OPENAPI = re.compile(rb"""(?m)(^|[{,]\s*)["']?(openapi|swagger)["']?\s*:\s*["']?\d""")
+_ENGINE = (
+    r"(?://aiplatform\.googleapis\.com/)?projects/([^/]+)/locations/([a-z\d-]+)/reasoningEngines/(\d+)/?"
+)
+_APP = r"(?://ces\.googleapis\.com/)?(projects/[^/]+/locations/[^/]+/apps/[^/]+(?:/(?:deployments|versions)/[^/]+)?)/?"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """`text` is what to save. `url` is the agent's base URL, if the user or the registry gave it."""
+    """`text` is what to save. `url` is the remote's base URL, if the user or the registry gave it."""
 
-    data: object
-    text: str
+    data: object = None
+    text: str = ""
     suffix: str = ".json"
     url: str | None = None
     registered: RegisteredAgent | None = None
+    document: ApiDocument | None = None
+    mcp: bool = False
+
+
+def address_of(name: str) -> str | None:
+    """The URL of an engine or an app that is given by its resource name."""
+    if engine := re.fullmatch(_ENGINE, name):
+        return f"{Resource('engine', engine[1], engine[3], engine[2]).url}/a2a"
+    app = re.fullmatch(_APP, name)
+    return app and f"{CES_URL}/{app[1]}"
 
 
 def from_file(path: Path) -> Source:
-    content = read_bytes(path)
-    data = parse_card(content, path)
+    return _from_content(read_bytes(path), path)
+
+
+def _from_content(content: bytes, path: Path) -> Source:
     suffix = ".yaml" if path.suffix.lower() in (".yaml", ".yml") else ".json"
-    return Source(data=data, text=content.decode(json.detect_encoding(content), "replace"), suffix=suffix)
+    text = content.decode(json.detect_encoding(content), "replace")
+    if not _IS_OPENAPI.search(text.encode()):
+        return Source(data=parse_card(content, path), text=text, suffix=suffix)
+    document = read_openapi(content, path)
+    return Source(
+        data=document.data,
+        text=text,
+        suffix=".json" if text.lstrip()[:1] == "{" else ".yaml",
+        document=document,
+    )
 
 
 def from_url(url: str, identity: Identity) -> Source:
-    """`url` is the agent's base URL, or its card's own address."""
+    """`url` is an agent's base URL, the address of a card or of an OpenAPI document, or an MCP server's."""
+    path = urlsplit(url).path
+    if re.search(r"/mcp/?$", path):
+        return Source(url=url, mcp=True)
     base = re.sub(rf"{_CARD_ENDING}|/message:(send|stream)$", "", url.rstrip("/"))
-    known = recognise(base)
-    if known["kind"] in _GOOGLE:
-        dialect, path, access = _GOOGLE[known["kind"]]
-        token = AccessToken(identity=identity, quota_project=known["project"])
-        destination = Destination(url=base, dialect=dialect, card_path=path, credential=token, access=access)
-        return _fetched(Client(destination, timeout=_TIMEOUT_SECONDS).card(), base)
+    if (there := target_at(base)) and there.auth.config is None:
+        token = AccessToken(identity=identity, quota_project=there.project)
+        access = f"Reading its card needs what a call does, or for an app ces.apps.get, in {there.project}."
+        return _fetched(
+            Client(as_destination(there, base, token, access), timeout=_TIMEOUT_SECONDS).card(), base
+        )
+    destination = Destination(url=url, card_path="", access="Save it yourself, and import the file.")
     if re.search(_CARD_ENDING, url):
-        return _fetched(_get(url, identity), base)
-    if re.search(r"\.json$|\?", url):  # a copy kept somewhere, which says nothing of where the agent is
-        return _fetched(_get(url, identity), None)
-    try:
-        return _fetched(_get(base + Dialect.A2A_1_0.card_path, identity), base)
-    except CallError as error:
-        origin = "/".join(base.split("/")[:3])
-        if error.code != 404 or origin == base:
-            raise
-        return _fetched(_get(origin + Dialect.A2A_1_0.card_path, identity), base)
+        return _fetched(_privately(_card, destination, identity), base)
+    if re.search(r"\.(json|ya?ml)$|/(openapi|api-docs)$", path) or "?" in url:  # a copy kept somewhere
+        source = _from_content(
+            _privately(_content, destination, identity), Path(Path(path).name or "card.json")
+        )
+        relative = source.document and not any("://" in each for each in source.document.servers)
+        server = next(iter(source.document.servers), "") if source.document else ""
+        return replace(source, url=urljoin(url, server or "/")) if relative else source
+    return _fetched(_privately(_card, replace(destination, url=base, card_path=None), identity), base)
 
 
 def from_registry(agent: RegisteredAgent, identity: Identity) -> Source:
     url = agent.callable_url()
-    if recognise(url)["kind"] == "gemini_enterprise":  # found by its name at each call, so it needs no card
-        return Source(data=None, text="", url=url, registered=agent)
+    if is_proxied(url):  # a caller finds it by its name at each call, so it needs no card
+        return Source(url=url, registered=agent)
     source = _fetched(agent.card, url) if agent.card else from_url(url, identity)
     return replace(source, url=url, registered=agent)
 
 
-def _get(url: str, identity: Identity) -> Json:
+def is_proxied(url: str) -> bool:
+    there = target_at(url)
+    return bool(there and there.dialect == "gemini_enterprise")
+
+
+def _card(destination: Destination) -> Json:
+    return Client(destination, timeout=_TIMEOUT_SECONDS).card()
+
+
+def _content(destination: Destination) -> bytes:
+    deadline = Deadline(_TIMEOUT_SECONDS)
+    with exchange(
+        "GET", destination.url, destination.proof(deadline), deadline, destination.dialect.headers
+    ) as answer:
+        return b"".join(answer.chunks)
+
+
+def _privately(fetch: Callable[[Destination], T], destination: Destination, identity: Identity) -> T:
     """Anonymously; a private Cloud Run service is asked again with an ID token."""
-    destination = Destination(url=url, card_path="", access="Save the card yourself, and import the file.")
     try:
-        return Client(destination, timeout=_TIMEOUT_SECONDS).card()
+        return fetch(destination)
     except CallError as error:
-        if error.code not in (401, 403) or not is_cloud_run(url):
+        if error.code not in (401, 403) or not is_cloud_run(destination.url):
             raise
-    private = replace(
-        destination, credential=IdToken(identity=identity), access="It needs roles/run.invoker."
+    return fetch(
+        replace(destination, credential=IdToken(identity=identity), access="It needs roles/run.invoker.")
     )
-    return Client(private, timeout=_TIMEOUT_SECONDS).card()
 
 
 def _fetched(card: Json, url: str | None) -> Source:
