@@ -1,7 +1,8 @@
 """Options and output that the commands share."""
 
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -9,7 +10,11 @@ from cxwire.errors import InputError
 from cxwire.files import json_text
 from cxwire.text import printable
 
+if TYPE_CHECKING:
+    from cxwire.wiring import Wiring
+
 F = TypeVar("F", bound=Callable[..., Any])
+_READS_PER_LINE = 50
 
 
 def complete_stack(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -50,3 +55,26 @@ def show_json(value: object) -> None:
 def tell(text: str) -> None:
     """A message, on standard error."""
     click.echo(printable(text), err=True)
+
+
+def show_progress(done: int, total: int) -> None:
+    """One line that is rewritten on a terminal, and a few whole lines in a log."""
+    line = f"Read {done} of {total}"
+    if sys.stderr.isatty():
+        click.echo(f"\r{line if done < total else ' ' * len(line)}\r", nl=False, err=True)
+    elif done % _READS_PER_LINE == 0:
+        tell(line)
+
+
+def other_wirings(stack_name: str) -> list["Wiring"]:
+    """The project's other stacks, whose grants are no strangers'."""
+    from cxwire.stack.project import find_root, stack_names
+    from cxwire.wiring import load_wiring
+
+    others = []
+    for name in (name for name in stack_names(find_root()) if name != stack_name):
+        try:
+            others.append(load_wiring(name))
+        except InputError:
+            tell(f"The stack {name} has errors, so its grants may be reported as unexplained.")
+    return others

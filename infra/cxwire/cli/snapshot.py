@@ -2,7 +2,7 @@
 
 import click
 
-from cxwire.cli.options import show_json, stack_option, tell
+from cxwire.cli.options import show_json, show_progress, stack_option, tell
 
 
 @click.command()
@@ -19,16 +19,15 @@ def snapshot(stack_name: str) -> None:
       cxwire snapshot -s prod > prod.json
       cxwire sandbox -s prod --seed prod.json -- pulumi up
     """
-    from cxwire.stack import load_stack
-    from cxwire.wiring import wire
+    from cxwire.wiring import load_wiring
 
-    wiring = wire(load_stack(stack_name))
+    wiring = load_wiring(stack_name)
 
     from cxwire.cloud.session import Session
     from cxwire.estate.scope import read_whole
     from cxwire.estate.snapshot import as_snapshot
 
-    estate = read_whole(Session(), wiring)
+    estate = read_whole(Session(), wiring, show_progress)
     show_json(as_snapshot(estate))
     refused = [each for each in estate.unreadable() if not each.refusal.api_disabled]
     for project, cause in sorted({(each.query.project, each.cause) for each in refused}):

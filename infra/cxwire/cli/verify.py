@@ -1,23 +1,26 @@
 """`cxwire verify`."""
 
-import contextlib
-import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
-from cxwire.cli.options import format_option, show, show_json, stack_option, tell
-from cxwire.errors import InputError
+from cxwire.cli.options import (
+    format_option,
+    other_wirings,
+    show,
+    show_json,
+    show_progress,
+    stack_option,
+    tell,
+)
 
 if TYPE_CHECKING:
-    from cxwire.stack import Stack
     from cxwire.verify.findings import Report
 
 _PROPAGATION_SECONDS = 420  # Google says that a policy change can take seven minutes
 _POLL_SECONDS = 15
-_PARTS_PER_LINE = 50
 
 
 @click.command()
@@ -61,27 +64,40 @@ def verify(
         raise click.UsageError("--before comes before there is anything to probe; leave one out.")
     if caller and not probe:
         raise click.UsageError("--as applies only to --probe.")
-    from cxwire.stack import load_stack
+    from cxwire.wiring import load_wiring
 
-    stack = load_stack(stack_name)
+    declared = load_wiring(stack_name)
 
     from cxwire.cloud.destinations import identity_for
+    from cxwire.cloud.identity import Identity
     from cxwire.cloud.session import Session
+    from cxwire.estate import Estate, read_for
+    from cxwire.estate.scope import as_deployed
     from cxwire.verify import chains
     from cxwire.verify.before import verify_before
+    from cxwire.verify.inspection import Inspection
     from cxwire.verify.probe import probed
     from cxwire.verify.report import as_json, as_text
 
-    session, others = Session(), [] if before else _other_stacks(stack)
-    identity_for(stack, caller, session)  # refuses an unknown caller before any request
+    session, others = Session(), [] if before else other_wirings(declared.stack)
+    identity_for(declared, caller, session)  # refuses an unknown caller before any request
+    member = Identity(session).member if before else None
 
-    def look(answered: frozenset[str]) -> "Report":
-        if before:
-            return verify_before(stack, session)
-        found = chains.verify(stack, others, session, _show_progress)
-        if probe:
-            tell("Probing the remotes...")
-        return probed(found, stack, session, caller, answered) if probe else found
+    def look(earlier: "Report | None") -> "Report":
+        wiring, known = (declared, Estate()) if before else as_deployed(session, declared)
+
+        def judge(estate: Estate) -> "Report":
+            return (
+                verify_before(Inspection(wiring, estate), member)
+                if before
+                else chains.verify(wiring, others, estate)
+            )
+
+        estate = read_for(session, judge, known=known, progress=show_progress)
+        if not probe:
+            return judge(estate)
+        tell("Probing the remotes...")
+        return probed(judge(estate), Inspection(wiring, estate), session, caller, earlier)
 
     report = _settled(look, wait)
     if output_format == "json":
@@ -92,36 +108,12 @@ def verify(
         raise click.exceptions.Exit(1)
 
 
-def _other_stacks(stack: "Stack") -> list["Stack"]:
-    from cxwire.stack import find_root, load_stack, stack_names
-    from cxwire.wiring import wire
-
-    others = []
-    for name in (name for name in stack_names(find_root()) if name != stack.name):
-        with contextlib.suppress(InputError):
-            other = load_stack(name)
-            wire(other)
-            others.append(other)
-            continue
-        tell(f"The stack {name} has errors, so its grants may be reported as unexplained.")
-    return others
-
-
-def _settled(look: Callable[[frozenset[str]], "Report"], patience: int) -> "Report":
+def _settled(look: Callable[["Report | None"], "Report"], patience: int) -> "Report":
     deadline = time.monotonic() + patience
-    report = look(frozenset())
+    report = look(None)
     while report.may_settle and (left := deadline - time.monotonic()) > 0:
         links = ", ".join(sorted({finding.link for finding in report.failures()}))
         tell(f"Still failing: {links}. Looking again for up to {left:.0f} s.")
         time.sleep(min(_POLL_SECONDS, left))
-        report = look(report.answered)
+        report = look(report)
     return report
-
-
-def _show_progress(done: int, total: int) -> None:
-    """One line that is rewritten on a terminal, and a few whole lines in a log."""
-    line = f"Checked {done} of {total}"
-    if sys.stderr.isatty():
-        click.echo(f"\r{line if done < total else ' ' * len(line)}\r", nl=False, err=True)
-    elif done % _PARTS_PER_LINE == 0 or done == total:
-        tell(line)

@@ -65,6 +65,10 @@ def permissions(on: Resource, wanted: Iterable[str]) -> Query[list[str]]:
     return Query("testIamPermissions", on.full_name, tuple(sorted(set(wanted))))
 
 
+def resource(named: Resource) -> Query[bodies.Named | None]:
+    return Query("get", named.full_name)
+
+
 def role(name: str) -> Query[bodies.RoleBody | None]:
     return Query("get", f"{_IAM}/{name}")
 

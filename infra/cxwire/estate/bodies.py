@@ -104,6 +104,7 @@ class EngineSpec(TypedDict, total=False):
 
 class EngineBody(TypedDict, total=False):
     name: str
+    createTime: str
     displayName: str
     description: str
     labels: Labels

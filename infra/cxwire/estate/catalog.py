@@ -27,6 +27,7 @@ _COLLECTIONS = {
     "secretmanager versions": Collection("v1", "secretmanager.versions", bodies.SecretVersionBody),
     "run services": Collection("v2", "run.services", bodies.ServiceBody),
     "aiplatform reasoningEngines": Collection("v1beta1", "aiplatform.reasoningEngines", bodies.EngineBody),
+    "artifactregistry repositories": Collection("v1", "artifactregistry.repositories", bodies.Named),
     "agentregistry agents": Collection("v1", "agentregistry.agents", bodies.RegisteredAgentBody),
     "agentregistry services": Collection("v1", "agentregistry.services", bodies.Named),
     "ces apps": Collection("v1", "ces.apps", app_bodies.AppBody),

@@ -17,6 +17,7 @@ from cxwire.estate.uses import Use, uses_in
 from cxwire.estate.versions import DRAFT, Version, served_versions
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import SECRET_ACCESSOR, TOKEN_CREATOR, service_agent_email
+from cxwire.wiring.names import run_url
 
 Regions = Collection[tuple[str, str]]
 """Projects and regions in which to look for a Cloud Run service whose address does not name it."""
@@ -40,6 +41,11 @@ class User:
     use: Use
     version: Version
     deployments: tuple[str, ...]
+
+    def __str__(self) -> str:
+        served = f"version {self.version.id}, which {' and '.join(self.deployments)} serves"
+        where = "its draft" if self.version.is_draft else served
+        return f"the tool {self.use.label} of {self.version.app_name}, in {where}"
 
 
 @dataclass(frozen=True)
@@ -107,13 +113,25 @@ def passages(estate: Estate, app: str, use: Use, regions: Regions = ()) -> Itera
             yield passage(service, "roles/run.invoker", caller)
 
 
+def fixed_address(estate: Estate, use: Use, services: Collection[Resource], url: str) -> str:
+    """The address that names the service, if one of `services` answers at an older or a custom one."""
+    if (
+        use.auth not in _GOOGLE_TOKENS
+        or _SERVICE.fullmatch(host_of(url))
+        or _APP.match(url)
+        or _ENGINE.match(url)
+    ):
+        return url
+    found = next((each for each in services if reaches(estate, url, each)), None)
+    return run_url(found.id, _number(estate, found.project), found.location) if found else url
+
+
 def relies_on(estate: Estate, user: User, grant: Grant) -> bool:
     """Whether the tool needs the grant. It raises if that cannot be told, so it never says no in doubt."""
     resource = grant.resource
-    if any(reaches(estate, url, resource) for url in user.use.urls if resource.kind == "run_service"):
-        called = f"https://{resource.id}-{_number(estate, resource.project)}.{resource.location}.run.app"
-        user = replace(user, use=replace(user.use, urls=(called,)))
-    for each in passages(estate, user.version.app_name, user.use):
+    services = [resource] if resource.kind == "run_service" else []
+    urls = tuple(fixed_address(estate, user.use, services, url) for url in user.use.urls)
+    for each in passages(estate, user.version.app_name, replace(user.use, urls=urls)):
         if each.grant.resource.project.isdigit():
             _number(estate, resource.project)  # until it is known, the two may be the same project
         if each.is_opened_by(grant):

@@ -1,64 +1,102 @@
-"""What to read for a stack."""
+"""What to read for a stack, and what the live projects add to its wiring."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
 from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
+from cxwire.estate.bodies import EngineBody
 from cxwire.estate.catalog import topic
 from cxwire.estate.model import Estate
-from cxwire.estate.reading import Progress, read
-from cxwire.wiring import EngineId, Resource, Wiring
-from cxwire.wiring.kinds.ces_app import CES_URL
+from cxwire.estate.reading import Progress, read, read_for
+from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, Wiring
+from cxwire.wiring.owned import Build, Engine
+from cxwire.wiring.targets import ExpectedApp, ExpectedListing
+from cxwire.wiring.unknowns import EngineIdentity, references
+
+
+def engines_named(estate: Estate, engine: EngineId) -> list[EngineBody]:
+    listed = estate[ask.engines(engine.project, engine.region)]
+    return [each for each in listed if each.get("displayName") == engine.display_name]
+
+
+def known_from(wiring: Wiring, estate: Estate) -> Known:
+    """The references that the estate can fill in, but for the numbers that the stack states."""
+    found: dict[Reference, str] = {}
+    for project in wiring.numbered_projects - {each.id for each in wiring.projects if each.number}:
+        if estate.found(ask.project(project)):
+            found[ProjectNumber(project)] = estate.numbers[project]
+    for engine in (each.reference for each in wiring.owned_of(Engine)):
+        if (
+            estate.found(ask.engines(engine.project, engine.region))
+            and len(live := engines_named(estate, engine)) == 1
+        ):
+            found[engine] = last_segment(live[0]["name"])
+            found[EngineIdentity(engine)] = f"principal://{live[0].get('spec', {}).get('effectiveIdentity')}"
+    for earlier in wiring.earlier_ids:
+        parent, collection, wanted = earlier.name.rsplit("/", 2)
+        listed: list[Any] = estate.found(Query("list", f"//ces.googleapis.com/{parent}/{collection}")) or []
+        if any(last_segment(each["name"]) == wanted for each in listed):
+            found[earlier] = earlier.name
+    return found
+
+
+def as_deployed(session: Session, wiring: Wiring) -> tuple[Wiring, Estate]:
+    """The wiring with the ids that the live projects give, and what was read for that."""
+    estate = read(session, [ask.project(each.id) for each in wiring.projects])
+    estate = read_for(session, partial(known_from, wiring), known=estate)
+    return wiring.knowing(known_from(wiring, estate)), estate
 
 
 def read_whole(session: Session, wiring: Wiring, progress: Progress = lambda done, total: None) -> Estate:
     """What the stack names, every app in its projects, and all that decides who may reach them."""
+    wiring, estate = as_deployed(session, wiring)
     followers = (
         *(follow.listed_apps, follow.served_versions, follow.credentials, follow.ancestors),
-        *(follow.roles, follow.member_accounts, _apps_in_full, partial(_hosted_engines, wiring)),
+        *(follow.roles, follow.member_accounts, _apps_in_full),
     )
-    return read(session, _named(wiring), *followers, progress=progress)
+    return read(session, _named(wiring), *followers, known=estate, progress=progress)
+
+
+def resources_of(wiring: Wiring) -> set[Resource]:
+    """All with a policy that the stack names, and whose id is known."""
+    targets = wiring.targets.values()
+    resources = {
+        *(grant.resource for grant in wiring.grants),
+        *(target.resource for target in targets if target.resource),
+        *(need.resource for target in targets for need in target.needs),
+        *(each.resource for each in wiring.accounts),
+        *(each.resource for each in wiring.hosted),
+        *(each.resource for each in wiring.secrets.values()),
+        *(each.repository for each in wiring.owned_of(Build)),
+    }
+    return {each for each in resources if not references(each.id)}
 
 
 def _named(wiring: Wiring) -> Iterator[Query[object]]:
-    targets = wiring.targets.values()
-    resources = {grant.resource for grant in wiring.grants} | {t.resource for t in targets if t.resource}
-    resources |= {need.resource for target in targets for need in target.needs}
-    resources |= {Resource("account", each.project, each.email) for each in wiring.accounts}
-    for project in {each.project for each in resources} | {api.project for api in wiring.apis}:
+    resources = resources_of(wiring)
+    for project in {each.project for each in resources} | {each.id for each in wiring.projects}:
         yield from (ask.project(project), ask.enabled_apis(project))
-    for resource in resources:
-        if resource.kind != "project" and "<" not in resource.id:
-            yield from (Query("get", resource.full_name), ask.policy(resource))
-        if resource.kind == "secret":
-            yield ask.secret_version(f"{resource.name}/versions/latest")
-    for app in wiring.apps.values():
-        yield from (*ask.apps(app.split("/")[1]), *ask.contents(app), ask.security_settings(app))
-    for target in targets:
-        if target.is_ces_app:
-            called = target.url.removeprefix(f"{CES_URL}/")
-            yield from (
-                Query("get", f"//ces.googleapis.com/{called}"),
-                ask.app("/".join(called.split("/")[:6])),
-            )
-        yield from (ask.engines(e.project, e.region) for e in target.pending if isinstance(e, EngineId))
+    for resource in (each for each in resources if each.kind != "project"):
+        yield from (ask.resource(resource), ask.policy(resource))
+    for secret in wiring.secrets.values():
+        versions = {"latest", *([] if references(secret.version) else [secret.version])}
+        yield from (ask.secret_version(f"{secret.resource.name}/versions/{each}") for each in versions)
+    for app in wiring.studio.values():
+        yield from (*ask.apps(app.project), *ask.contents(app.name))
+    for expected in (target.expected for target in wiring.targets.values()):
+        if isinstance(expected, ExpectedApp):
+            yield from (*ask.contents(expected.app), ask.in_studio(expected.release or expected.app))
+        elif isinstance(expected, ExpectedListing):
+            yield ask.registered_agents(expected.project, expected.location)
     yield from (ask.role(role.name) for role in wiring.custom_roles)
-    for entry in wiring.registry_entries:
-        yield ask.registry_entry(f"projects/{entry.project}/locations/{entry.location}/services/{entry.id}")
+    yield from (ask.registry_entry(entry.name) for entry in wiring.registry_entries)
 
 
 def _apps_in_full(query: Query[object], answer: Any) -> follow.Questions:
     if (query.verb, topic(query)) == ("list", "ces agents"):
         app = query.relative_name.removesuffix("/agents")
         yield from (ask.guardrails(app), ask.security_settings(app))
-
-
-def _hosted_engines(wiring: Wiring, query: Query[object], answer: Any) -> follow.Questions:
-    for each in (each for target in wiring.targets.values() for each in target.pending):
-        if isinstance(each, EngineId) and query == ask.engines(each.project, each.region):
-            for found in (found for found in answer if found.get("displayName") == each.display_name):
-                engine = Resource("engine", each.project, found["name"].rpartition("/")[2], each.region)
-                yield from (ask.engine(engine), ask.policy(engine))

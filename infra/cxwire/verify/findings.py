@@ -1,8 +1,8 @@
 """What `verify` can find."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 Status = Literal["broken", "drifted", "unknown", "unexplained"]
@@ -39,8 +39,9 @@ _PROPAGATING = ("api", "service-agent", "account", "grant", "custom-role", "targ
 
 @dataclass(frozen=True, kw_only=True, order=True)
 class Finding:
-    """It never mentions a connection, so that all those which meet the same fault find the same thing.
+    """One fault in one link.
 
+    It names no connection, so that all those which meet it find the same thing.
     One that is `tolerated` is shown, and fails only a strict run.
     """
 
@@ -53,13 +54,41 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hold:
+    """A grant that no stack declares, and a tool that still needs it. `version` is None for a draft.
+
+    `since` is when the draft moved on, as far as CES's own times tell.
+    """
+
+    on: str
+    role: str
+    member: str
+    app: str
+    tool: str
+    version: str | None
+    deployments: tuple[str, ...]
+    since: str | None
+
+    @property
+    def days(self) -> int | None:
+        return max(0, (datetime.now(UTC) - datetime.fromisoformat(self.since)).days) if self.since else None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
-    """`findings` has the connections that each one affects. `answered` names the remotes that did."""
+    """What `verify` found. `findings` has the connections that each one affects.
+
+    `answered` names the remotes that answered a probe, and `through_app` those that an app's tool reached.
+    `listed` names the OpenAPI toolsets whose operations CES listed, for which it asks no server.
+    """
 
     stack: str
     findings: Mapping[Finding, tuple[Pair, ...]]
     connections: tuple[Pair, ...] = ()
+    held: tuple[Hold, ...] = ()
     answered: frozenset[str] = frozenset()
+    through_app: frozenset[str] = frozenset()
+    listed: frozenset[str] = frozenset()
 
     def failures(self, *, strict: bool = False) -> list[Finding]:
         return [finding for finding in self.findings if strict or not finding.tolerated]
@@ -88,6 +117,6 @@ def gathered(found: Iterable[tuple[Finding, Iterable[Pair]]]) -> dict[Finding, t
     return {finding: tuple(sorted(affected[finding])) for finding in sorted(affected)}
 
 
-def run(*words: str) -> str:
+def run(command: str) -> str:
     """A fix that is one command."""
-    return f"Run `{shlex.join(words)}`."
+    return f"Run `{command}`."

@@ -1,81 +1,102 @@
-"""One look at a stack's projects, and the way in which a chain of checks is followed."""
+"""A `Wiring` beside an `Estate`, and the way in which a chain of checks is followed."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from cxwire.cloud.session import Session
-from cxwire.stack import Stack
-from cxwire.verify.findings import Finding, run
-from cxwire.verify.live import Live, UnreadableError
-from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Wiring, wire
-from cxwire.wiring.deployer import numbered_projects, owned_by_others
+from cxwire.estate import Estate, UnreadableError, Version, grants_on
+from cxwire.estate.catalog import topic
+from cxwire.estate.needs import Regions
+from cxwire.estate.versions import DRAFT
+from cxwire.verify.findings import Finding, Link, run
+from cxwire.wiring import Grant, Resource, Wiring
+from cxwire.wiring.deployer import owned_by_others
+from cxwire.wiring.iam import GrantKey
 
-T = TypeVar("T")
-R = TypeVar("R")
 Check = Callable[[], Finding | None]
 Chain = Iterator[Check]
 
-_THREADS = 8  # a session keeps 10 connections to a host
+# The link that a refused read leaves unchecked, by the collection that was read.
+_LINKS: dict[str, Link] = {
+    "cloudresourcemanager projects": "project",
+    "serviceusage services": "api",
+    "iam roles": "custom-role",
+    "iam serviceAccounts": "account",
+    "secretmanager versions": "secret",
+    "agentregistry services": "registration",
+    "ces apps": "app",
+    "ces agents": "attachment",
+    "ces tools": "tool",
+    "ces toolsets": "tool",
+    "ces deployments": "deployment",
+    "ces versions": "deployment",
+    "ces securitySettings": "origin",
+}
+_LINKS_BY_VERB: dict[str, Link] = {"getIamPolicy": "grant", "testIamPermissions": "permission"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Inspection:
-    """`wiring` is derived from the live project numbers, so a wrong one in the stack misleads no check."""
+    """What every check is given."""
 
-    stack: Stack
     wiring: Wiring
-    known: Known
-    numbered: frozenset[str]
-    live: Live
+    estate: Estate
+    _policies: dict[Resource, dict[GrantKey, Grant]] = field(default_factory=dict)
+
+    @cached_property
+    def own_projects(self) -> set[str]:
+        """The stack's, less those in which it changes nothing and has manual grants."""
+        return {each.id for each in self.wiring.projects} - owned_by_others(self.wiring)
+
+    @cached_property
+    def regions(self) -> Regions:
+        resources = (target.resource for target in self.wiring.targets.values())
+        return {(each.project, each.location) for each in resources if each and each.kind == "run_service"}
 
     @property
     def redeploy(self) -> str:
         """The fix for what the stack manages. Only Pulumi's state could tell which of the two applies."""
-        repair = run("pulumi", "up", "--refresh", "-s", self.stack.name)
+        repair = run(f"pulumi up --refresh -s {self.wiring.stack}")
         return f"{repair} Plain `pulumi up` is enough if this was never deployed."
 
+    def release(self, app_key: str) -> str:
+        return f"cxwire release {app_key} -s {self.wiring.stack}"
 
-def inspect(stack: Stack, session: Session) -> Inspection:
-    draft, live = wire(stack), Live(session, owned_by_others(stack))
-    numbered = numbered_projects(stack, draft)
+    def version(self, app: str, version: str = DRAFT) -> Version:
+        return Version(self.estate, app, version)
 
-    def value(reference: Reference) -> str | None:
-        with contextlib.suppress(UnreadableError):  # a check meets the same refusal, and reports it
-            if isinstance(reference, EngineId):
-                return live.engine_id(reference)
-            if project := live.project(reference.project):
-                return project.name.removeprefix("projects/")
-        return None
+    def live(self, resource: Resource) -> Mapping[GrantKey, Grant]:
+        """The grants in its own policy."""
+        if resource not in self._policies:
+            self._policies[resource] = {each.key: each for each in grants_on(self.estate, resource)}
+        return self._policies[resource]
 
-    pending = [each for target in draft.targets.values() for each in target.pending]
-    references = [*map(ProjectNumber, sorted(numbered)), *pending]
-    known = {
-        each: found for each, found in zip(references, in_parallel(value, references), strict=True) if found
-    }
-    return Inspection(
-        stack=stack, wiring=wire(stack, known), known=known, numbered=frozenset(numbered), live=live
-    )
+    def unknown(self, error: UnreadableError) -> Finding:
+        """A refusal is expected in another team's project, unless it hides the project's number."""
+        query = error.query
+        link = _LINKS_BY_VERB.get(query.verb) or _LINKS.get(topic(query), "target")
+        return Finding(
+            status="unknown",
+            link=link,
+            subject=query.project,
+            cause=error.cause,
+            fix=error.fix,
+            tolerated=query.project not in self.own_projects and link not in ("project", "permission"),
+        )
 
-
-def follow(chain: Iterable[Check]) -> list[Finding]:
-    """All up to the first broken link. What lies behind that would only repeat it."""
-    findings = []
-    for check in chain:
+    def follow(self, chain: Iterable[Check]) -> list[Finding]:
+        """All up to the first broken link. What lies behind that would only repeat it."""
+        findings = []
         try:
-            finding = check()
-        except UnreadableError as error:
-            finding = error.finding
-        if finding:
-            findings.append(finding)
-            if finding.status == "broken":
-                break
-    return findings
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """The results, in order. After an error or Ctrl-C, no more work is begun."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        yield from pool.map(work, items)
+            for check in chain:
+                try:
+                    finding = check()
+                except UnreadableError as error:
+                    finding = self.unknown(error)
+                if finding:
+                    findings.append(finding)
+                    if finding.status == "broken":
+                        break
+        except UnreadableError as error:  # it hides which links come next
+            findings.append(self.unknown(error))
+        return findings

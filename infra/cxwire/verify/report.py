@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from cxwire.cloud.session import Json
-from cxwire.verify.findings import Finding, Pair, Report
+from cxwire.verify.findings import Finding, Hold, Pair, Report
 
 _NAMED_CONNECTIONS = 5
 
@@ -18,7 +18,10 @@ def as_json(report: Report, *, strict: bool) -> Json:
             asdict(finding) | {"affects": [_ends(pair) for pair in pairs]}
             for finding, pairs in report.findings.items()
         ],
+        "held": [asdict(hold) | {"days": hold.days} for hold in report.held],
         "answered": sorted(report.answered),
+        "through_app": sorted(report.through_app),
+        "listed": sorted(report.listed),
     }
 
 
@@ -36,7 +39,19 @@ def as_text(report: Report, *, strict: bool, before: bool) -> str:
         summary = f"{report.stack}: the current credentials {verdict} all the permissions to deploy it."
     else:
         summary = _summary(report, len(failures))
-    return "\n\n".join([*paragraphs, summary])
+    return "\n\n".join([*map(_held, report.held), *paragraphs, summary])
+
+
+def _held(hold: Hold) -> str:
+    where = (
+        f"version {hold.version}, which {', '.join(hold.deployments)} serves" if hold.version else "its draft"
+    )
+    age = f" Age: {hold.days} day{'s' * (hold.days != 1)}, since {hold.since[:10]}." if hold.since else ""
+    return (
+        f"held [grant] {hold.role} on {hold.on}\n"
+        f"  {hold.member} keeps it for the tool {hold.tool} of {hold.app}, in {where}.{age}\n"
+        "  If this stack made it, the first `pulumi up` after that use ends removes it."
+    )
 
 
 def _paragraph(finding: Finding, pairs: tuple[Pair, ...], *, fails: bool) -> str:
@@ -54,7 +69,14 @@ def _summary(report: Report, failures: int) -> str:
     others = "".join(f", {count[each]} {each}" for each in ("broken", "drifted", "unknown") if count[each])
     sentences = [f"{report.stack}: {count['ok']} of {len(report.connections)} connections ok{others}."]
     if report.answered:
-        sentences.append(f"Remotes that answered the probe: {len(report.answered)}.")
+        ways = (
+            f"{len(report.through_app)} through an app, {len(report.answered - report.through_app)} directly"
+        )
+        sentences.append(f"Remotes that answered the probe: {ways}.")
+    if report.listed:
+        sentences.append(f"OpenAPI toolsets listed, and not called: {len(report.listed)}.")
+    if report.held:
+        sentences.append(f"Grants held: {len({(each.on, each.role, each.member) for each in report.held})}.")
     tolerated = len(report.findings) - failures
     if report.findings:
         sentences.append(

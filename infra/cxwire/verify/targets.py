@@ -1,44 +1,53 @@
 """The links at the far end: what is called exists, and lets the call in."""
 
 from functools import partial
-from urllib.parse import urlsplit
 
-from cxwire.stack.remotes import AgentEngine, CloudRun, GeminiEnterprise
+from cxwire.cloud.lookup import several_engines
+from cxwire.cloud.registry import registered_agent
+from cxwire.estate import ask
+from cxwire.estate.needs import host_of
+from cxwire.estate.scope import engines_named
 from cxwire.text import nearest
 from cxwire.verify.findings import Finding, Link, run
 from cxwire.verify.foundations import member_links, project_links, secret_links
 from cxwire.verify.inspection import Chain, Inspection
-from cxwire.wiring import Resource, Target
-from cxwire.wiring.derive import runtime_account
-from cxwire.wiring.kinds.agent_engine import hosted_engine
-from cxwire.wiring.kinds.ces_app import CES_URL
-from cxwire.wiring.kinds.cloud_run import custom_audience
-
-CES_API = "ces.googleapis.com"
+from cxwire.wiring import EngineId, Resource, Target, gcloud
+from cxwire.wiring.names import CES_API
+from cxwire.wiring.targets import ExpectedApp, ExpectedEngine, ExpectedListing, ExpectedService
 
 
-def target_links(at: Inspection, target: Target) -> Chain:
-    remote, project, resource = at.stack.remotes.get(target.name), target.project, target.resource
-    if project is None:  # a third party, of which only the credential is in Google Cloud
-        for need in target.needs:
-            yield from credential_links(at, need.resource)
-    elif isinstance(remote, GeminiEnterprise):
-        yield from project_links(at, project, *target.apis)
-        yield partial(_registered_once, at, project, remote)
-    elif resource and isinstance(remote, CloudRun):
-        yield from project_links(at, project, "run.googleapis.com")
-        yield partial(_service, at, target, resource, remote)
-        if remote.deploy:
-            yield from member_links(at, runtime_account(at.stack, remote).member)
-    elif resource and isinstance(remote, AgentEngine):
-        yield from project_links(at, project, "aiplatform.googleapis.com")
-        yield partial(_engine, at, target.name, resource, remote)
-    else:
-        release = studio_name(target)
-        app = "/".join(release.split("/")[:6])
-        yield from app_links(at, app)
-        if release != app:
-            yield partial(_release, at, release)
+def target_links(at: Inspection, target: Target, *, from_app: bool = False) -> Chain:
+    if target.project:
+        yield from project_links(at, target.project, *target.apis)
+    match target.expected:
+        case ExpectedService(service=service, account=account) as expected:
+            fix = "Deploy it, or correct `service`, `region` and `project` in the stack."
+            redeploy = at.redeploy if account else None
+            yield from project_links(at, service.project, service.type.host)
+            yield partial(
+                service_admits, at, service, expected.audience, fix, from_app=from_app, mend=redeploy
+            )
+            if not (expected.audience or target.pending):
+                yield partial(_served_at, at, service, host_of(target.url))
+            yield from member_links(at, account or "")
+        case ExpectedEngine(engine=engine, hosted=hosted):
+            fix = (
+                "Correct `engine`, `region` and `project` in the stack. "
+                "An engine that is made again gets a new id."
+            )
+            yield from project_links(at, engine.project, engine.type.host)
+            yield partial(_hosted_engine, at, hosted) if hosted else partial(engine_exists, at, engine, fix)
+        case ExpectedApp(app=app, release=release):
+            yield from app_links(at, app)
+            if release:
+                key = release.split("/")[-2].removesuffix("s")
+                fix = f"Create it, or correct `{key}` in the stack: it takes an id, not a display name."
+                own = f" `{at.release(target.name)}` creates it." * (target.name in at.wiring.apps)
+                yield partial(exists_in_studio, at, release, fix + own)
+        case ExpectedListing() as listing:
+            yield partial(_registered_once, at, listing)
+    for need in target.auth.needs:
+        yield from credential_links(at, need.resource)
 
 
 def credential_links(at: Inspection, resource: Resource) -> Chain:
@@ -48,82 +57,73 @@ def credential_links(at: Inspection, resource: Resource) -> Chain:
     return member_links(at, f"serviceAccount:{resource.id}")
 
 
-def studio_name(target: Target) -> str:
-    """The app, deployment or version that is called."""
-    return target.url.removeprefix(f"{CES_URL}/")
-
-
 def app_links(at: Inspection, app: str) -> Chain:
-    yield from project_links(at, app.split("/")[1], CES_API)
-    yield partial(_app, at, app)
-
-
-def _app(at: Inspection, app: str) -> Finding | None:
-    if at.live.in_studio(app):
-        return None
-    created = any(at.stack.apps[key].create for key, name in at.wiring.apps.items() if name == app)
+    created = any(each.created for each in at.wiring.studio.values() if each.name == app)
     fix = at.redeploy if created else "Correct its id, `location` and `project` in the stack."
-    return Finding(link="app", subject=app, cause="The app does not exist.", fix=fix)
+    yield from project_links(at, app.split("/")[1], CES_API)
+    yield partial(exists_in_studio, at, app, fix)
 
 
-def _release(at: Inspection, release: str) -> Finding | None:
-    if at.live.in_studio(release):
+def exists_in_studio(at: Inspection, name: str, fix: str) -> Finding | None:
+    """For an app, a deployment or a version."""
+    if at.estate[ask.in_studio(name)]:
         return None
-    kind = release.split("/")[-2].removesuffix("s")
-    fix = f"Create it in the console, or correct `{kind}` in the stack: it takes an id, not a display name."
-    return Finding(link="deployment", subject=release, cause=f"The {kind} does not exist.", fix=fix)
+    noun = name.split("/")[-2].removesuffix("s")
+    return Finding(
+        link="app" if noun == "app" else "deployment",
+        subject=name,
+        cause=f"The {noun} does not exist.",
+        fix=fix,
+    )
 
 
-def _engine(at: Inspection, name: str, engine: Resource, remote: AgentEngine) -> Finding | None:
-    if remote.deploy:
-        hosted = hosted_engine(name, remote, at.stack)
-        if at.live.engine_id(hosted):
-            return None
-        subject = f"{hosted.display_name} in {hosted.project}/{hosted.region}"
-        return Finding(link="target", subject=subject, cause="No engine has this name.", fix=at.redeploy)
-    if at.live.resource(engine):
+def engine_exists(at: Inspection, engine: Resource, fix: str) -> Finding | None:
+    if at.estate[ask.engine(engine)]:
         return None
-    fix = "Correct `engine`, `region` and `project` in the stack. An engine that is made again gets a new id."
     return Finding(link="target", subject=engine.name, cause="The engine does not exist.", fix=fix)
 
 
-def update_service(service: Resource, flag: str) -> str:
-    where = (f"--region={service.location}", f"--project={service.project}")
-    return run("gcloud", "run", "services", "update", service.id, *where, flag)
+def _hosted_engine(at: Inspection, engine: EngineId) -> Finding | None:
+    finding = partial(
+        Finding, link="target", subject=f"{engine.display_name} in {engine.project}/{engine.region}"
+    )
+    if not (found := engines_named(at.estate, engine)):
+        return finding(cause="No engine has this name.", fix=at.redeploy)
+    error = several_engines(engine, (each["name"] for each in found))
+    return finding(status="unknown", cause=error.cause, fix=error.fix) if found[1:] else None
 
 
-def _service(at: Inspection, target: Target, service: Resource, remote: CloudRun) -> Finding | None:
+def service_admits(
+    at: Inspection,
+    service: Resource,
+    audience: str | None,
+    if_gone: str,
+    *,
+    from_app: bool,
+    mend: str | None = None,
+) -> Finding | None:
+    """`mend` is the fix for every fault of a service that the stack hosts."""
+
     def broken(link: Link, cause: str, fix: str) -> Finding:
-        return Finding(
-            link=link, subject=service.name, cause=cause, fix=at.redeploy if remote.deploy else fix
-        )
+        return Finding(link=link, subject=service.name, cause=cause, fix=mend or fix)
 
-    found = at.live.resource(service)
+    found = at.estate[ask.service(service)]
     if found is None:
-        fix = "Deploy it, or correct `service`, `region` and `project` in the stack."
-        return broken("target", "The service does not exist.", fix)
+        return broken("target", "The service does not exist.", if_gone)
     ingress = found.get("ingress", "").removeprefix("INGRESS_TRAFFIC_")
     if ingress in ("", "UNSPECIFIED"):
         fix = "Deploy a revision that starts; the service's logs say why the last one did not."
         return Finding(link="target", subject=service.name, cause="It has no active revision.", fix=fix)
-
-    audience, host = custom_audience(remote), urlsplit(target.url).netloc
     if audience and audience not in {each.rstrip("/") for each in found.get("customAudiences", ())}:
         cause = f"It does not accept tokens for {audience}, so calls get 401."
-        return broken("audience", cause, update_service(service, f"--add-custom-audiences={audience}"))
+        return broken("audience", cause, run(gcloud.add_audience(service, audience)))
     if not audience and found.get("defaultUriDisabled"):
-        return broken("ingress", "Its run.app URL is disabled.", update_service(service, "--default-url"))
-    untagged = f"https://{host.rpartition('---')[2]}"
-    if not (audience or target.pending or untagged in found.get("urls", ())):
-        cause = f"It is not served at https://{host}."
-        fix = f"Write `url: {found.get('uri')}` for the remote, and deploy."
-        return Finding(link="target", subject=service.name, cause=cause, fix=fix)
-
+        return broken("ingress", "Its run.app URL is disabled.", run(gcloud.enable_default_url(service)))
     # A custom domain is taken to lead through a load balancer.
     if ingress == "ALL" or (audience and ingress == "INTERNAL_LOAD_BALANCER"):
         return None
-    fix = update_service(service, "--ingress=all")
-    if ingress == "NONE" or any(c.from_app and c.target.resource == service for c in at.wiring.connections):
+    fix = run(gcloud.open_ingress(service))
+    if ingress == "NONE" or from_app:
         return broken("ingress", f"Its ingress is {ingress}, so calls from outside get 404.", fix)
     cause = f"Its ingress is {ingress}, and the stack does not say which network its callers are in."
     fix = f"Nothing, if they are inside. Otherwise: {fix}"
@@ -132,9 +132,18 @@ def _service(at: Inspection, target: Target, service: Resource, remote: CloudRun
     )
 
 
-def _registered_once(at: Inspection, project: str, remote: GeminiEnterprise) -> Finding | None:
-    agents, wanted = at.live.registered_agents(project, remote.location), remote.display_name
-    broken = partial(Finding, link="target", subject=f"{wanted} in {project}/{remote.location}")
+def _served_at(at: Inspection, service: Resource, host: str) -> Finding | None:
+    found = at.estate[ask.service(service)] or {}
+    if host in map(host_of, found.get("urls", ())):
+        return None
+    fix = f"Write `url: {found.get('uri')}` for the remote, and deploy."
+    return Finding(link="target", subject=service.name, cause=f"It is not served at https://{host}.", fix=fix)
+
+
+def _registered_once(at: Inspection, listing: ExpectedListing) -> Finding | None:
+    listed = at.estate[ask.registered_agents(listing.project, listing.location)]
+    agents, wanted = [registered_agent(dict(each)) for each in listed], listing.name
+    broken = partial(Finding, link="target", subject=f"{wanted} in {listing.project}/{listing.location}")
     match [agent for agent in agents if wanted in (agent.display_name, agent.id, agent.name)]:
         case []:
             near = nearest(wanted, [agent.display_name for agent in agents])

@@ -1,79 +1,80 @@
 """Access that the stack does not explain, in the policies of what it touches."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from cxwire.stack import Stack
-from cxwire.verify.findings import Finding
-from cxwire.verify.grants import PUBLIC, live_grants
+from cxwire.estate import UnreadableError, ask
+from cxwire.estate.access import PUBLIC
+from cxwire.estate.needs import User
+from cxwire.estate.policies import entries_on, folded, grants_on
+from cxwire.verify.findings import Finding, run
+from cxwire.verify.grants import key_of
 from cxwire.verify.inspection import Inspection
-from cxwire.verify.live import UnreadableError
-from cxwire.verify.targets import update_service
-from cxwire.wiring import Grant, Resource, wire
-from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring import Grant, Resource
+from cxwire.wiring.gcloud import enable_invoker_check, gcloud_command
 from cxwire.wiring.iam import GrantKey
-
-_SERVICES = {"run_service": "run", "engine": "aiplatform", "secret": "secretmanager"}
-
-
-def touched(at: Inspection) -> list[Resource]:
-    targets = [target for target in at.wiring.targets.values() if target.resource]
-    unborn = {target.resource for target in targets if target.pending and target.kind == "agent_engine"}
-    resources = {grant.resource for grant in at.wiring.grants}
-    resources |= {target.resource for target in targets if target.resource}
-    resources |= {Resource("account", account.project, account.email) for account in at.wiring.accounts}
-    return sorted((resources | {Resource("project", each.project) for each in resources}) - unborn)
+from cxwire.wiring.unknowns import references
 
 
-def explained_by(at: Inspection, others: Iterable[Stack]) -> set[GrantKey]:
-    """Stacks that share a project share its service agent, so each explains what it grants to that."""
-    wirings = [at.wiring, *(wire(other, at.known) for other in others)]
-    return {grant.key for wiring in wirings for grant in wiring.grants}
+def unexplained(
+    at: Inspection, explained: Collection[GrantKey], used: Mapping[Grant, list[User]]
+) -> Iterator[Finding]:
+    """`used` has the other grants that a tool of the stack's apps relies on."""
+    wiring = at.wiring
+    ours = {*wiring.service_agents.values(), *(account.member for account in wiring.accounts)}
+    declared: dict[Resource, set[GrantKey]] = {
+        each.resource: set() for each in wiring.targets.values() if each.resource
+    }
+    declared |= {account.resource: set() for account in wiring.accounts}
+    for grant in wiring.grants:
+        declared.setdefault(grant.resource, set()).add(key_of(grant))
+    for resource in sorted({*declared, *(Resource("project", each.project) for each in declared)}):
+        if references(resource.id):  # an engine that is not deployed yet
+            continue
+        try:
+            live = grants_on(at.estate, resource)
+            # A grant of the stack's that has only had its condition changed is reported as that link.
+            altered = {key[:3] for key in declared.get(resource, set()) - {grant.key for grant in live}}
+            for grant, entry in zip(live, entries_on(at.estate, resource), strict=True):
+                extra = (
+                    folded(grant.member) in ours
+                    and grant.key not in explained
+                    and grant.key[:3] not in altered
+                )
+                if extra or grant.member in PUBLIC:
+                    yield _extra(at, grant, entry.description, used.get(grant, []))
+            yield from _unchecked(at, resource)
+        except UnreadableError as error:
+            if not error.refusal.api_disabled:  # which is reported as that link
+                yield at.unknown(error)
 
 
-def unexplained(at: Inspection, resource: Resource, explained: Collection[GrantKey]) -> list[Finding]:
-    try:
-        return list(_on(at, resource, explained))
-    except UnreadableError as error:
-        return [] if _behind_a_disabled_api(at, resource) else [error.finding]
-
-
-def _behind_a_disabled_api(at: Inspection, resource: Resource) -> bool:
-    service = _SERVICES.get(resource.kind)
-    try:
-        return bool(service) and f"{service}.googleapis.com" not in at.live.enabled_apis(resource.project)
-    except UnreadableError:
-        return False
-
-
-def _on(at: Inspection, resource: Resource, explained: Collection[GrantKey]) -> Iterator[Finding]:
-    ours = {*at.wiring.service_agents.values(), *(account.member for account in at.wiring.accounts)}
-    held, foreign = live_grants(at, resource), resource.project in at.live.foreign
-    # A grant of the stack's that has only had its condition changed is reported as that link.
-    present = {grant.key for grant in held}
-    altered = {g.key[:3] for g in at.wiring.grants if g.resource == resource and g.key not in present}
-    for grant in held:
-        public = grant.member in PUBLIC
-        if public or (grant.member in ours and grant.key not in explained and grant.key[:3] not in altered):
-            yield _extra(at, grant, public=public, foreign=foreign)
-    if resource.kind == "run_service" and (at.live.resource(resource) or {}).get("invokerIamDisabled"):
+def _unchecked(at: Inspection, resource: Resource) -> Iterator[Finding]:
+    if resource.kind == "run_service" and (at.estate[ask.service(resource)] or {}).get("invokerIamDisabled"):
         yield Finding(
             status="unexplained",
             link="public",
             subject=resource.name,
             cause="Its invoker check is off, so anyone can call it.",
-            fix=update_service(resource, "--invoker-iam-check"),
-            tolerated=foreign,
+            fix=run(enable_invoker_check(resource)),
+            tolerated=resource.project not in at.own_projects,
         )
 
 
-def _extra(at: Inspection, grant: Grant, *, public: bool, foreign: bool) -> Finding:
-    remove = f"Run `{gcloud_command(grant, 'remove')}`."
+def _extra(at: Inspection, grant: Grant, description: str, users: list[User]) -> Finding:
+    public, fix = grant.member in PUBLIC, run(gcloud_command(grant, "remove", description=description))
     condition = f" if {grant.condition.expression}" if grant.condition else ""
+    cause = f"{grant.member} holds it{condition}, and no stack here grants that."
+    if users:
+        cause += f" The tool {users[0].use.label} uses it."
+        fix = run(f"cxwire adopt {users[0].version.app_name} -s {at.wiring.stack}")
+    elif not public:
+        fix += " If it is needed, list the role under `allowed_roles`."
+    allowed = bool(users) or (not public and grant.role in at.wiring.allowed_roles)
     return Finding(
         status="unexplained",
         link="public" if public else "extra-grant",
         subject=f"{grant.role} on {grant.resource.name}",
-        cause=f"{grant.member} holds it{condition}, and no stack here grants that.",
-        fix=remove if public else f"{remove} If it is needed, list the role under `allowed_roles`.",
-        tolerated=foreign or (not public and grant.role in at.stack.allowed_roles),
+        cause=cause,
+        fix=fix,
+        tolerated=allowed or grant.resource.project not in at.own_projects,
     )
