@@ -1,0 +1,106 @@
+"""What differs between two versions of an app. Instructions and code may hold keys, so none is quoted."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cxwire.cloud.ces.api import last_segment
+from cxwire.estate import Estate, Version, use_of
+from cxwire.estate.withheld import bare_url
+
+Fields = Mapping[str, Any]
+
+# Google's own bookkeeping, and switches of the console that no caller notices.
+_IGNORED = {
+    *("name", "etag", "createTime", "updateTime", "generatedSummary", "validationErrors", "invalid"),
+    *("deploymentCount", "predefinedVariableDeclarations", "locked", "pinned", "metadata"),
+}
+_SHOWN = {
+    *("displayName", "model", "temperature", "rootAgent", "executionType", "timeout", "enabled"),
+    *("apiKeySecretVersion", "clientSecretVersion", "serviceAccount", "statefulAgent"),
+}
+_LISTS_OF_NAMES = {"tools", "childAgents", "guardrails"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """A part of the app that is added, removed or changed. `part` is `app`, `agent`, `tool` and so on."""
+
+    action: Literal["added", "removed", "changed"]
+    part: str
+    id: str
+    label: str
+    details: tuple[str, ...]
+
+
+def changes(old: Version | None, new: Version) -> list[Change]:
+    before, after = _parts(old) if old else {}, _parts(new)
+    found = []
+    for key in dict.fromkeys([*after, *before]):
+        was, now = before.get(key), after.get(key)
+        label = (now or was or {}).get("displayName") or key[1]
+        if was is None or now is None:
+            details = tuple(f"calls {url}" for url in _urls(now or was or {}))
+            found.append(Change("added" if was is None else "removed", *key, label, details))
+        elif was != now:
+            moved = [f"calls {', '.join(_urls(now)) or 'nothing'} (was {', '.join(_urls(was)) or 'nothing'})"]
+            details = (*(moved if _urls(was) != _urls(now) else ()), *_differences(was, now))
+            found.append(Change("changed", *key, label, details))
+    return found
+
+
+def _parts(version: Version) -> dict[tuple[str, str], Fields]:
+    bodies: dict[str, list[Any]] = {
+        "app": [version.app],
+        "agent": version.agents,
+        "tool": version.tools,
+        "toolset": version.toolsets,
+        "guardrail": version.guardrails,
+        "example": version.examples,
+    }
+    return {
+        (part, last_segment(body.get("name", version.app_name))): {
+            field: _by_id(version.estate, value) for field, value in body.items() if field not in _IGNORED
+        }
+        for part, listed in bodies.items()
+        for body in sorted(listed, key=lambda body: body.get("name", ""))
+    }
+
+
+def _by_id(estate: Estate, value: Any) -> Any:
+    """CES names a project by id or by number, as it was told."""
+    if isinstance(value, dict):
+        return {field: _by_id(estate, each) for field, each in value.items()}
+    if isinstance(value, list):
+        return [_by_id(estate, each) for each in value]
+    return estate.by_id(value) if isinstance(value, str) and value.startswith("projects/") else value
+
+
+def _urls(body: Any) -> list[str]:
+    return [bare_url(url) for url in use_of(body).urls]
+
+
+def _differences(was: Fields, now: Fields, parent: str = "") -> Iterator[str]:
+    for field in sorted(was.keys() | now.keys()):
+        old, new, path = was.get(field), now.get(field), parent + field
+        if old == new:
+            continue
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{path}.")
+        elif field in _LISTS_OF_NAMES and not parent:
+            had, has = ({last_segment(name) for name in side or ()} for side in (old, new))
+            signed = [
+                *(f"+{each}" for each in sorted(has - had)),
+                *(f"-{each}" for each in sorted(had - has)),
+            ]
+            yield f"{path}: {', '.join(signed) or 'reordered'}"
+        elif field in _SHOWN and not parent.endswith(("Mapping.", "Headers.")):
+            yield f"{path}: {'unset' if new is None else new} (was {'unset' if old is None else old})"
+        elif old is None or new is None:
+            yield f"{path}: {'removed' if new is None else 'added'}"
+        elif isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
+            signs = [line[0] for line in difflib.unified_diff(old.splitlines(), new.splitlines(), n=0)][2:]
+            yield f"{path}: edited (+{signs.count('+')} -{signs.count('-')} lines)"
+        else:
+            yield f"{path}: edited"
