@@ -1,0 +1,111 @@
+"""What the pinned release deployed stays as it is under today's code, and can still be removed."""
+
+import base64
+import copy
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness import lay_out, project
+from tests.upgrade.release import Release, saved_cloud
+
+pytestmark = pytest.mark.engine
+
+FILES = {
+    "stacks/dev.yaml": Path(__file__).with_name("stack.yaml").read_text("utf-8"),
+    "agent/main.py": "agent = None\n",
+    "agent/requirements.txt": "",
+}
+APP = "//ces.googleapis.com/projects/acme-support-dev/locations/us/apps/support"
+MANUAL_SECRET = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets/tickets-client"
+KEPT = (MANUAL_SECRET, "//iam.googleapis.com/projects/acme-agents-dev/roles/cxwireEngineQuery")
+STAMPS = ("etag", "updateTime")
+CORRECTED = {"//aiplatform.googleapis.com/": ("spec", "agentCard")}
+"""The fields that an upgrade may correct in place. docs/upgrading.md must list each of them."""
+
+
+def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it(tmp_path):
+    release, root = Release(tmp_path / "release"), tmp_path / "upgraded"
+    lay_out(root, FILES | {"infra/__main__.py": (release.code / "__main__.py").read_text("utf-8")})
+    imported = release.run(root, "python", "-c", "import cxwire; print(cxwire.__file__)")
+    assert Path(imported.strip()).is_relative_to(release.code)
+    seeded = saved_cloud(root)
+    deploy = "pulumi up --yes --skip-preview --parallel=64 && cxwire secret set tickets-client -s dev"
+    release.run(root, "sh", "-c", deploy, stdin="typed-by-hand")
+    resources, grants, keys = saved_cloud(root)
+    assert {f"{APP}/agents/root", f"{APP}/tools/crm"} <= resources.keys()
+    assert base64.b64decode(keys[f"{MANUAL_SECRET}/versions/1"]) == b"typed-by-hand"
+    shutil.copytree(root, tmp_path / "never-upgraded", symlinks=True)
+
+    with project(root, {}) as p:
+        seeded = (seeded[0] | (newly := newly_seeded(p, resources)), *seeded[1:])
+        resources |= newly
+        lapsed = set()
+
+        def watch(request, proceed):
+            reply = proceed()
+            lapsed.update(grants - p.grants())
+            return reply
+
+        p.interceptors.append(watch)
+        p.run("pulumi up --yes --parallel=64")
+        p.interceptors.clear()
+        assert not lapsed
+        assert p.grants() == grants
+        assert [each.request.path for each in p.log if removes(each.request)] == []
+        before, after = settings(resources), settings(p.cloud.resources)
+        changed = {key for key in before | after if before.get(key) != after.get(key)}
+        assert not changed, [(key, before.get(key), after.get(key)) for key in changed]
+        assert {name: secret_value(p, name) for name in keys} == keys
+        p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
+        assert "crm answered" in p.run("cxwire call support 'Ask crm' -s dev --as contact-center").stdout
+        destroy(p, seeded)
+
+    with project(tmp_path / "never-upgraded", {}) as p:
+        destroy(p, seeded)
+
+
+def newly_seeded(p, resources):
+    """What today's sandbox expects to exist, and the release's did not."""
+    return {name: copy.deepcopy(body) for name, body in p.cloud.resources.items() if name not in resources}
+
+
+def destroy(p, seeded):
+    """Only what the manual says is kept may remain, and all that was there first must."""
+    resources, grants, _ = seeded
+    p.run("pulumi destroy --yes --skip-preview --parallel=64")
+    left = {
+        name
+        for name, body in p.cloud.resources.items()
+        if not (name.startswith(KEPT) or is_bookkeeping(name) or body.get("deleted"))
+    }
+    assert left == {name for name in resources if not is_bookkeeping(name)}
+    assert not [name for name in left if p.cloud.resources[name].get("tools")]
+    assert {grant for grant in p.grants() if grant[1] != "roles/ces.serviceAgent"} == grants
+
+
+def removes(request):
+    return request.method == "DELETE" or re.search(r":(destroy|disable)$", request.path)
+
+
+def is_bookkeeping(name):
+    """APIs are never disabled, and more of them may be enabled."""
+    return name.startswith("//serviceusage.") or "/operations/" in name
+
+
+def secret_value(p, version):
+    return p.call("GET", f"{version.removeprefix('//').replace('/', '/v1/', 1)}:access")["payload"]["data"]
+
+
+def settings(resources):
+    """One entry for each field. `createTime` is among them, so a replacement shows."""
+    found = {}
+    for name, body in copy.deepcopy(resources).items():
+        for service, (part, field) in CORRECTED.items():
+            if name.startswith(service):
+                body.get(part, {}).pop(field, None)
+        if not is_bookkeeping(name):
+            found |= {(name, key): value for key, value in body.items() if key not in STAMPS}
+    return found

@@ -1,0 +1,88 @@
+"""Trials of CX Agent Studio's own API: ids, places, versions and bundles."""
+
+import contextlib
+import uuid
+
+from cxwire.cloud.errors import ApiError
+from cxwire.cloud.session import Json
+from trials.run import CES, Run, refusal, trial
+from trials.table import Outcome, verdict
+
+
+def _version(run: Run, app: str, name: str = "") -> contextlib.AbstractContextManager[Json]:
+    name = name or f"trial-{uuid.uuid4().hex[:8]}"
+    return run.made(app, "versions", {"displayName": name}, appVersionId=name)
+
+
+@trial
+def short_ids(run: Run) -> Outcome:
+    def make() -> None:
+        with _version(run, "second", "v1"):
+            pass
+
+    said = refusal(make)
+    return verdict(said, said or "A version with the id v1 was created.")
+
+
+@trial
+def locations(run: Run) -> Outcome:
+    try:
+        run.session.get(f"{CES}/projects/{run.site.project}/locations/us-central1/apps")
+    except ApiError as error:
+        if error.transient:
+            raise
+        return verdict(True, str(error))
+    return verdict(False, "Apps can be listed in us-central1.")
+
+
+@trial
+def app_etag(run: Run) -> Outcome:
+    url = f"{CES}/{run.site.app('second')}"
+    app = run.session.get(url)
+
+    def rename(name: str) -> None:
+        run.session.request(
+            "PATCH", url, {"displayName": name, "etag": app["etag"]}, updateMask="displayName"
+        )
+
+    rename(f"{run.site.tag} {uuid.uuid4().hex[:8]}")
+    said = refusal(lambda: rename(app["displayName"]))
+    return verdict(said and app.get("rootAgent"), said or "A write with a stale etag was accepted.")
+
+
+@trial
+def version_snapshot(run: Run) -> Outcome:
+    with _version(run, "front") as made:
+        tools = run.session.get(f"{CES}/{made['name']}").get("snapshot", {}).get("tools", ())
+    signed = [
+        each
+        for each in tools
+        if "apiKeyConfig" in each.get("remoteAgentTool", {}).get("apiAuthentication", ())
+    ]
+    return verdict(signed, f"Of its {len(tools)} tools, {len(signed)} show an API key's secret.")
+
+
+@trial
+def unchanged_version(run: Run) -> Outcome:
+    with _version(run, "second") as first:
+
+        def again() -> None:
+            with _version(run, "second") as second:
+                names.add(second["name"])
+
+        names = {first["name"]}
+        said = refusal(again)
+    return verdict(len(names) == 2, said or f"Two requests gave {len(names)} versions.")
+
+
+@trial
+def served_version(run: Run) -> Outcome:
+    with _version(run, "second") as version:
+        body = {
+            "displayName": "trial",
+            "channelProfile": {"channelType": "API"},
+            "appVersion": version["name"],
+        }
+        with run.made("second", "deployments", body, deploymentId="trial-line"):
+            said = refusal(lambda: run.session.request("DELETE", f"{CES}/{version['name']}"))
+    return verdict(said, said or "The version was deleted while a deployment served it.")

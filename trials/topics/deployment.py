@@ -1,0 +1,59 @@
+"""Trials of what `pulumi up` made, before any other trial has changed it."""
+
+from trials.run import CES, Run, answered, refusal, trial
+from trials.table import Outcome, verdict
+
+
+@trial
+def reads_back(run: Run) -> Outcome:
+    done = run.commands.run("pulumi", "preview", "--refresh", "--expect-no-changes", "--parallel=64")
+    return verdict(done.ok, "A refreshed preview is empty." if done.ok else done.output)
+
+
+@trial
+def empty_secret(run: Run) -> Outcome:
+    versions = run.session.get(f"{run.site.collections['secrets']}/{run.site.tag}-key/versions")
+    tool = run.session.find(f"{CES}/{run.site.app('front')}/tools/partner")
+    count = len(versions.get("versions", ()))
+    return verdict(tool and not count, f"The tool exists: {bool(tool)}. Versions of its secret: {count}.")
+
+
+@trial
+def service_agent(run: Run) -> Outcome:
+    url = f"https://cloudresourcemanager.googleapis.com/v1/projects/{run.site.project}:getIamPolicy"
+    policy = run.session.request("POST", url, {"options": {"requestedPolicyVersion": 3}})
+    agent = f"serviceAccount:service-{run.site.number}@gcp-sa-ces.iam.gserviceaccount.com"
+    roles = [each["role"] for each in policy["bindings"] if agent in each["members"]]
+    return verdict("roles/ces.serviceAgent" in roles, f"On the project it has: {', '.join(roles)}.")
+
+
+@trial
+def token_info(run: Run) -> Outcome:
+    email = run.session.request("POST", "https://oauth2.googleapis.com/tokeninfo").get("email")
+    return verdict(email, f"It names {email}.")
+
+
+@trial
+def cloud_run(run: Run) -> Outcome:
+    result = run.execute("weather_service", "What is the weather in Paris?")
+    return verdict(answered(result) and "Paris" in str(result["response"]), str(result.get("response")))
+
+
+@trial
+def engine(run: Run) -> Outcome:
+    result = run.execute("weather_engine", "What is the weather in Paris?")
+    return verdict(answered(result) and "Paris" in str(result["response"]), str(result.get("response")))
+
+
+@trial
+def registry_url(run: Run) -> Outcome:
+    entries = run.site.collections["entries"]
+    body = {
+        "agentSpec": {"type": "NO_SPEC"},
+        "interfaces": [{"url": run.site.witness, "protocolBinding": "HTTP_JSON"}],
+    }
+    twin = f"{run.site.tag}-twin"
+    said = refusal(lambda: run.finished(entries, run.session.request("POST", entries, body, serviceId=twin)))
+    if not said:
+        run.finished(entries, run.session.request("DELETE", f"{entries}/{twin}"))
+    return verdict(said, said or "A second entry with the same URL was created.")

@@ -1,0 +1,55 @@
+"""Trials of OpenAPI and MCP toolsets."""
+
+import json
+import uuid
+
+from cxwire.cloud.session import Json
+from trials.run import CES, CODE_WORD, Run, trial
+from trials.table import Outcome, verdict
+from trials.topics.tools import ID_TOKEN
+
+
+def _called(run: Run, settings: Json) -> tuple[Json, str]:
+    """What the witness saw of a call of the toolset's operation `word`, and the answer."""
+    name = f"extra_{uuid.uuid4().hex[:8]}"
+    run.open_witness()
+    with run.made("front", "toolsets", {"displayName": name} | settings, toolsetId=name) as toolset:
+        url = f"{CES}/{run.site.app('front')}:executeTool"
+        body = {"toolsetTool": {"toolset": toolset["name"], "toolId": "word"}, "args": {}}
+        sent, answer = run.seen(lambda: run.session.request_once("POST", url, body).get("response"))
+    return sent[-1], answer
+
+
+def _openapi(run: Run, version: str, **settings: object) -> Json:
+    operation = {
+        "operationId": "word",
+        "description": "Says it.",
+        "responses": {"200": {"description": "It."}},
+    }
+    document = {
+        "openapi": version,
+        "info": {"title": "Witness", "version": "1"},
+        "servers": [{"url": run.site.witness}],
+        "paths": {"/word": {"get": operation}},
+    }
+    return {"openApiToolset": {"openApiSchema": json.dumps(document), **settings}}
+
+
+@trial
+def anonymous_toolset(run: Run) -> Outcome:
+    sent, answer = _called(run, _openapi(run, "3.0.0"))
+    return verdict(sent["credential"] == "none", f"The credential: {sent['credential']}. {answer}")
+
+
+@trial
+def openapi_3_1(run: Run) -> Outcome:
+    _, answer = _called(run, _openapi(run, "3.1.0", apiAuthentication=ID_TOKEN))
+    return verdict(CODE_WORD in answer, answer)
+
+
+@trial
+def mcp_toolset(run: Run) -> Outcome:
+    server = {"serverAddress": f"{run.site.witness}/mcp/", "apiAuthentication": ID_TOKEN}
+    sent, answer = _called(run, {"mcpToolset": server})
+    audience = sent.get("audience", "").rstrip("/")
+    return verdict(CODE_WORD in answer and audience == run.site.witness, f"Audience {audience}. {answer}")
