@@ -17,8 +17,9 @@ from cxwire.policy.offline import record
 from cxwire.policy.registered import Registered
 from cxwire.policy.survey import survey
 from cxwire.policy.unknown import UNKNOWN, may_be_same
-from cxwire.stack import find_root, load_stack, stack_names
+from cxwire.stack import find_root, stack_names
 from cxwire.text import suggestion
+from cxwire.wiring import load_wiring
 
 __all__ = ["UNKNOWN", "Binding", "Finding", "Program", "Registered", "findings", "program"]
 
@@ -89,7 +90,7 @@ class Program:
 def program(stack: str, root: Path | None = None) -> Program:
     """Run the real program for a stack of the project at `root`, or of the one around the current folder."""
     root = find_root(root)
-    inventory = Inventory(stack=load_stack(stack, root), resources=record(root, stack).resources)
+    inventory = Inventory(declared=load_wiring(stack, root), resources=record(root, stack).resources)
     bindings = (Binding(each.resource, each.role, each.member, each.condition) for each in inventory.bindings)
     return Program(resources=tuple(inventory.resources), bindings=_Bindings(bindings))
 

@@ -27,8 +27,8 @@ monitor = pulumi.runtime.settings.get_monitor()
 register = monitor.RegisterResource
 
 def noted(request):
-    with open(f"../{pulumi.get_stack()}.jsonl", "a") as file:
-        print(json.dumps(MessageToDict(request)), file=file)
+    with open(f"../{pulumi.get_stack()}.jsonl", "ab", buffering=0) as file:
+        file.write(json.dumps(MessageToDict(request)).encode() + b"\\n")
     return register(request)
 
 monitor.RegisterResource = noted

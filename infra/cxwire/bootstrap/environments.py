@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cxwire.errors import CxwireError, InputError
-from cxwire.stack import Stack
 from cxwire.text import quoted
+from cxwire.wiring import Wiring
 
 CLOUD_VARIABLE = "CXWIRE_CLOUD"
 SET_VARIABLE = f"pulumi stack output github_variable | gh variable set {CLOUD_VARIABLE}"
@@ -23,15 +23,15 @@ class Cloud(BaseModel):
     auditor: _Word | None = None  # the first release's bootstrap made none
 
 
-def check_name(stack: Stack) -> None:
+def check_name(stack: Wiring) -> None:
     """The name becomes a Pulumi stack, a GitHub environment and part of a principal."""
-    if not re.fullmatch(r"[A-Za-z\d][\w.-]{0,99}", stack.name, re.ASCII):
+    if not re.fullmatch(r"[A-Za-z\d][\w.-]{0,99}", stack.stack, re.ASCII):
         fix = "Rename its file, using A-Z, a-z, 0-9, _, - and ., with a letter or a digit first."
-        raise InputError(f"CI cannot use the stack name {quoted(stack.name)}.", fix)
+        raise InputError(f"CI cannot use the stack name {quoted(stack.stack)}.", fix)
 
 
-def in_deployment_order(stacks: Iterable[Stack]) -> list[Stack]:
-    ordered = sorted(stacks, key=lambda stack: (stack.production, stack.name))
+def in_deployment_order(stacks: Iterable[Wiring]) -> list[Wiring]:
+    ordered = sorted(stacks, key=lambda stack: (stack.production, stack.stack))
     for stack in ordered:
         check_name(stack)
     return ordered

@@ -1,11 +1,11 @@
 """The CI identities and their grants, derived from the stacks with no I/O."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cxwire.bootstrap.environments import check_name
 from cxwire.bootstrap.settings import POOL_ID, Settings
 from cxwire.errors import FileError, Problem
-from cxwire.stack import Stack
 from cxwire.wiring import Grant, Resource, Wiring
 from cxwire.wiring.connections import distinct
 from cxwire.wiring.deployer import owned_by_others, to_deploy, to_preview, verifier_role
@@ -20,42 +20,36 @@ def pool_name(project_number: str) -> str:
     return f"projects/{project_number}/locations/global/workloadIdentityPools/{POOL_ID}"
 
 
-def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Stack]) -> Wiring:
+def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wiring]) -> Wiring:
     def federated(account: Account, purpose: str) -> Grant:
         jobs = f"principalSet://iam.googleapis.com/{pool_name(project_number)}/attribute.purpose/{purpose}"
-        return Grant(
-            resource=Resource("account", account.project, account.email), role=FEDERATION, member=jobs
-        )
+        return Grant(resource=account.resource, role=FEDERATION, member=jobs)
 
     wanted = [federated(settings.previewer, "preview"), federated(settings.auditor, "audit")]
     for stack in stacks:
         check_name(stack)
         _refuse_shared_project(settings, stack)
         wanted += [
-            federated(settings.deployer(stack.name), f"deploy-{stack.name}"),
+            federated(settings.deployer(stack.stack), f"deploy-{stack.stack}"),
             *_grants(settings, stack),
         ]
     grants = tuple(distinct(wanted).values())
-    return Wiring(
-        stack="bootstrap",
+    return replace(
+        Wiring.empty("bootstrap"),
         apis=tuple(Api(settings.project, f"{service}.googleapis.com") for service in _SERVICES),
-        accounts=(settings.previewer, settings.auditor, *(settings.deployer(stack.name) for stack in stacks)),
+        accounts=(
+            settings.previewer,
+            settings.auditor,
+            *(settings.deployer(stack.stack) for stack in stacks),
+        ),
         custom_roles=tuple(sorted({g.custom_role for g in grants if g.custom_role and not g.manual})),
         grants=grants,
-        service_agents={},
-        apps={},
-        callers={},
-        targets={},
-        connections=(),
-        tools=(),
-        registry_entries=(),
-        warnings=(),
     )
 
 
-def _grants(settings: Settings, stack: Stack) -> Iterator[Grant]:
-    deployer, others = settings.deployer(stack.name), owned_by_others(stack)
-    verifiers = [verifier_role(project.id) for project in stack.projects.values()]
+def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
+    deployer, others = settings.deployer(stack.stack), owned_by_others(stack)
+    verifiers = [verifier_role(project.id) for project in stack.projects]
     for account, project, role, custom in (
         *((settings.previewer, need.project, need.task.role, None) for need in to_preview(stack)),
         *((deployer, need.project, need.task.role, None) for need in to_deploy(stack)),
@@ -70,12 +64,12 @@ def _grants(settings: Settings, stack: Stack) -> Iterator[Grant]:
         )
 
 
-def _refuse_shared_project(settings: Settings, stack: Stack) -> None:
-    for key, project in stack.projects.items():
+def _refuse_shared_project(settings: Settings, stack: Wiring) -> None:
+    for project in stack.projects:
         if project.id == settings.project:
             cause = (
-                f"{project.id} is also the bootstrap's project, so whoever deploys {stack.name} "
+                f"{project.id} is also the bootstrap's project, so whoever deploys {stack.stack} "
                 "could take over every other environment."
             )
             fix = "Give CI a project of its own: `pulumi config set project ID`."
-            raise FileError([Problem(stack.locate("projects", key), cause, fix)])
+            raise FileError([Problem(stack.locate("projects", project.key), cause, fix)])

@@ -23,10 +23,11 @@ from cxwire.cloud.session import Session
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.identities import create_accounts, create_custom_roles, enable_apis
+from cxwire.deploy.preflight import first_course
 from cxwire.errors import CxwireError, InputError
-from cxwire.stack import Stack, find_root, load_stack, stack_names
+from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
-from cxwire.wiring import Wiring
+from cxwire.wiring import Wiring, load_wiring
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.model import Api
 
@@ -36,17 +37,17 @@ def deploy_bootstrap() -> None:
     try:
         settings, root = read_settings(pulumi.Config().get), find_root()
         opts = as_one_identity()
-        stacks = [load_stack(name, root) for name in stack_names(root)]
+        stacks = [load_wiring(name, root) for name in stack_names(root)]
         if not stacks:
             raise InputError("There is no stack to equip CI for.", "Add a file to stacks/.")
         number = project_number(Session(), settings.project)
         wiring = ci_wiring(settings, number, stacks)
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
-    graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts), stacks[0], {})
-    enable_apis(graph, wiring)
-    create_accounts(graph, wiring)
-    create_custom_roles(graph, wiring)
+    graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts), first_course(wiring))
+    enable_apis(graph)
+    create_accounts(graph)
+    create_custom_roles(graph)
     _admit_github(graph, settings, wiring)
     for grant in wiring.grants:
         if not grant.manual:
@@ -59,7 +60,7 @@ def deploy_bootstrap() -> None:
         opts=graph.after(Api(settings.project, "cloudkms.googleapis.com"), protect=True),
     )
     for stack in stacks:
-        _keep_state(graph, settings, ring, stack.name)
+        _keep_state(graph, settings, ring, stack.stack)
     _export(settings, number, stacks, wiring)
 
 
@@ -114,9 +115,9 @@ def _keep_state(graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack
         )
 
 
-def _export(settings: Settings, number: str, stacks: Sequence[Stack], wiring: Wiring) -> None:
+def _export(settings: Settings, number: str, stacks: Sequence[Wiring], wiring: Wiring) -> None:
     clouds, setup, move = {}, {}, {}
-    for name in (stack.name for stack in stacks):
+    for name in (stack.stack for stack in stacks):
         backend, key = f"gs://{settings.bucket(name)}", f"gcpkms://{settings.key(name)}"
         clouds[name] = Cloud(
             provider=f"{pool_name(number)}/providers/{PROVIDER_ID}",

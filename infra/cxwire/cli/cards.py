@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from cxwire.cli.options import format_option, show, show_json, stack_option, tell
-from cxwire.errors import CxwireError, InputError
+from cxwire.errors import CxwireError
 
 if TYPE_CHECKING:
-    from cxwire.stack import Stack
     from cxwire.wiring import Wiring
 
 
@@ -39,34 +38,31 @@ def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> N
       cxwire cards -s dev
       cxwire cards -s prod --form a2a --out public/
     """
-    from cxwire.card_files import card_files, write_folder
-    from cxwire.stack import find_root, load_stack
+    from cxwire.card_files import card_files, refuse_inputs, write_folder
+    from cxwire.stack import find_root
+    from cxwire.wiring import load_wiring
 
     root = find_root()
-    stack = load_stack(stack_name, root)
-    folder = out or root / "out" / stack.name / ("cards" if form == "ces" else "a2a-cards")
-    wiring = _resolved(stack, form)
-    files = card_files(wiring, form)
-    for name in files:
-        if (folder / name).resolve() in stack.card_files:
-            raise InputError(f"{folder / name} is a card that the stack reads.\n  Fix: Choose another --out.")
-    write_folder(folder, files, owned=out is None)
+    wiring = load_wiring(stack_name, root)
+    folder = out or root / "out" / wiring.stack / ("cards" if form == "ces" else "a2a-cards")
+    refuse_inputs(folder, wiring, form)
+    files = card_files(_resolved(wiring, form), form)
+    write_folder(folder, files)
     for warning in wiring.warnings:
         tell(f"Warning: {warning}")
     written = [os.path.relpath(folder / name) for name in sorted(files)]
     if output_format == "json":
-        show_json({"stack": stack.name, "files": written})
+        show_json({"stack": wiring.stack, "files": written})
     else:
         show("\n".join(written) or "The stack has no cards.")
 
 
-def _resolved(stack: "Stack", form: str) -> "Wiring":
+def _resolved(draft: "Wiring", form: str) -> "Wiring":
     """A written file never has a placeholder in it."""
-    from cxwire.wiring import wire
-
-    draft = wire(stack)
     needed = [each for target in draft.remotes_with_cards for each in target.pending]
-    needed += [each for tool in draft.tools if not tool.managed and form == "ces" for each in tool.pending]
+    needed += [
+        each for tool in draft.all_tools if not tool.managed and form == "ces" for each in tool.pending
+    ]
     if not needed:
         return draft
 
@@ -80,7 +76,5 @@ def _resolved(stack: "Stack", form: str) -> "Wiring":
         hint = "A project's `number` can be stated in the stack file."
         raise CxwireError(f"The cards need {listed} from Google. {hint}\n{error}") from None
     if missing := [str(each) for each in dict.fromkeys(needed) if each not in known]:
-        raise CxwireError(
-            f"{', '.join(missing)} does not exist yet.\n  Fix: Run `pulumi up -s {stack.name}`."
-        )
-    return wire(stack, known)
+        raise CxwireError(f"{', '.join(missing)} does not exist yet.", f"Run `pulumi up -s {draft.stack}`.")
+    return draft.knowing(known)

@@ -29,21 +29,22 @@ def stacks(output_format: str) -> None:
       cxwire ci stacks --format github >> "$GITHUB_OUTPUT"
     """
     from cxwire.bootstrap.environments import CLOUD_VARIABLE, in_deployment_order, read_clouds
-    from cxwire.stack import find_root, load_stack, stack_names
+    from cxwire.stack import find_root, stack_names
+    from cxwire.wiring import load_wiring
 
     root = find_root()
-    ordered = in_deployment_order(load_stack(name, root) for name in stack_names(root))
+    ordered = in_deployment_order(load_wiring(name, root) for name in stack_names(root))
     if output_format == "json":
-        show_json([{"stack": stack.name, "production": stack.production} for stack in ordered])
+        show_json([{"stack": stack.stack, "production": stack.production} for stack in ordered])
     elif output_format == "text":
-        show("\n".join(stack.name for stack in ordered))
+        show("\n".join(stack.stack for stack in ordered))
     else:
-        clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""), [stack.name for stack in ordered])
+        clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""), [stack.stack for stack in ordered])
         matrices: dict[str, list[dict[str, str]]] = {"all": [], "early": [], "production": []}
         for stack in ordered if clouds else ():
             for matrix in ("all", "production" if stack.production else "early"):
                 matrices[matrix].append(
-                    {"stack": stack.name, **clouds[stack.name].model_dump(exclude_none=True)}
+                    {"stack": stack.stack, **clouds[stack.stack].model_dump(exclude_none=True)}
                 )
         show("\n".join(f"{name}={json.dumps(matrix)}" for name, matrix in matrices.items()))
 

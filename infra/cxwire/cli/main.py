@@ -1,7 +1,7 @@
 """The command group. A command's module is imported only when it is asked for."""
 
 import gc
-import importlib.util
+import importlib
 from typing import Any
 
 import click
@@ -32,7 +32,7 @@ _COMMANDS = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name, at in _COMMANDS.items() if importlib.util.find_spec(at.partition(":")[0])]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

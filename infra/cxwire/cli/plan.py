@@ -16,12 +16,16 @@ from cxwire.text import printable_json
 )
 @click.option("--save-report", type=Path, metavar="FILE", help="Save what running the program showed.")
 @click.option("--report", type=Path, metavar="FILE", help="Run no program, and add what this file says.")
+@click.option(
+    "--perimeter", is_flag=True, help="Print the rules that a VPC Service Controls perimeter needs."
+)
 @format_option("markdown", "mermaid")
 def plan(
     stack_name: str | None,
     against: str | None,
     save_report: Path | None,
     report: Path | None,
+    perimeter: bool,
     output_format: str,
 ) -> None:
     """Show who can call whom, and why. Needs no credentials.
@@ -34,10 +38,14 @@ def plan(
       cxwire plan -s dev --format mermaid
       cxwire plan --against origin/main --format markdown
     """
+    if perimeter and (against is not None or output_format not in ("text", "json")):
+        raise click.UsageError("--perimeter is for one stack, as text or JSON.")
     if against is not None:
         _show_difference(against, stack_name, output_format, report, save_report)
     elif report or save_report:
         raise click.UsageError("--report and --save-report need --against GITREF.")
+    elif stack_name and perimeter:
+        _show_perimeter(stack_name, output_format)
     elif stack_name:
         _show_plan(stack_name, output_format)
     else:
@@ -48,21 +56,32 @@ def _show_plan(stack_name: str, output_format: str) -> None:
     from pydantic_core import to_json
 
     from cxwire.review import diagram, markdown, text
-    from cxwire.stack import load_stack
-    from cxwire.wiring import wire
+    from cxwire.wiring import load_wiring
     from cxwire.wiring.plan import plan_json
 
-    stack = load_stack(stack_name)
-    wiring = wire(stack)
+    wiring = load_wiring(stack_name)
     if output_format == "json":
         # Several times faster than `json` at indenting, which is a tenth of a large plan's time.
         click.echo(printable_json(to_json(plan_json(wiring), indent=2).decode()))
     elif output_format == "markdown":
         show(markdown.plan_markdown(wiring))
     elif output_format == "mermaid":
-        show(diagram.mermaid({stack.name: [diagram.call_of(each) for each in wiring.connections]}))
+        show(diagram.mermaid({wiring.stack: [diagram.arrow_of(each) for each in wiring.connections]}))
     else:
-        click.echo(text.plan_text(stack, wiring))
+        click.echo(text.plan_text(wiring))
+
+
+def _show_perimeter(stack_name: str, output_format: str) -> None:
+    import yaml
+
+    from cxwire.wiring import load_wiring
+    from cxwire.wiring.perimeter import ADVICE, perimeter_rules
+
+    rules = perimeter_rules(load_wiring(stack_name))
+    if output_format == "json":
+        show_json(rules)
+    else:
+        show(ADVICE + yaml.safe_dump(rules, sort_keys=False).rstrip())
 
 
 def _show_difference(

@@ -2,15 +2,17 @@
 
 import base64
 import json
+from typing import Any
 
+import pulumi
 import pulumi_gcp as gcp
 
 from cxwire.deploy.archive import source_archive
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.leftovers import Hosted, stack_mark
-from cxwire.stack.hosting import EngineHosting
-from cxwire.wiring import EngineId, Target
-from cxwire.wiring.model import Api, Json
+from cxwire.deploy.subjects import name_of
+from cxwire.wiring.model import Json
+from cxwire.wiring.owned import Engine
+from cxwire.wiring.unknowns import EngineIdentity
 
 # Vertex's SDK derives these from its A2aAgent; a deployment from source has to state them.
 _METHODS = (
@@ -31,44 +33,54 @@ def class_methods(card: Json) -> list[Json]:
     return [{"name": name, **shared} for name in names]
 
 
-def host_on_agent_engine(
-    graph: Graph, target: Target, engine: EngineId, hosting: EngineHosting
-) -> "gcp.vertex.AiReasoningEngine":
-    module, _, entry_object = hosting.entrypoint.partition(":")
-    # The engine cannot hold its own id. Vertex's template sets the card's URL when it starts.
-    card = target.a2a_card()
-    card["supportedInterfaces"][0]["url"] = f"https://{engine.region}-aiplatform.googleapis.com"
-    hosted = Hosted.engine(engine)
+def host_on_agent_engine(graph: Graph, engine: Engine, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
+    # Untyped, since mypy runs out of memory when it explains a mismatch with this class's overloads.
+    spec: Any = {
+        "agent_framework": "a2a",
+        "agent_card": _compact(engine.card),
+        "class_methods": _compact(class_methods(engine.card)),
+        "deployment_spec": {
+            "min_instances": engine.min_instances,
+            "max_instances": engine.max_instances,
+            "resource_limits": {"cpu": str(engine.cpu), "memory": engine.memory},
+            "envs": [
+                {"name": name, "value": graph.filled(value)} for name, value in sorted(engine.env.items())
+            ],
+        },
+        **_code(engine),
+        **({"service_account": engine.account.email} if engine.account else {}),
+        **({"identity_type": "AGENT_IDENTITY"} if engine.agent_identity else {}),
+    }
     made = gcp.vertex.AiReasoningEngine(
-        hosted.pulumi_name,
+        name_of(engine),
         project=engine.project,
         region=engine.region,
         display_name=engine.display_name,
-        description=stack_mark(),
-        spec={
-            "agent_framework": "a2a",
-            "class_methods": json.dumps(class_methods(card), sort_keys=True, separators=(",", ":")),
-            "deployment_spec": {
-                "min_instances": hosting.min_instances,
-                "max_instances": hosting.max_instances,
-                "resource_limits": {"cpu": str(hosting.cpu), "memory": hosting.memory},
-                "envs": [{"name": name, "value": value} for name, value in sorted(hosting.env.items())],
-            },
-            "source_code_spec": {
-                "inline_source": {
-                    "source_archive": base64.b64encode(source_archive(hosting.source)).decode()
-                },
-                "python_spec": {
-                    "entrypoint_module": module,
-                    "entrypoint_object": entry_object,
-                    "requirements_file": hosting.requirements,
-                    "version": hosting.python,
-                },
-            },
-        },
-        opts=graph.after(Api(engine.project, "aiplatform.googleapis.com"), **graph.leftovers.options(hosted)),
+        description=graph.mark_of(engine),
+        deletion_policy="FORCE",  # or one that has ever held a session cannot be deleted
+        spec=spec,
+        opts=opts,
     )
-    graph.generated[engine] = made.name.apply(
-        lambda name: graph.leftovers.delete_duplicates(hosted, kept=name.rpartition("/")[2])
-    )
+    graph.generated[engine.reference] = made.name.apply(lambda name: name.rpartition("/")[2])
+    if engine.agent_identity:
+        identity = made.spec.apply(lambda found: f"principal://{found and found.effective_identity}")
+        graph.generated[EngineIdentity(engine.reference)] = identity
     return made
+
+
+def _code(engine: Engine) -> Json:
+    if not (engine.source and engine.entrypoint):
+        return {"container_spec": {"image_uri": engine.image, "port": engine.port}}
+    module, _, entry_object = engine.entrypoint.partition(":")
+    python = {
+        "entrypoint_module": module,
+        "entrypoint_object": entry_object,
+        "requirements_file": engine.requirements,
+        "version": engine.python,
+    }
+    inline = {"source_archive": base64.b64encode(source_archive(engine.source)).decode()}
+    return {"source_code_spec": {"inline_source": inline, "python_spec": python}}
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))

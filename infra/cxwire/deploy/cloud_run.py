@@ -1,68 +1,83 @@
-"""Hosting a remote on Cloud Run."""
+"""Hosting a remote on Cloud Run, from an image or from source."""
 
+import hashlib
+import os
 from typing import Any
 
+import pulumi
 import pulumi_gcp as gcp
 
+from cxwire.deploy import resources
+from cxwire.deploy.archive import build_context
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.leftovers import SERVICE, Hosted, stack_mark
-from cxwire.stack.hosting import PUBLIC_URL_VARIABLE, CloudRunHosting
-from cxwire.stack.remotes import CloudRun
-from cxwire.wiring import SecretVersion, Target, Wiring
-from cxwire.wiring.derive import runtime_account
-from cxwire.wiring.kinds.cloud_run import custom_audience
+from cxwire.deploy.subjects import name_of
+from cxwire.wiring.bridges import SOURCE as BRIDGE
 from cxwire.wiring.model import Api
+from cxwire.wiring.owned import Build, RunService
+
+
+def create_store(graph: Graph, build: Build) -> None:
+    apis = (Api(build.project, each) for each in (build.api, "storage.googleapis.com"))
+    made = resources.BuildStore(
+        name_of(build),
+        repository=vars(build.repository),
+        bucket=build.bucket,
+        owner=graph.owner_of(build),
+        opts=graph.options(build, *apis),
+    )
+    graph.provide(build.repository, made)
 
 
 def host_on_cloud_run(
-    graph: Graph, wiring: Wiring, target: Target, remote: CloudRun, hosting: CloudRunHosting
-) -> "gcp.cloudrunv2.Service":
-    account = runtime_account(graph.stack, remote)
-    own_grants = [grant.key for grant in wiring.grants if grant.member == account.member]
-    values = sorted({**hosting.env, PUBLIC_URL_VARIABLE: target.url}.items())
-    envs: list[Any] = [{"name": name, "value": value} for name, value in values]
-    envs += [_secret_variable(graph, name, secret) for name, secret in sorted(hosting.secrets.items())]
-    audience = custom_audience(remote)
-    hosted = Hosted(SERVICE, account.project, remote.region, remote.service)
-    needed = (Api(account.project, "run.googleapis.com"), account.member, *own_grants)
-    service = gcp.cloudrunv2.Service(
-        hosted.pulumi_name,
-        project=account.project,
-        location=remote.region,
-        name=remote.service,
-        description=stack_mark(),
-        ingress="INGRESS_TRAFFIC_ALL",  # CES calls from outside the project's network; IAM keeps it private
-        custom_audiences=[audience] if audience else None,
-        deletion_protection=hosting.protect,
-        template={
-            "service_account": account.email,
-            "scaling": {
-                "min_instance_count": hosting.min_instances,
-                "max_instance_count": hosting.max_instances,
-            },
-            "containers": [
-                {
-                    "image": hosting.image,
-                    "ports": {"container_port": hosting.port},
-                    "envs": envs,
-                    "resources": {
-                        "limits": {"cpu": str(hosting.cpu), "memory": hosting.memory},
-                        "cpu_idle": not hosting.cpu_always_allocated,
-                    },
-                }
-            ],
+    graph: Graph, service: RunService, opts: pulumi.ResourceOptions
+) -> pulumi.CustomResource:
+    envs = [{"name": name, "value": graph.filled(value)} for name, value in sorted(service.env.items())]
+    for name, secret in sorted(service.secrets.items()):
+        reference = {"secret": secret.name, "version": graph.filled(secret.version)}
+        envs.append({"name": name, "value_source": {"secret_key_ref": reference}})
+    container = {
+        "image": service.image or _built(graph, service),
+        "ports": {"container_port": service.port},
+        "envs": envs,
+        "resources": {
+            "limits": {"cpu": str(service.cpu), "memory": service.memory},
+            "cpu_idle": not service.cpu_always_allocated,
         },
-        opts=graph.after(*needed, **graph.leftovers.options(hosted)),
-    )
-    graph.provide(target.resource, service)
-    return service
-
-
-def _secret_variable(graph: Graph, variable: str, name: str) -> dict[str, Any]:
-    secret = graph.stack.secrets[name]
-    project = graph.stack.project_id(secret.project)
-    reference = {
-        "secret": f"projects/{graph.number(project)}/secrets/{name}",
-        "version": graph.generated.get(SecretVersion(project, name), secret.version or "latest"),
     }
-    return {"name": variable, "value_source": {"secret_key_ref": reference}}
+    template: Any = {
+        "service_account": service.account.email,
+        "scaling": {"min_instance_count": service.min_instances, "max_instance_count": service.max_instances},
+        "containers": [container],
+        **({"timeout": f"{service.timeout_seconds}s"} if service.timeout_seconds else {}),
+    }
+    return gcp.cloudrunv2.Service(
+        name_of(service),
+        project=service.project,
+        location=service.region,
+        name=service.id,
+        description=graph.mark_of(service),
+        ingress="INGRESS_TRAFFIC_ALL",  # CES calls from outside the project's network; IAM keeps it private
+        custom_audiences=[service.audience] if service.audience else None,
+        deletion_protection=service.on_removal == "refuse",
+        template=template,
+        opts=opts,
+    )
+
+
+def _built(graph: Graph, service: RunService) -> pulumi.Output[str]:
+    """The service waits for its image, so a build that fails leaves the running revision alone."""
+    build = next(each for each in graph.wiring.owned_of(Build) if each.service == service.resource)
+    grants = [grant for grant in graph.wiring.grants if grant.member == build.account.member]
+    apis = (api for api in graph.wiring.apis if api.project == build.project)
+    opts = graph.after(*apis, build.repository, *(grant.key for grant in grants))
+    made = resources.Image(
+        name_of(build),
+        repository=vars(build.repository),
+        bucket=build.bucket,
+        account=build.account.email,
+        folder="" if build.source == BRIDGE else os.path.relpath(build.source),
+        digest=hashlib.sha256(build_context(build.source, packed=False)).hexdigest(),
+        opts=graph.settled(opts, grants),
+    )
+    graph.provide((build.repository, "image"), made)
+    return made.image

@@ -1,123 +1,141 @@
 """The component: all the resources of one stack."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable
 from pathlib import Path
 
 import pulumi
-from pulumi.runtime.mocks import MockMonitor
 
-from cxwire.card_files import card_files, write_folder
+from cxwire.card_files import card_files, refuse_inputs, write_folder
 from cxwire.cloud.one_identity import as_one_identity
-from cxwire.deploy import identities, secrets, studio
+from cxwire.deploy import bookkeeping, identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
-from cxwire.deploy.cloud_run import host_on_cloud_run
+from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
+from cxwire.deploy.earlier import COMPONENT, Earlier
 from cxwire.deploy.grants import make_grant
-from cxwire.deploy.graph import Graph
-from cxwire.deploy.guard import guard_what_is_used
-from cxwire.deploy.leftovers import Leftovers
-from cxwire.deploy.preflight import Findings, preflight
+from cxwire.deploy.graph import Graph, owner_name
+from cxwire.deploy.preflight import Course, first_course, preflight
+from cxwire.deploy.private import is_offline, recorded_state
 from cxwire.deploy.registry import register
-from cxwire.stack import Stack
-from cxwire.stack.remotes import AgentEngine, CloudRun
 from cxwire.text import printable
-from cxwire.wiring import Wiring, wire
+from cxwire.wiring import Wirable, Wiring, wire
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import GrantKey
-from cxwire.wiring.kinds import target_of
-from cxwire.wiring.kinds.agent_engine import hosted_engine
-from cxwire.wiring.model import Json
+from cxwire.wiring.model import Api
+from cxwire.wiring.owned import Build, Engine, Hosted, RunService
+from cxwire.wiring.unknowns import references
 
 
 class Connections(pulumi.ComponentResource):
     """APIs, identities, secrets, hosted agents, grants and tools for `stack`.
 
-    `cards_folder` is replaced by the card files on `up`. `name` is in no child's identity, but the type of
-    a `parent` in `opts` is: changing that needs an alias, or Pulumi revokes what it has just granted.
+    `up` writes the card files into `cards_folder`. `name` is in no child's identity, but the type of a
+    `parent` in `opts` is: changing that needs an alias, or Pulumi revokes what it has just granted.
     Raises `CxwireError` before anything is registered.
     """
 
     def __init__(
         self,
         name: str,
-        stack: Stack,
+        stack: Wirable,
         opts: pulumi.ResourceOptions | None = None,
         *,
         cards_folder: Path | None = None,
     ) -> None:
-        opts = as_one_identity(opts)
-        # Under Pulumi's mocks, as in `cxwire check` and in tests, there are no credentials and no config.
-        offline = isinstance(pulumi.runtime.settings.get_monitor(), MockMonitor)
-        values = dict.fromkeys(stack.secrets, "offline") if offline else secrets.configured_values(stack)
-        found = Findings() if offline else preflight(stack)
-        self.wiring: Wiring = wire(stack, found.known)
-        leftovers = Leftovers()
-        if not offline:
-            leftovers.find(stack, self.wiring)
-        super().__init__("cxwire:index:Connections", name, None, opts)
+        opts, wiring, preview = as_one_identity(opts), wire(stack), pulumi.runtime.is_dry_run()
+        if cards_folder:
+            refuse_inputs(cards_folder, wiring)
+        if offline := is_offline():
+            values, course = dict.fromkeys(wiring.secrets, "offline"), first_course(wiring)
+        else:
+            values = secrets.configured_values(wiring)
+            course = preflight(wiring, Earlier.of(recorded_state()), owner_name(wiring), preview=preview)
+        self.wiring: Wiring = course.wiring
 
-        graph, wiring = Graph(self, stack, found.known, leftovers), self.wiring
-        identities.enable_apis(graph, wiring)
-        identities.create_service_agents(graph, wiring)
-        identities.create_custom_roles(graph, wiring)
-        self.accounts = identities.create_accounts(graph, wiring, found.unread_accounts)
+        super().__init__(COMPONENT, name, None, opts)
+        graph, wiring = Graph(self, course), self.wiring
+        bookkeeping.open_ledger(graph)
+        identities.enable_apis(graph)
+        identities.create_service_agents(graph)
+        identities.create_custom_roles(graph)
+        self.accounts = identities.create_accounts(graph)
         secrets.store_secrets(graph, values)
+        for build in wiring.owned_of(Build):
+            create_store(graph, build)
         self.grants: dict[GrantKey, pulumi.CustomResource] = {}
-        self._grant(graph, on_hosted_too=False)
-        self.hosted = self._host(graph)
-        self._grant(graph, on_hosted_too=True)
-        studio.create_apps(graph, wiring)
-        self.tools = studio.create_tools(graph, wiring)
-        studio.attach_tools(graph, wiring)
+        self.hosted = self._host_and_grant(graph)
+        studio.create_apps(graph)
+        calls = {each.path: each for each in wiring.connections}
+        self.tools = {
+            (tool.app_key, tool.remote): studio.create_tool(graph, tool, calls[tool.path])
+            for tool in wiring.all_tools
+            if tool.managed
+        }
+        studio.attach_tools(graph)
         for entry in wiring.registry_entries:
             register(graph, entry)
-        guard_what_is_used(graph, wiring, self.hosted)
+        bookkeeping.carry_over(graph)
+        bookkeeping.close_with_guard(graph)
 
-        self.agent_cards = {
-            target.name: self._card(graph, target.name) for target in wiring.remotes_with_cards
-        }
+        self.agent_cards = {each.name: graph.filled(each.ces_card()) for each in wiring.remotes_with_cards}
         self.inbound_urls = {key: wiring.targets[key].send_url for key in wiring.apps}
-        if cards_folder and not offline and not pulumi.runtime.is_dry_run():
-            graph.once_known(
-                graph.generated,
-                lambda scope: write_folder(cards_folder, card_files(wire(stack, scope.known)), owned=True),
-            )
-        self._tell_the_user(found.warnings)
+        if cards_folder and not offline and not preview:
+            _write_cards(graph, cards_folder)
+        self._tell_the_user(course)
+        # A preview can read the state only of a stack that has an output.
+        pulumi.export("held", sorted(course.ledger.held))
         self.register_outputs({"inbound_urls": self.inbound_urls})
 
-    def _grant(self, graph: Graph, *, on_hosted_too: bool) -> None:
-        """A hosted service starts after its own account's grants, and before the grants on it."""
-        remotes = graph.stack.remotes.items()
-        hosted = {
-            self.wiring.targets[name].resource for name, remote in remotes if getattr(remote, "deploy", None)
-        }
-        for grant in self.wiring.grants:
-            if (
-                not grant.manual
-                and grant.key not in self.grants
-                and (on_hosted_too or grant.resource not in hosted)
-            ):
-                self.grants[grant.key] = make_grant(graph, grant)
-
-    def _host(self, graph: Graph) -> dict[str, pulumi.CustomResource]:
-        hosted: dict[str, pulumi.CustomResource] = {}
-        for name, remote in graph.stack.remotes.items():
-            target = self.wiring.targets[name]
-            if isinstance(remote, CloudRun) and remote.deploy:
-                hosted[name] = host_on_cloud_run(graph, self.wiring, target, remote, remote.deploy)
-            elif isinstance(remote, AgentEngine) and remote.deploy:
-                engine = hosted_engine(name, remote, graph.stack)
-                hosted[name] = host_on_agent_engine(graph, target, engine, remote.deploy)
+    def _host_and_grant(self, graph: Graph) -> dict[str, pulumi.CustomResource]:
+        """Each grant follows its member and its resource, so that a hosted agent can wait for its own."""
+        wiring, hosted = graph.wiring, dict[str, pulumi.CustomResource]()
+        # New grants go first: Google's provider sleeps after each, and the rest is registered meanwhile.
+        waiting = sorted((g for g in wiring.grants if not g.manual), key=lambda g: not graph.makes(g))
+        to_come = {each.resource for each in wiring.hosted}
+        for agent in (*wiring.hosted, None):
+            blocked = []
+            for grant in waiting:
+                if grant.resource in to_come or (
+                    agent and not graph.generated.keys() >= {*references(grant.member)}
+                ):
+                    blocked.append(grant)
+                else:
+                    self.grants[grant.key] = make_grant(graph, grant)
+            waiting = blocked
+            if agent:
+                graph.provide(agent.resource, made := self._host(graph, agent))
+                to_come.discard(agent.resource)
+                hosted.setdefault(agent.remote, made)
         return hosted
 
-    def _card(self, graph: Graph, name: str) -> pulumi.Input[Json]:
-        target = self.wiring.targets[name]
-        if not target.pending:
-            return target.ces_card()
-        return graph.once_known(target.pending, lambda scope: target_of(name, scope).ces_card())
+    def _host(self, graph: Graph, agent: Hosted) -> pulumi.CustomResource:
+        api = Api(agent.project, agent.api)
+        members: list[Hashable] = [member for member, its in graph.wiring.google_agents.items() if its == api]
+        members += [agent.account.member] if agent.account else []
+        grants = [grant for grant in graph.wiring.grants if grant.member in members]
+        opts = graph.settled(graph.options(agent, api, *members, *(grant.key for grant in grants)), grants)
+        if isinstance(agent, Engine):
+            return host_on_agent_engine(graph, agent, opts)
+        assert isinstance(agent, RunService)
+        return host_on_cloud_run(graph, agent, opts)
 
-    def _tell_the_user(self, warnings: Iterable[str]) -> None:
-        for warning in (*self.wiring.warnings, *warnings):
+    def _tell_the_user(self, course: Course) -> None:
+        for warning in (*self.wiring.warnings, *course.warnings):
             pulumi.log.warn(printable(warning), self)
         for grant in (grant for grant in self.wiring.grants if grant.manual):
             reasons = ", ".join(grant.because)
             pulumi.log.info(f"For {reasons}, the owner of the target must run: {gcloud_command(grant)}", self)
+        if course.failure:
+            text = (
+                "What the apps still use could not be read, so nothing of that is withdrawn. "
+                f"{course.failure}"
+            )
+            (pulumi.log.warn if pulumi.runtime.is_dry_run() else pulumi.log.error)(printable(text), self)
+
+
+def _write_cards(graph: Graph, folder: Path) -> None:
+    def write(values: list[str]) -> None:
+        write_folder(
+            folder, card_files(graph.wiring.knowing(dict(zip(graph.generated, values, strict=True))))
+        )
+
+    pulumi.Output.all(*graph.generated.values()).apply(write)

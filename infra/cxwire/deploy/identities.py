@@ -1,20 +1,16 @@
 """APIs, and the principals and roles that grants are made of."""
 
-from collections.abc import Collection
-
 import pulumi_gcp as gcp
 
-from cxwire.cloud.ownership import MARK
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.resources import CustomRole, ServiceAgent
-from cxwire.wiring import Resource, Wiring
+from cxwire.deploy.subjects import name_of
 from cxwire.wiring.model import Account, Api
+from cxwire.wiring.names import CES_API
 
-CES_API = "ces.googleapis.com"
 
-
-def enable_apis(graph: Graph, wiring: Wiring) -> None:
-    for api in wiring.apis:
+def enable_apis(graph: Graph) -> None:
+    for api in graph.wiring.apis:
         service = gcp.projects.Service(
             f"{api.project}/{api.service}",
             project=api.project,
@@ -25,42 +21,46 @@ def enable_apis(graph: Graph, wiring: Wiring) -> None:
         graph.provide(api, service)
 
 
-def create_service_agents(graph: Graph, wiring: Wiring) -> None:
+def create_service_agents(graph: Graph) -> None:
     """Grants wait for the identity, but take its address from the project number: it may come back empty."""
-    for project, member in wiring.service_agents.items():
+    for project, member in graph.wiring.service_agents.items():
         opts = graph.after(Api(project, CES_API))
-        identity = gcp.projects.ServiceIdentity(project, project=project, service=CES_API, opts=opts)
-        graph.provide((project, "identity"), identity)
         graph.provide(
-            member, ServiceAgent(project=project, member=member, opts=graph.after((project, "identity")))
+            member, gcp.projects.ServiceIdentity(project, project=project, service=CES_API, opts=opts)
+        )
+        graph.provide(member, ServiceAgent(project=project, member=member, opts=graph.after(member)))
+    for member, api in graph.wiring.google_agents.items():
+        name, opts = f"{api.project}/{api.service}", graph.after(api)
+        graph.provide(
+            member, gcp.projects.ServiceIdentity(name, project=api.project, service=api.service, opts=opts)
         )
 
 
-def create_accounts(
-    graph: Graph, wiring: Wiring, unread: Collection[Account] = ()
-) -> dict[str, "gcp.serviceaccount.Account"]:
+def create_accounts(graph: Graph) -> dict[str, "gcp.serviceaccount.Account"]:
     accounts = {}
-    for account in wiring.accounts:
+    for account in graph.wiring.accounts:
         accounts[account.email] = created = gcp.serviceaccount.Account(
-            f"{account.project}/{account.id}",
+            name_of(account),
             project=account.project,
             account_id=account.id,
             display_name=account.id,
-            description=MARK,
+            description=graph.mark_of(account),
             # For one left by an interrupted run. The preflight refuses a stranger's, if it can read it.
-            create_ignore_already_exists=account not in unread,
-            opts=graph.after(
-                Api(account.project, "iam.googleapis.com"), ignore_changes=["createIgnoreAlreadyExists"]
+            create_ignore_already_exists=account not in graph.course.unread,
+            opts=graph.options(
+                account,
+                Api(account.project, account.api),
+                ignore_changes=["createIgnoreAlreadyExists", "disabled"],  # it may be so after a leak
             ),
         )
         graph.provide(account.member, created)
-        graph.provide(Resource("account", account.project, account.email), created)
+        graph.provide(account.resource, created)
     return accounts
 
 
-def create_custom_roles(graph: Graph, wiring: Wiring) -> None:
-    for role in wiring.custom_roles:
-        opts = graph.after()
+def create_custom_roles(graph: Graph) -> None:
+    for role in graph.wiring.custom_roles:
+        opts = graph.after(Api(role.project, Account.api))
         made = CustomRole(
             project=role.project, role_id=role.id, title=role.title, permissions=role.permissions, opts=opts
         )

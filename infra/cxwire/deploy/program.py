@@ -4,16 +4,17 @@ import pulumi
 
 from cxwire.deploy.connections import Connections
 from cxwire.errors import CxwireError
-from cxwire.stack import find_root, load_stack
+from cxwire.stack import find_root
 from cxwire.text import printable
+from cxwire.wiring import load_wiring
 
 
 def deploy_stack() -> Connections:
     """Deploy `stacks/NAME.yaml` for the selected Pulumi stack, export its cards and URLs, write its files."""
     try:
         root = find_root()
-        stack = load_stack(pulumi.get_stack(), root)
-        connections = Connections("cxwire", stack, cards_folder=root / "out" / stack.name / "cards")
+        wiring = load_wiring(pulumi.get_stack(), root)
+        connections = Connections("cxwire", wiring, cards_folder=root / "out" / wiring.stack / "cards")
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
     pulumi.export("agent_cards", connections.agent_cards)

@@ -3,26 +3,35 @@
 They are stateless and pickled by reference, so a resource is always handled by the installed code.
 """
 
+import hashlib
 import json
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pulumi import dynamic
 
-from cxwire.cloud import bindings, roles, secrets
+from cxwire.cloud import bindings, builds, roles, secrets
 from cxwire.cloud.ces import agents, api, apps, tools
+from cxwire.cloud.errors import tolerating
+from cxwire.cloud.lookup import numbered
 from cxwire.cloud.session import Session
-from cxwire.deploy.records import grant_from
-from cxwire.errors import CxwireError, InputError
+from cxwire.deploy.archive import build_context
+from cxwire.deploy.records import Ledger, grant_from, needed_from
+from cxwire.errors import CxwireError
+from cxwire.estate.holds import Withdrawal
 from cxwire.text import printable
+from cxwire.wiring import Resource, bridges
+from cxwire.wiring.tool_fields import Wish, differences, patch, variant_of
 
 Props = dict[str, Any]
-
-GRANT_SECONDS = 90  # no API tells when a new grant has spread
+WITHDRAW_VARIABLE = "CXWIRE_WITHDRAW"
+# The serials of the guards that this process has deleted. Each shows that its run was recorded whole.
+_finished: set[int] = set()
 
 
 @contextmanager
@@ -42,6 +51,8 @@ class _Provider(dynamic.ResourceProvider):
     """A resource's Pulumi name says what it is, so a change is always an update, never a replacement."""
 
     serialize_as_secret_always = False
+    optional: ClassVar[tuple[str, ...]] = ()
+    """Inputs that may be absent, so that one that is dropped is a change."""
 
     def name(self, props: Props) -> str:
         raise NotImplementedError
@@ -63,7 +74,8 @@ class _Provider(dynamic.ResourceProvider):
         return dynamic.CreateResult(self.name(props), _own(props) | learnt)
 
     def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(_olds.get(key) != new for key, new in _own(_news).items()))
+        keys = (*_own(_news), *self.optional)
+        return dynamic.DiffResult(changes=any(_olds.get(key) != _news.get(key) for key in keys))
 
     def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:
         with _session() as session:
@@ -83,45 +95,77 @@ class _Provider(dynamic.ResourceProvider):
 
 
 class ToolProvider(_Provider):
+    """After a refresh, `body` has the drift, and `written` what the stack wrote last."""
+
+    optional = ("stated",)
+    collection = "tools"
+
     def name(self, props: Props) -> str:
-        return f"{props['app']}/tools/{props['tool_id']}"
+        return f"{props['app']}/{self.collection}/{props['tool_id']}"
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
-        overwrite = old is not None or new["adopt"]
+        earlier = _wish(old | {"body": old.get("written", old["body"])}) if old else None
         tools.put_tool(
-            session, self.name(new), json.loads(new["body"]), new["variables"], overwrite=overwrite
+            session, self.name(new), _wish(new), new["variables"], earlier=earlier, adopt=new["adopt"]
         )
 
     def observe(self, session: Session, props: Props) -> Props | None:
         live = api.find(session, self.name(props))
         if live is None:
             return None
-        if not tools.differences(session, json.loads(props["body"]), live):
+        written: str = props.get("written") or props["body"]
+        props = {key: value for key, value in props.items() if key != "written"} | {"body": written}
+        differing = differences(_wish(props), live, by_id=partial(numbered, session))
+        if not differing:
             return props
-        return props | {"body": json.dumps({k: live[k] for k in ("remoteAgentTool", "timeout") if k in live})}
+        body = json.loads(written)
+        drifted = body | patch(live, body, differing)[0] if variant_of(live) else {}
+        return props | {"body": json.dumps(drifted | {"drifted": differing}), "written": written}
 
     def remove(self, session: Session, props: Props) -> None:
         tools.delete_tool(session, self.name(props))
 
 
+def _wish(props: Props) -> Wish:
+    return Wish(json.loads(props["body"]), props.get("stated", ()))
+
+
+class ToolsetProvider(ToolProvider):
+    collection = "toolsets"
+
+
 class AttachmentProvider(_Provider):
-    """`tools` maps each tool's id to its routing paragraph, which is empty unless the stack made the app."""
+    optional = ("toolsets", "filters", "kept")
 
     def name(self, props: Props) -> str:
         return str(props["agent"])
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
-        agents.attach(session, new["agent"], old["tools"] if old else {}, new["tools"])
+        agents.attach(session, new["agent"], _share(old or {}, staying=new), _share(new))
 
     def observe(self, session: Session, props: Props) -> Props | None:
         live = api.find(session, props["agent"])
         if live is None:
             return None
-        attached = agents.attached_tools(live)
-        return props | {"tools": {tool: text for tool, text in props["tools"].items() if tool in attached}}
+        attached, toolsets = agents.attached_tools(live), agents.attached_toolsets(live)
+        seen = {
+            "tools": {tool: text for tool, text in props["tools"].items() if tool in attached},
+            "toolsets": {key: text for key, text in props.get("toolsets", {}).items() if key in toolsets},
+            "filters": {key: sorted(toolsets.get(key, ())) for key in props.get("filters", ())},
+        }
+        return {key: seen.get(key, value) for key, value in props.items()}
 
     def remove(self, session: Session, props: Props) -> None:
-        agents.attach(session, props["agent"], props["tools"], {})
+        agents.attach(session, props["agent"], _share(props, staying={}), agents.Share())
+
+
+def _share(props: Props, staying: Props | None = None) -> agents.Share:
+    """Given what is `staying`, it leaves out what is kept and leaves, so that this is not detached."""
+    share = agents.Share(*(dict(props.get(key, {})) for key in ("tools", "toolsets", "filters")))
+    for collection, _, tool in (each.partition("/") for each in props.get("kept", ())):
+        if staying is not None and tool not in staying.get(collection, ()):
+            getattr(share, collection).pop(tool, None)
+    return share
 
 
 class AppProvider(_Provider):
@@ -140,16 +184,17 @@ class AppProvider(_Provider):
         if old and old["display_name"] != new["display_name"]:
             apps.update_app(session, app, {"displayName": new["display_name"]})
         if old is None or old["root_agent"] != new["root_agent"]:
-            apps.ensure_root_agent(
-                session, app, new["root_agent"], new["instruction"], switch=old is not None
-            )
+            switch = bool(old and old["root_agent"])
+            apps.ensure_root_agent(session, app, new["root_agent"], new["instruction"], switch=switch)
 
     def observe(self, session: Session, props: Props) -> Props | None:
         live = api.find(session, props["app"])
         if live is None:
             return None
         declared = api.declared_variables(live)
-        return props | {"variables": [name for name in props["variables"] if name in declared]}
+        root = props["root_agent"] and api.find(session, f"{props['app']}/agents/{props['root_agent']}")
+        variables = [name for name in props["variables"] if name in declared]
+        return props | {"variables": variables, "root_agent": props["root_agent"] if root else ""}
 
     def remove(self, session: Session, props: Props) -> None:
         apps.delete_app(session, props["app"])
@@ -157,6 +202,8 @@ class AppProvider(_Provider):
 
 class SecretProvider(_Provider):
     """A secret that is not `owned` is tracked too, so that changing its source never deletes it."""
+
+    optional = ("owner",)
 
     def name(self, props: Props) -> str:
         return f"projects/{props['project']}/secrets/{props['secret_id']}"
@@ -199,6 +246,44 @@ class CustomRoleProvider(_Provider):
         """The role stays: it grants nothing by itself, and another stack may use it."""
 
 
+class BuildStoreProvider(_Provider):
+    def name(self, props: Props) -> str:
+        return Resource(**props["repository"]).name
+
+    def write(self, session: Session, old: Props | None, new: Props) -> Props | None:
+        builds.create_store(session, Resource(**new["repository"]), new["bucket"], new["owner"])
+        return None
+
+    def observe(self, session: Session, props: Props) -> Props | None:
+        return props if session.find(Resource(**props["repository"]).url) else None
+
+    def remove(self, session: Session, props: Props) -> None:
+        builds.delete_store(session, Resource(**props["repository"]), props["bucket"])
+
+
+class ImageProvider(BuildStoreProvider):
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=_olds["digest"] != _news["digest"])
+
+    def write(self, session: Session, old: Props | None, new: Props) -> Props:
+        folder = Path(new["folder"]) if new["folder"] else bridges.SOURCE
+        if hashlib.sha256(build_context(folder, packed=False)).hexdigest() != new["digest"]:
+            raise CxwireError(f"{folder} changed during the run.", "Run `pulumi up` again.")
+        image = builds.build_image(
+            session,
+            Resource(**new["repository"]),
+            new["bucket"],
+            new["account"],
+            source=build_context(folder),
+            tag=new["digest"][:32],
+            docker=(folder / "Dockerfile").is_file(),
+        )
+        return {"image": image}
+
+    def remove(self, session: Session, props: Props) -> None:
+        """Images go with their repository: a held service may still run this one."""
+
+
 class _StateOnly(_Provider):
     """Has nothing of its own in the cloud to read or to delete."""
 
@@ -226,30 +311,54 @@ class BindableProvider(_StateOnly):
             bindings.grant_patiently(session, grant_from(new["grant"]))
 
 
-class SettledProvider(_StateOnly):
+class LedgerProvider(_StateOnly):
     def name(self, props: Props) -> str:
-        return "settled"
+        return "ledger"
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
-        seconds = os.environ.get("CXWIRE_GRANT_SECONDS") or str(GRANT_SECONDS)
-        if not seconds.isdecimal():
-            raise InputError("CXWIRE_GRANT_SECONDS is not a whole number.", "Correct it, or unset it.")
-        if set(new["grants"]) - set(old["grants"] if old else ()):
-            time.sleep(int(seconds))
+        ledger = Ledger.of(new)
+        _revoke(session, ledger.abandoned)
+        for url in ledger.duplicates:
+            with tolerating(404):  # without `force`, Google refuses to delete one that has sessions
+                session.request("DELETE", url)
+
+    def remove(self, session: Session, props: Props) -> None:
+        ledger = Ledger.of(props)
+        if ledger.serial not in _finished:
+            _revoke(session, [record for record in ledger.making.values() if record])
+
+
+def _revoke(session: Session, records: list[Props]) -> None:
+    for record in records:
+        with tolerating(403):  # whoever may not revoke it cannot have made it
+            bindings.revoke(session, grant_from(record))
 
 
 class GuardProvider(_StateOnly):
-    def check(self, _olds: Props, news: Props) -> dynamic.CheckResult:
-        doomed = [name for name in _olds.get("created", ()) if name in news["referenced"]]
-        reason = (
-            f"This change would delete {', '.join(doomed)}, which the stack created and still uses.\n"
-            "  Fix: Undo it, or remove what uses it too. To keep it without managing it, see "
-            '"Handing something over" in the manual.'
-        )
-        return dynamic.CheckResult(news, [dynamic.CheckFailure("created", reason)] if doomed else [])
-
     def name(self, props: Props) -> str:
         return "still-in-use"
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         pass
+
+    def remove(self, session: Session, props: Props) -> None:
+        """The first release's guard lists nothing that is going."""
+        waived = [*props.get("waived", ()), *os.environ.get(WITHDRAW_VARIABLE, "").split(",")]
+        withdrawal = Withdrawal(
+            projects=props.get("projects", ()),
+            going=[needed_from(record) for record in json.loads(props.get("going", "[]"))],
+            rewritten=set(props.get("rewritten", ())),
+            waived=waived,
+        )
+        override = f"To go on regardless, set {WITHDRAW_VARIABLE}=all."
+        try:
+            users = sorted({str(user) for found in withdrawal.read(session).values() for user in found})
+        except CxwireError as error:
+            cause = f"What the apps still use could not be read, so nothing was destroyed. {error.cause}"
+            raise CxwireError(cause, f"{error.fix} {override}") from None
+        if users:
+            raise CxwireError(
+                "Nothing was destroyed, since that would break calls of:\n  " + "\n  ".join(users),
+                f"Release a version without these, or deploy their entries with `hand_over:`. {override}",
+            )
+        _finished.add(int(props.get("serial", -1)))

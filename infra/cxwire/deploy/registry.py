@@ -3,8 +3,7 @@
 import pulumi_gcp as gcp
 
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.leftovers import ENTRY, Hosted, stack_mark
-from cxwire.wiring.kinds import target_of
+from cxwire.deploy.subjects import name_of
 from cxwire.wiring.limits import compact_json
 from cxwire.wiring.model import Api, RegistryEntry
 
@@ -12,20 +11,15 @@ _MAX_SUMMARY = 400  # characters: with the mark, inside the registry's limit of 
 
 
 def register(graph: Graph, entry: RegistryEntry) -> None:
-    name = entry.target.name
-    card = graph.once_known(
-        entry.target.pending, lambda scope: compact_json(target_of(name, scope).a2a_card())
-    )
-    hosted = Hosted(ENTRY, entry.project, entry.location, entry.id)
-    gcp.agentregistry.Service(
-        hosted.pulumi_name,
+    card = entry.target.a2a_card()
+    made = gcp.agentregistry.Service(
+        name_of(entry),
         project=entry.project,
         location=entry.location,
         service_id=entry.id,
-        display_name=name,
-        description=f"{entry.target.a2a_card()['description'][:_MAX_SUMMARY]} {stack_mark()}",
-        agent_spec={"type": "A2A_AGENT_CARD", "content": card},
-        opts=graph.after(
-            Api(entry.project, "agentregistry.googleapis.com"), **graph.leftovers.options(hosted)
-        ),
+        display_name=entry.target.name,
+        description=f"{card['description'][:_MAX_SUMMARY]} {graph.mark_of(entry)}",
+        agent_spec={"type": "A2A_AGENT_CARD", "content": graph.filled(card, compact_json)},
+        opts=graph.options(entry, Api(entry.project, entry.api)),
     )
+    graph.provide(entry.name, made)

@@ -9,17 +9,23 @@ import pulumi
 from pulumi import dynamic
 
 from cxwire.deploy import providers
+from cxwire.deploy.subjects import short
 
 Options = pulumi.ResourceOptions | None
 
 
-def _short(resource_name: str) -> str:
-    """projects/P/locations/L/apps/A becomes P/L/A."""
-    return "/".join(resource_name.split("/")[1::2])
+def _present(**props: object) -> dict[str, object]:
+    """An unused input is left out, so that state from before it existed shows no change."""
+    return {key: value for key, value in props.items() if value}
 
 
 class Tool(dynamic.Resource, module="cxwire", name="Tool"):
-    """An A2A tool in a CX Agent Studio app. `body` is the REST Tool as JSON text."""
+    """An A2A tool in a CX Agent Studio app.
+
+    `body` is the REST Tool as JSON text. `stated` names its optional fields that must be as `body` has them.
+    """
+
+    _provider_class = providers.ToolProvider
 
     def __init__(
         self,
@@ -29,19 +35,43 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         body: pulumi.Input[str],
         variables: Sequence[str] = (),
         adopt: bool = False,
+        stated: Sequence[str] = (),
         opts: Options = None,
     ) -> None:
         props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
-        super().__init__(providers.ToolProvider(), f"{_short(app)}/{tool_id}", props, opts)
+        super().__init__(
+            self._provider_class(), f"{short(app)}/{tool_id}", props | _present(stated=list(stated)), opts
+        )
+
+
+class Toolset(Tool, module="cxwire", name="Toolset"):
+    """An OpenAPI or MCP toolset, with the arguments of a `Tool`."""
+
+    _provider_class = providers.ToolsetProvider
 
 
 class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
-    """Some of an agent's tools: tool id to routing paragraph, or to "" to leave the instruction alone."""
+    """Some of an agent's tools and toolsets.
 
-    def __init__(self, *, agent: str, tools: Mapping[str, str], opts: Options = None) -> None:
-        super().__init__(
-            providers.AttachmentProvider(), _short(agent), {"agent": agent, "tools": tools}, opts
+    Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
+    to some operations. What is `kept`, such as tools/ID, is never detached.
+    """
+
+    def __init__(
+        self,
+        *,
+        agent: str,
+        tools: Mapping[str, str],
+        toolsets: Mapping[str, str] | None = None,
+        filters: Mapping[str, Sequence[str]] | None = None,
+        kept: Sequence[str] = (),
+        opts: Options = None,
+    ) -> None:
+        limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
+        props = {"agent": agent, "tools": tools} | _present(
+            toolsets=toolsets, filters=limited, kept=list(kept)
         )
+        super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 
 
 class App(dynamic.Resource, module="cxwire", name="App"):
@@ -68,7 +98,7 @@ class App(dynamic.Resource, module="cxwire", name="App"):
             "model": model,
             "owner": owner,
         }
-        super().__init__(providers.AppProvider(), _short(app), props, opts)
+        super().__init__(providers.AppProvider(), short(app), props, opts)
 
 
 class Secret(dynamic.Resource, module="cxwire", name="Secret"):
@@ -124,18 +154,55 @@ class Bindable(dynamic.Resource, module="cxwire", name="Bindable"):
         super().__init__(providers.BindableProvider(), name, {"grant": grant}, opts)
 
 
-class Settled(dynamic.Resource, module="cxwire", name="Settled"):
-    """Ready once the newest of some grants has had time to spread."""
+class BuildStore(dynamic.Resource, module="cxwire", name="BuildStore"):
+    """The bucket that takes a service's source, and the repository that takes its images."""
 
-    def __init__(self, name: str, *, grants: Sequence[str], opts: Options = None) -> None:
-        super().__init__(providers.SettledProvider(), name, {"grants": sorted(grants)}, opts)
+    def __init__(
+        self, name: str, *, repository: Mapping[str, str], bucket: str, owner: str, opts: Options = None
+    ) -> None:
+        props = {"repository": repository, "bucket": bucket, "owner": owner}
+        super().__init__(providers.BuildStoreProvider(), name, props, opts)
+
+
+class Image(dynamic.Resource, module="cxwire", name="Image"):
+    """An image of `folder`, or of the bridge if that is empty. It is built again when `digest` changes."""
+
+    image: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        repository: Mapping[str, str],
+        bucket: str,
+        account: str,
+        folder: str,
+        digest: str,
+        opts: Options = None,
+    ) -> None:
+        props = {"repository": repository, "bucket": bucket, "account": account, "folder": folder}
+        super().__init__(providers.ImageProvider(), name, props | {"digest": digest, "image": None}, opts)
+
+
+class Ledger(dynamic.Resource, module="cxwire", name="Ledger"):
+    """The stack's record of what is its own, in the state alone."""
+
+    def __init__(self, props: Mapping[str, object], opts: Options = None) -> None:
+        super().__init__(providers.LedgerProvider(), "ledger", props, opts)
 
 
 class Guard(dynamic.Resource, module="cxwire", name="Guard"):
-    """A record, in the state alone, of what the stack creates and what it only refers to."""
+    """Refuses to be deleted while a live tool needs something in `going`, a JSON list of records."""
 
     def __init__(
-        self, *, created: Sequence[pulumi.Input[str]], referenced: Sequence[str], opts: Options = None
+        self,
+        *,
+        serial: int,
+        projects: Sequence[str],
+        going: pulumi.Input[str],
+        rewritten: Sequence[str],
+        waived: Sequence[str],
+        opts: Options = None,
     ) -> None:
-        props = {"created": list(created), "referenced": list(referenced)}
-        super().__init__(providers.GuardProvider(), "still-in-use", props, opts)
+        props = {"serial": serial, "projects": list(projects), "going": going, "rewritten": list(rewritten)}
+        super().__init__(providers.GuardProvider(), "still-in-use", props | {"waived": list(waived)}, opts)

@@ -9,48 +9,56 @@ import pulumi_gcp as gcp
 from cxwire.cloud.secrets import clean_value
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.resources import Secret
-from cxwire.errors import InputError
-from cxwire.stack import Stack
-from cxwire.wiring import Resource, SecretVersion
+from cxwire.errors import InputError, Problem
+from cxwire.wiring import SecretVersion, Wiring
 from cxwire.wiring.model import Api
 
 
-def configured_values(stack: Stack) -> dict[str, str]:
+def configured_values(wiring: Wiring) -> dict[str, str]:
     values, faults = {}, []
-    for name in (name for name, secret in stack.secrets.items() if secret.source == "pulumi"):
+    for name in (name for name, secret in wiring.secrets.items() if secret.source == "pulumi"):
         key = f"cxwire:{name}"
         fix = shlex.join(["pulumi", "config", "set", "--secret", key, "-s", pulumi.get_stack()])
         value = pulumi.runtime.get_config(key)
         if value is None:
-            faults.append(f"The secret {name} has no value.\n  Fix: Run `{fix}`.")
+            faults.append(Problem(None, f"The secret {name} has no value.", f"Run `{fix}`."))
         elif not pulumi.runtime.is_config_secret(key):
-            faults.append(f"{key} is stored unencrypted.\n  Fix: Get a new key, and store it with `{fix}`.")
+            faults.append(
+                Problem(None, f"{key} is stored unencrypted.", f"Get a new key, and store it with `{fix}`.")
+            )
         else:
             values[name] = clean_value(value, name)
     if faults:
-        raise InputError("\n".join(faults))
+        raise InputError.of(faults)
     return values
 
 
 def store_secrets(graph: Graph, values: Mapping[str, str]) -> None:
-    for name, secret in graph.stack.secrets.items():
-        resource = Resource("secret", graph.stack.project_id(secret.project), name)
+    for secret in graph.wiring.secrets.values():
         owned = secret.source != "existing"
         made = Secret(
-            project=resource.project,
-            secret_id=name,
+            project=secret.project,
+            secret_id=secret.id,
             owned=owned,
             on_destroy=secret.on_destroy or ("delete-copies" if secret.source == "pulumi" else "keep"),
             locations=secret.locations,
-            opts=graph.after(Api(resource.project, "secretmanager.googleapis.com")),
+            owner=graph.owner_of(secret) if owned else None,
+            opts=graph.options(secret, Api(secret.project, secret.api)),
         )
-        graph.provide(resource, made)
+        graph.provide(secret.resource, made)
         if secret.source == "pulumi":
+            stored = graph.course.earlier.outputs(f"secretmanager.SecretVersion {secret.label}")
+            rotated = stored.get("secretData", values[secret.id]) != values[secret.id]
             version = gcp.secretmanager.SecretVersion(
-                f"{resource.project}/{name}",
-                secret=resource.name,
-                secret_data=pulumi.Output.secret(values[name]),
-                deletion_policy="ABANDON",  # calls in flight still use the old version
-                opts=graph.after(resource, additional_secret_outputs=["secretData"]),
+                secret.label,
+                secret=secret.resource.name,
+                secret_data=pulumi.Output.secret(values[secret.id]),
+                deletion_policy="ABANDON",  # calls in flight and served versions still use the old version
+                opts=graph.after(
+                    secret.resource,
+                    additional_secret_outputs=["secretData"],
+                    ignore_changes=[] if rotated else ["enabled"],  # it may be disabled after a leak
+                ),
             )
-            graph.generated[SecretVersion(resource.project, name)] = version.version
+            graph.generated[reference := SecretVersion(secret.project, secret.id)] = version.version
+            graph.provide(reference, version)

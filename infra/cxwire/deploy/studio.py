@@ -3,74 +3,77 @@
 import json
 from collections import defaultdict
 
-import pulumi
-
 from cxwire.deploy import resources
+from cxwire.deploy.earlier import LEDGER
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.identities import CES_API
-from cxwire.wiring import Tool, Wiring
+from cxwire.deploy.subjects import subject_of
+from cxwire.wiring import Connection, Tool
 from cxwire.wiring.model import Api
-from cxwire.wiring.tools import routing_instructions
-from cxwire.wiring.unknowns import filled
+from cxwire.wiring.names import CES_API
+from cxwire.wiring.owned import CreatedApp
 
 
-def create_apps(graph: Graph, wiring: Wiring) -> None:
-    for key, app in graph.stack.apps.items():
-        if app.create:
-            made = resources.App(
-                app=wiring.apps[key],
-                display_name=app.create.display_name or app.id,
-                root_agent=app.create.root_agent,
-                instruction=app.create.instruction,
-                variables=sorted({v for tool in wiring.tools if tool.app_key == key for v in tool.variables}),
-                opts=graph.after(
-                    Api(graph.stack.project_id(app.project), CES_API),
-                    protect=app.create.on_destroy == "refuse",
-                    retain_on_delete=app.create.on_destroy == "keep",
-                ),
-            )
-            graph.provide(wiring.apps[key], made)
-
-
-def create_tools(graph: Graph, wiring: Wiring) -> dict[tuple[str, str], resources.Tool]:
-    """A tool waits for its grants, so that it is never there to be called before it may call."""
-    grants = {(c.source, c.target.name): c.grants for c in wiring.connections if c.from_app}
-    made = {}
-    for tool in (tool for tool in wiring.tools if tool.managed):
-        api = Api(graph.stack.project_id(graph.stack.apps[tool.app_key].project), CES_API)
-        needed = grants[tool.app_key, tool.remote]
-        made[tool.app_key, tool.remote] = resource = resources.Tool(
-            app=tool.app,
-            tool_id=tool.id,
-            body=_body(graph, tool),
-            variables=tool.variables,
-            adopt=tool.adopt,
-            opts=graph.after(api, tool.app, *(g.key for g in needed), *(g.resource for g in needed)),
+def create_apps(graph: Graph) -> None:
+    for app in graph.wiring.owned_of(CreatedApp):
+        made = resources.App(
+            app=app.name,
+            display_name=app.display_name,
+            root_agent=app.root_agent,
+            instruction=app.instruction,
+            variables=app.variables,
+            model=app.model,
+            owner=graph.owner_of(app),
+            opts=graph.options(
+                app, Api(app.project, CES_API), protect=app.on_removal == "refuse" and not app.hand_over
+            ),
         )
-        graph.provide(tool.name, resource)
+        graph.provide(app.name, made)
+
+
+def create_tool(graph: Graph, tool: Tool, connection: Connection) -> resources.Tool:
+    """A tool waits for its grants, so that it is never there to be called before it may call."""
+    grants = connection.grants
+    needed = (
+        LEDGER,
+        Api(tool.project, CES_API),
+        tool.app,
+        *(g.key for g in grants),
+        *(g.resource for g in grants),
+    )
+    opts = graph.options(tool, *needed, ignore_changes=["body", "stated"] if tool.hand_over else None)
+    in_service = subject_of(tool) in graph.course.earlier or tool.adopt
+    made = (resources.Tool if tool.collection == "tools" else resources.Toolset)(
+        app=tool.app,
+        tool_id=tool.id,
+        body=graph.filled(tool.body, json.dumps),
+        variables=tool.variables,
+        adopt=tool.adopt,
+        stated=tool.stated,
+        opts=graph.settled(opts, grants) if in_service else opts,
+    )
+    graph.provide(tool.name, made)
     return made
 
 
-def _body(graph: Graph, tool: Tool) -> pulumi.Input[str]:
-    if not tool.pending:
-        return json.dumps(tool.body)
-    return graph.once_known(
-        tool.pending,
-        lambda scope: json.dumps(filled(tool.body, scope.known)),
-    )
-
-
-def attach_tools(graph: Graph, wiring: Wiring) -> None:
+def attach_tools(graph: Graph) -> None:
     """One resource for each agent, so that its tools arrive in one write and do not race each other."""
     by_agent: dict[str, list[Tool]] = defaultdict(list)
-    for tool in (tool for tool in wiring.tools if tool.managed):
+    for tool in (tool for tool in graph.wiring.all_tools if tool.managed):
         for agent in tool.agents:
             by_agent[f"{tool.app}/agents/{agent}"].append(tool)
     for agent, tools in by_agent.items():
-        created = graph.stack.apps[tools[0].app_key].create
+        created = graph.wiring.studio[tools[0].app_key].created
         ours = created is not None and agent.endswith(f"/{created.root_agent}")
-        resources.Attachment(
+        routes = {
+            collection: {t.id: t.routing if ours else "" for t in tools if t.collection == collection}
+            for collection in ("tools", "toolsets")
+        }
+        made = resources.Attachment(
             agent=agent,
-            tools={tool.id: routing_instructions([tool]) if ours else "" for tool in tools},
+            tools=routes["tools"],
+            toolsets=routes["toolsets"],
+            filters={tool.id: tool.filter for tool in tools if tool.filter},
+            kept=[f"{tool.collection}/{tool.id}" for tool in tools if graph.keeps(tool)],
             opts=graph.after(*(tool.name for tool in tools)),
         )
+        graph.provide(agent, made)

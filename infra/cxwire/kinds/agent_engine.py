@@ -13,7 +13,7 @@ from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, Claim, EndpointPath, WithCard
 from cxwire.wiring.extension import Contribution, Kind
 from cxwire.wiring.hosting import pulling, running, shared_settings
-from cxwire.wiring.iam import CustomRole, Need, Resource
+from cxwire.wiring.iam import VERTEX_USER, CustomRole, Need, Resource
 from cxwire.wiring.names import LOCATIONS_PATH, agent_account_id
 from cxwire.wiring.owned import Account, Engine
 from cxwire.wiring.scope import Scope
@@ -23,7 +23,6 @@ from cxwire.wiring.unknowns import EngineId, EngineIdentity, joined
 
 _HOST = r"[-a-z\d]+-aiplatform\.googleapis\.com"
 _ENGINE = rf"{LOCATIONS_PATH}/(?P<region>[^/]+)/reasoningEngines/(?P<engine>\d+)"
-_USER = "roles/aiplatform.user"
 _PLATFORM_VARIABLES = re.compile(
     r"GOOGLE_(CLOUD_(QUOTA_PROJECT|LOCATION|AGENT_ENGINE\w*)|APPLICATION_CREDENTIALS)"
 )
@@ -88,7 +87,7 @@ class AgentEngine(WithCard, Kind):
             card_path=None if own_route else "/v1/card",
             resource=engine,
             expected=ExpectedEngine(engine=engine, hosted=hosted if self.deploy else None),
-            needs=(Need(Resource("project", project), _USER),),
+            needs=(Need(Resource("project", project), VERTEX_USER),),
             narrow_needs=(Need(engine, query),),
             warnings=tuple(_warnings(self.deploy)) if self.deploy else (),
         )
@@ -134,4 +133,6 @@ def _warnings(deploy: EngineHosting) -> Iterator[str]:
     for variable in filter(_PLATFORM_VARIABLES.fullmatch, deploy.env):
         yield f"Agent Engine sets {variable} itself, and Google warns against stating it in `env`."
     if deploy.has_own_identity and not deploy.agent_identity and not deploy.roles:
-        yield f"It runs as its own account, which cannot use a model. Add `roles: [{_USER}]` if it must."
+        yield (
+            f"It runs as its own account, which cannot use a model. Add `roles: [{VERTEX_USER}]` if it must."
+        )

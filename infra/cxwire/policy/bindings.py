@@ -9,7 +9,7 @@ from typing import Any
 from cxwire.policy.names import ProjectIds, iam_target
 from cxwire.policy.registered import Registered
 from cxwire.policy.unknown import UNKNOWN
-from cxwire.wiring import Grant, ProjectNumber
+from cxwire.wiring import Grant, ProjectNumber, Resource
 
 IAM_KIND = re.compile(r"(?P<family>\w+\.\w*?)(?:Iam|IAM)(?P<form>Member|Binding|Policy)")
 
@@ -55,6 +55,19 @@ def bindings_of(resource: Registered, ids: ProjectIds) -> list[Binding]:
         )
         for entry in _entries(resource, iam["form"])
         for member in ([UNKNOWN] if entry.get("members") == UNKNOWN else entry.get("members") or [])
+    ]
+
+
+def made_early(resource: Registered, ids: ProjectIds) -> list[Binding]:
+    """The grant that a `Bindable` makes ahead of its member resource, and so must be judged ahead of it."""
+    if resource.kind != "cxwire.Bindable" or not isinstance(record := resource.get("grant"), dict):
+        return []
+    on, member = Resource(**record["resource"]), _as_iam_spells_it(record["member"], ids)
+    condition = _expression(record.get("condition"))
+    return [
+        Binding(
+            resource=on.full_name, role=record["role"], member=member, condition=condition, project=on.project
+        )
     ]
 
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from cxwire.policy.bindings import Binding, bindings_of, wanted
 from cxwire.policy.names import ProjectIds, home_of_account
-from cxwire.policy.owned import Owned, account_of, in_ces, owned_by
-from cxwire.policy.registered import Registered
+from cxwire.policy.owned import Possession, account_of, in_ces, owned_by
+from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.policy.unknown import Subjects
-from cxwire.stack import Stack
-from cxwire.wiring import Grant, Known, ProjectNumber, Tool, Wiring, wire
+from cxwire.wiring import Grant, Known, ProjectNumber, Tool, Wiring
 
 # What a rule judges.
-Item = Registered | Binding | Owned
+Item = Registered | Binding | Possession
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,25 +24,30 @@ class Inventory:
     `deploying`: an engine runs the program. `files` are those that the program opened.
     """
 
-    stack: Stack
+    declared: Wiring
     resources: Sequence[Registered] = ()
     known: Known = field(default_factory=dict)
     unseen: Sequence[tuple[str, str]] = ()
     deploying: bool = False
     files: Sequence[Path] = ()
 
+    @property
+    def name(self) -> str:
+        return self.declared.stack
+
     @cached_property
     def wiring(self) -> Wiring:
-        return wire(self.stack, self.known)
+        stated = {ProjectNumber(each.id) for each in self.declared.projects if each.number}
+        return self.declared.knowing({key: value for key, value in self.known.items() if key not in stated})
 
     @cached_property
     def projects(self) -> frozenset[str]:
-        return frozenset(project.id for project in self.stack.projects.values())
+        return frozenset(project.id for project in self.declared.projects)
 
     @cached_property
     def ids(self) -> ProjectIds:
         found = {number: ref.project for ref, number in self.known.items() if isinstance(ref, ProjectNumber)}
-        return found | {p.number: p.id for p in self.stack.projects.values() if p.number}
+        return found | {p.number: p.id for p in self.declared.projects if p.number}
 
     @cached_property
     def numbers(self) -> Known:
@@ -73,7 +77,9 @@ class Inventory:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        return {in_ces(tool.name): tool for tool in self.wiring.tools}
+        """A deployment keeps the ids that an earlier release gave."""
+        earlier = self.wiring.knowing({each: each.name for each in self.wiring.earlier_ids if self.deploying})
+        return {in_ces(tool.name): tool for side in (self.wiring, earlier) for tool in side.all_tools}
 
     @cached_property
     def asked_for(self) -> Subjects:
@@ -99,14 +105,14 @@ class Inventory:
     def handed_over(self) -> Iterator[Item]:
         """What the stack asks others to deploy: manual grants, and tools that are written as files."""
         yield from (wanted(grant) for grant in self.wiring.grants if grant.manual)
-        for tool in self.wiring.tools:
+        for tool in self.wiring.all_tools:
             if not tool.managed:
                 inputs = {"app": tool.app, "tool_id": tool.id, "body": json.dumps(tool.body)}
-                yield Registered(kind="cxwire.Tool", name=tool.name, inputs=inputs)
+                yield Registered(kind=TOOL_KINDS[tool.collection], name=tool.name, inputs=inputs)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class Docket:
     """The stack that is judged, and the project's other stacks."""
 
     own: Inventory

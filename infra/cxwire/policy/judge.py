@@ -6,10 +6,11 @@ from functools import cached_property
 
 from cxwire.document import KeyPath
 from cxwire.errors import Location
-from cxwire.policy.inventory import Item, Scope
+from cxwire.policy.bindings import made_early
+from cxwire.policy.inventory import Docket, Item
 from cxwire.policy.owned import owned_by
 from cxwire.policy.places import places
-from cxwire.policy.registered import ROOT, Registered, kind_of
+from cxwire.policy.registered import ROOT, Registered
 from cxwire.policy.rules import BROAD_WAIVER, HELD, RULES, UNSEEN, UNUSED_WAIVER, Rule
 from cxwire.policy.unknown import Undecided
 from cxwire.policy.waivers import accepts, concerns, too_broad
@@ -36,23 +37,24 @@ class Finding:
 
 
 class Judge:
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._own = scope, scope.own
+    def __init__(self, docket: Docket) -> None:
+        self._docket, self._own = docket, docket.own
         self._used_waivers: set[int] = set()
         self._held: dict[str, str] = {}
         for resource in self._own.resources:
             self._note_hold(resource)
 
     def _note_hold(self, resource: Registered) -> None:
-        """Only a deployment holds anything, so offline a claim that says so excuses nothing."""
-        if self._own.deploying and resource.kind == "cxwire.Claim" and (users := resource.get("kept_for")):
-            subject = f"{kind_of(resource.get('of_type'))} {resource.get('of_name')}"
-            self._held[subject] = f"It is held: {'; '.join(users)}."
+        """Only a deployment holds anything, so offline a ledger that says so excuses nothing."""
+        if self._own.deploying and resource.kind == "cxwire.Ledger":
+            held = resource.get("held") or {}
+            self._held |= {subject: f"It is held for {'; '.join(users)}." for subject, users in held.items()}
 
     def resource(self, resource: Registered) -> Iterator[Finding]:
         """What can be said of one resource before it is created."""
         self._note_hold(resource)
-        return self._items(((resource, item) for item in self._own.items_of(resource)), RULES)
+        items = [*self._own.items_of(resource), *made_early(resource, self._own.ids)]
+        return self._items(((resource, item) for item in items), RULES)
 
     def across(self) -> Iterator[Finding]:
         return self._items(self._own.items, [rule for rule in RULES if rule.across])
@@ -84,7 +86,7 @@ class Judge:
             if check := rule.each.get(type(item)):
                 verdict: str | Undecided | None
                 try:
-                    verdict = check(item, self._scope)
+                    verdict = check(item, self._docket)
                 except Undecided as undecided:
                     verdict = undecided
                 if verdict:
@@ -94,7 +96,7 @@ class Judge:
     def _finding(
         self, rule: Rule, subject: str, verdict: str | Undecided, resource: Registered | None = None
     ) -> Finding:
-        stack = self._own.stack
+        stack = self._own.declared
         shown = resource.masked(subject) if resource else subject
         waivers = {
             index: waiver
@@ -108,7 +110,7 @@ class Judge:
             verdict = Undecided(f"{verdict} A waiver may cover it; a part is not known yet.")
         location = (resource and resource.source) or stack.locate(*self._places.get(subject, ()))
         return Finding(
-            stack=stack.name,
+            stack=stack.stack,
             rule=rule.id,
             severity="unknown" if isinstance(verdict, Undecided) else rule.severity,
             subject=shown,
@@ -120,7 +122,7 @@ class Judge:
         )
 
     def _unused_waivers(self) -> Iterator[Finding]:
-        stack, ids = self._own.stack, [rule.id for rule in RULES]
+        stack, ids = self._own.declared, [rule.id for rule in RULES]
         for index, waiver in enumerate(stack.waivers):
             if index not in self._used_waivers:
                 rule, message = UNUSED_WAIVER, f"No finding of {waiver.rule} has this subject."
@@ -129,7 +131,7 @@ class Judge:
                 elif waiver.rule not in ids:
                     message = f"There is no rule {waiver.rule}. {suggestion(waiver.rule, ids)}"
                 yield Finding(
-                    stack=stack.name,
+                    stack=stack.stack,
                     rule=rule.id,
                     severity=rule.severity,
                     subject=waiver.subject,

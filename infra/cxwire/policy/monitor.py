@@ -15,6 +15,7 @@ from cxwire.policy.registered import ROOT, from_wire, kind_of, package_of
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.wiring import EngineId, ProjectNumber, SecretVersion
 from cxwire.wiring.iam import account_email, service_agent_email
+from cxwire.wiring.unknowns import EngineIdentity
 
 ROOT_TYPE = "pulumi:pulumi:Stack"
 _TRANSFORMS = "Only the engine runs transforms."
@@ -54,7 +55,7 @@ class Monitor(MockMonitor):
         entry = {"kind": kind, "name": request.name, "properties": properties, "provider": provider}
         self.recorded.append(entry | {"source": self._source(request), "package": package})
         outputs = _implied(kind, inputs, str(inputs.get("project") or provider.get("project") or UNKNOWN))
-        outputs = {key: value for key, value in outputs.items() if UNKNOWN not in value}
+        outputs = {key: value for key, value in outputs.items() if UNKNOWN not in str(value)}
         reply = resource_pb2.RegisterResourceResponse(
             urn=urn, id=outputs.pop("id", ""), object=request.object
         )
@@ -114,7 +115,7 @@ def _number(project: str) -> str:
     return project if project.isdigit() else str(ProjectNumber(project))
 
 
-def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, str]:
+def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, Any]:
     def given(key: str) -> str:
         return str(inputs.get(key) or UNKNOWN)
 
@@ -133,7 +134,10 @@ def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, str]:
     if kind == "projects.IAMCustomRole":
         return dict.fromkeys(("id", "name"), f"projects/{project}/roles/{given('roleId')}")
     if kind == "vertex.AiReasoningEngine":
-        return {"name": str(EngineId(project, given("region"), given("displayName")))}
+        engine = EngineId(project, given("region"), given("displayName"))
+        identity = str(EngineIdentity(engine)).removeprefix("principal://")
+        own = isinstance(spec := inputs.get("spec"), dict) and spec.get("identityType") == "AGENT_IDENTITY"
+        return {"name": str(engine)} | ({"spec": {"effectiveIdentity": identity}} if own else {})
     if kind == "secretmanager.SecretVersion":
         return {"version": str(SecretVersion(project, re.sub(".*/", "", given("secret"))))}
     return {}

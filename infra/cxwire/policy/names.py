@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from cxwire.policy.registered import Registered
 from cxwire.policy.unknown import UNKNOWN
-from cxwire.wiring.iam import Resource, ResourceKind
+from cxwire.wiring.iam import Resource
+from cxwire.wiring.resource_types import ResourceKind
 
 # Project ids by project number.
 ProjectIds = Mapping[str, str]
@@ -17,6 +18,7 @@ _NAMED: dict[str, tuple[ResourceKind, str, str | None]] = {
     "cloudrun.": ("run_service", "service", "location"),
     "cloudrunv2.Service": ("run_service", "name", "location"),
     "vertex.AiReasoningEngine": ("engine", "reasoningEngine", "region"),
+    "artifactregistry.Repository": ("repository", "repository", "location"),
     "secretmanager.Secret": ("secret", "secretId", None),
 }
 _NOT_THE_TARGET = {"role", "member", "members", "condition", "policyData", "project", "etag", "__defaults"}

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from cxwire.policy.names import ProjectIds, named, project_id
-from cxwire.policy.registered import Registered
+from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.wiring.iam import Resource, account_email
 
 
 @dataclass(frozen=True)
-class Owned:
-    """`subject` is its full resource name."""
+class Possession:
+    """Something that a stack owns, by its full resource name."""
 
     subject: str
 
@@ -21,23 +21,23 @@ def account_of(resource: Registered, ids: ProjectIds) -> Resource | None:
     return Resource("account", project, account_email(project, resource.get("accountId") or resource.name))
 
 
-def owned_by(resource: Registered, ids: ProjectIds) -> Owned | None:
+def owned_by(resource: Registered, ids: ProjectIds) -> Possession | None:
     if account := account_of(resource, ids):
-        return Owned(account.full_name)
+        return Possession(account.full_name)
     if resource.kind == "cxwire.Secret" and resource.get("owned"):
-        return Owned(named(resource, "secret", "secret_id", None, ids).full_name)
+        return Possession(named(resource, "secret", "secret_id", None, ids).full_name)
     if resource.kind == "secretmanager.Secret" and resource.get("secretId"):
-        return Owned(named(resource, "secret", "secretId", None, ids).full_name)
+        return Possession(named(resource, "secret", "secretId", None, ids).full_name)
     if resource.kind == "cloudrunv2.Service" and resource.get("name"):
-        return Owned(named(resource, "run_service", "name", "location", ids).full_name)
+        return Possession(named(resource, "run_service", "name", "location", ids).full_name)
     if resource.kind == "cxwire.App":
-        return Owned(in_ces(resource.get("app")))
-    if resource.kind == "cxwire.Tool":
-        return Owned(in_ces(f"{resource.get('app')}/tools/{resource.get('tool_id')}"))
+        return Possession(in_ces(resource.get("app")))
+    for collection in (key for key, kind in TOOL_KINDS.items() if kind == resource.kind):
+        return Possession(in_ces(f"{resource.get('app')}/{collection}/{resource.get('tool_id')}"))
     if resource.kind == "ces.Tool" and resource.get("toolId"):
         project, app = project_id(resource.setting("project"), ids), str(resource.get("app"))
         app = f"projects/{project}/locations/{resource.get('location')}/apps/{app.rpartition('/')[2]}"
-        return Owned(in_ces(f"{app}/tools/{resource.get('toolId')}"))
+        return Possession(in_ces(f"{app}/tools/{resource.get('toolId')}"))
     return None
 
 

@@ -21,9 +21,10 @@ from cxwire.policy.report import described
 from cxwire.policy.rules import HELD, RULES, UNSEEN, Rule
 from cxwire.policy.survey import survey
 from cxwire.policy.unknown import UNKNOWN
-from cxwire.stack import Stack, find_root, load_stack, stack_names
+from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
-from cxwire.wiring import EngineId, Known, ProjectNumber, Reference
+from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Wiring, load_wiring
+from cxwire.wiring.unknowns import EngineIdentity
 
 Report = Callable[..., None]
 
@@ -75,10 +76,10 @@ class _Run:
     """One preview or update of one stack. The project's other stacks are run offline."""
 
     def __init__(self, root: Path, name: str) -> None:
-        stack = load_stack(name, root)
-        self.own = Inventory(stack=stack, known=_looked_up(stack), deploying=True)
+        wiring = load_wiring(name, root)
+        self.own = Inventory(declared=wiring, known=_looked_up(wiring), deploying=True)
         self.survey = survey(root, (other for other in stack_names(root) if other != name))
-        self.judge = Judge(self.survey.scope(self.own))
+        self.judge = Judge(self.survey.docket(self.own))
         self.resources: dict[str, Registered] = {}
         self.findings: dict[str, list[Finding]] = {}
 
@@ -118,8 +119,8 @@ class Pack:
         said = {
             (f.rule, f.subject) for each in run.findings.values() for f in each if f.severity != "unknown"
         }
-        offline_only = {waiver.subject for waiver in own.stack.waivers if waiver.rule == UNSEEN.id}
-        for finding in Judge(run.survey.scope(own)).everything():
+        offline_only = {waiver.subject for waiver in own.declared.waivers if waiver.rule == UNSEEN.id}
+        for finding in Judge(run.survey.docket(own)).everything():
             fresh = (finding.rule, finding.subject) not in said and finding.subject not in offline_only
             if fresh and finding.fails == errors and not finding.waived:
                 report(printable(f"[{finding.rule}] {described(finding)}"))
@@ -158,10 +159,10 @@ def _read(props: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
     return from_wire(serialize_properties(props))
 
 
-def _looked_up(stack: Stack) -> Known:
+def _looked_up(wiring: Wiring) -> Known:
     """The numbers that the stack leaves out. One that cannot be read stays a placeholder."""
     found: dict[Reference, str] = {}
-    for project in {each.id for each in stack.projects.values() if not each.number}:
+    for project in {each.id for each in wiring.projects if not each.number}:
         with contextlib.suppress(CxwireError):
             found[ProjectNumber(project)] = project_number(Session(), project)
     return found
@@ -172,8 +173,11 @@ def _engine_ids(run: _Run, deployed: list[Any]) -> Known:
     for each in deployed:
         engine = run.resources.get(each.urn)
         if engine and engine.kind == "vertex.AiReasoningEngine":
-            name = _read(each.props)[0].get("name") or UNKNOWN
+            outputs = _read(each.props)[0]
+            name, spec = outputs.get("name") or UNKNOWN, outputs.get("spec")
             if name != UNKNOWN:
                 place = engine.setting("project"), engine.setting("region")
-                found[EngineId(*place, engine.get("displayName"))] = name.rpartition("/")[2]
+                found[key := EngineId(*place, engine.get("displayName"))] = name.rpartition("/")[2]
+                if isinstance(spec, dict) and spec.get("effectiveIdentity", UNKNOWN) != UNKNOWN:
+                    found[EngineIdentity(key)] = f"principal://{spec['effectiveIdentity']}"
     return found

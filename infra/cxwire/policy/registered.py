@@ -8,9 +8,11 @@ from cxwire.errors import Location
 from cxwire.policy.unknown import UNKNOWN
 
 ROOT = "pulumi.Stack"
+TOOL_KINDS = {"tools": "cxwire.Tool", "toolsets": "cxwire.Toolset"}
 
 # Pulumi's wire format: the key and value that mark a secret, and the stand-ins for each type of unknown.
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
+SECRET_MARK = {_SIGNATURE: _SECRET}
 UNKNOWN_ON_THE_WIRE = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _UNKNOWNS = {
     UNKNOWN_ON_THE_WIRE,

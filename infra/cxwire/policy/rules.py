@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from cxwire.policy.bindings import Binding
 from cxwire.policy.checks import across, foreign, grants, resources
-from cxwire.policy.inventory import Inventory, Scope
-from cxwire.policy.owned import Owned
+from cxwire.policy.inventory import Docket, Inventory
+from cxwire.policy.owned import Possession
 from cxwire.policy.registered import Registered
 from cxwire.policy.unknown import Undecided
 
@@ -24,7 +24,7 @@ class Rule:
     severity: Literal["error", "advice"] = "error"
     reason: str
     fix: str
-    each: Mapping[type, Callable[[Any, Scope], str | None]] = field(default_factory=dict)
+    each: Mapping[type, Callable[[Any, Docket], str | None]] = field(default_factory=dict)
     whole: Callable[[Inventory], Iterator[tuple[str, str | Undecided]]] | None = None
     handed_over: bool = False
     across: bool = False
@@ -168,7 +168,7 @@ RULES = (
         id="two-owners",
         reason="Removing a grant, secret, account, service, app or tool from one stack takes it from both.",
         fix="Keep it in one stack. In the other, use `grant: manual`, `source: existing` or `member`.",
-        each={Binding: across.two_owners, Owned: across.two_owners},
+        each={Binding: across.two_owners, Possession: across.two_owners},
         spares_held=True,
         across=True,
     ),

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from cxwire.errors import InputError
 from cxwire.parallel import in_parallel
-from cxwire.policy.inventory import Inventory, Scope
+from cxwire.policy.inventory import Docket, Inventory
 from cxwire.policy.judge import Finding, Judge
 from cxwire.policy.offline import Recording, record
-from cxwire.stack import Stack, load_stack
-from cxwire.wiring import Known, ProjectNumber, wire
+from cxwire.wiring import Known, ProjectNumber, Wiring, load_wiring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +21,12 @@ class Survey:
     failures: dict[str, InputError]
     printed: list[str]
 
-    def scope(self, own: Inventory) -> Scope:
+    def docket(self, own: Inventory) -> Docket:
         """All learn each other's project numbers, so that a service agent has one name among them."""
-        others = [each for name, each in self.inventories.items() if name != own.stack.name]
-        numbers = {ref: n for each in (*others, own) for ref, n in _stated(each.stack).items()}
+        others = [each for name, each in self.inventories.items() if name != own.name]
+        numbers = {ref: n for each in (*others, own) for ref, n in _stated(each.declared).items()}
         unseen = [(f"the stack {name}", "It does not run, so it was not compared.") for name in self.failures]
-        return Scope(
+        return Docket(
             own=replace(_knowing(own, numbers), unseen=[*own.unseen, *unseen]),
             others=[_knowing(each, {**numbers, **own.known}) for each in others],
         )
@@ -38,10 +37,10 @@ class Survey:
             raise InputError.of(problem for error in failures for problem in error.problems)
         found: list[Finding] = []
         for name in [only] if only else self.inventories:
-            scope = self.scope(self.inventories[name])
-            found += Judge(scope).everything()
-            for other in scope.others if only else ():
-                found += Judge(Scope(own=other, others=[scope.own])).across()
+            docket = self.docket(self.inventories[name])
+            found += Judge(docket).everything()
+            for other in docket.others if only else ():
+                found += Judge(Docket(own=other, others=[docket.own])).across()
         return sorted(found, key=lambda each: (each.stack, each.location, each.subject, each.rule))
 
 
@@ -57,8 +56,7 @@ def survey(root: Path, names: Iterable[str]) -> Survey:
     inventories, failures, printed = {}, {}, []
     for name in names:
         try:
-            stack = load_stack(name, root)
-            wire(stack)
+            wiring = load_wiring(name, root)
         except InputError as error:
             failures[name] = error
         recording = next(recordings)
@@ -68,15 +66,15 @@ def survey(root: Path, names: Iterable[str]) -> Survey:
             failures[name] = recording
         else:
             inventories[name] = Inventory(
-                stack=stack, resources=recording.resources, unseen=recording.unseen, files=recording.files
+                declared=wiring, resources=recording.resources, unseen=recording.unseen, files=recording.files
             )
             printed += [recording.printed] if recording.printed else []
     return Survey(inventories=inventories, failures=failures, printed=printed)
 
 
-def _stated(stack: Stack) -> Known:
-    return {ProjectNumber(p.id): p.number for p in stack.projects.values() if p.number}
+def _stated(wiring: Wiring) -> Known:
+    return {ProjectNumber(p.id): p.number for p in wiring.projects if p.number}
 
 
 def _knowing(inventory: Inventory, numbers: Known) -> Inventory:
-    return replace(inventory, known={**numbers, **_stated(inventory.stack), **inventory.known})
+    return replace(inventory, known={**numbers, **_stated(inventory.declared), **inventory.known})

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from cxwire.review.changes import Call, Change, Kind, Side
-from cxwire.review.diagram import call_of
-from cxwire.review.words import place
-from cxwire.stack.remotes import GeminiEnterprise
-from cxwire.wiring import Connection, Grant, Target, Wiring
+from cxwire.review.changes import Arrow, Change, Kind
+from cxwire.review.diagram import arrow_of
+from cxwire.review.words import ADMITTED_ANYWAY, place
+from cxwire.wiring import Connection, Grant, Target, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 
 # (section of the stack file, old key): new key
 Renames = Mapping[tuple[str, str], str]
+_HELD = " It is held while a served version uses it, so this takes effect at the next release."
 _Pair = tuple[Connection | None, Connection | None]
 
 
-def renames(before: Side, after: Side) -> Renames:
+def renames(before: Wiring, after: Wiring) -> Renames:
     """An entry is renamed if its key is gone and a new key stands for the very same thing."""
     old, new = _identities(before), _identities(after)
     arrived: dict[tuple[str, str], list[str]] = {}
@@ -28,83 +28,109 @@ def renames(before: Side, after: Side) -> Renames:
     }
 
 
-def _identities(side: Side) -> dict[tuple[str, str], str]:
+def _identities(side: Wiring) -> dict[tuple[str, str], str]:
     return {
-        **{("apps", name): app for name, app in side.wiring.apps.items()},
-        **{("callers", name): member for name, member in side.wiring.callers.items()},
+        **{("apps", name): app for name, app in side.apps.items()},
+        **{("callers", name): member for name, member in side.callers.items()},
         **{
-            ("remotes", name): f"{_destination(side, name)} {side.wiring.targets[name].auth.config}"
-            for name in side.stack.remotes
+            ("remotes", t.name): f"{_destination(t)} {t.auth.config}"
+            for t in side.targets.values()
+            if t.name not in side.apps
         },
     }
 
 
-def _destination(side: Side, name: str) -> str:
-    target, remote = side.wiring.targets[name], side.stack.remotes.get(name)
-    if isinstance(remote, GeminiEnterprise):
-        return f"{remote.display_name} in the registry of {target.project}/{remote.location}"
-    return target.send_url
+def _destination(target: Target) -> str:
+    return target.send_url or target.destination
 
 
-def _credential(target: Target) -> dict[str, str]:
-    settings = (target.auth.config or {}).values()
+def _credential(connection: Connection) -> dict[str, str]:
+    settings = (connection.auth.config or {}).values()
     return {k: v if isinstance(v, str) else ", ".join(v) for each in settings for k, v in each.items()}
 
 
-def _pairs(before: Side, after: Side, renamed: Renames) -> list[_Pair]:
+def _pairs(before: Wiring, after: Wiring, renamed: Renames) -> list[_Pair]:
     def key(connection: Connection, names: Renames) -> tuple[bool, str, str]:
         source, target = connection.source, connection.target.name
         return (
             not connection.from_app,
-            names.get(("apps" if connection.from_app else "callers", source), source),
-            names.get(("apps" if connection.target.kind == "app" else "remotes", target), target),
+            names.get((str(connection.path[0]), source), source),
+            names.get((str(connection.target.path[0]), target), target),
         )
 
-    old = {key(connection, renamed): connection for connection in before.wiring.connections}
-    new = {key(connection, {}): connection for connection in after.wiring.connections}
+    old = {key(connection, renamed): connection for connection in before.connections}
+    new = {key(connection, {}): connection for connection in after.connections}
     return [(old.get(each), new.get(each)) for each in sorted(old.keys() | new.keys())]
 
 
-def call_changes(before: Side, after: Side, renamed: Renames) -> Iterator[Change]:
+def call_changes(before: Wiring, after: Wiring, renamed: Renames) -> Iterator[Change]:
+    had, has = ({tool.path: tool for tool in side.toolsets} for side in (before, after))
     for old, new in _pairs(before, after, renamed):
         if old and new:
             yield from _redirections(before, old, after, new)
         elif new:
-            values = (
-                new.source,
-                new.target.name,
-                _destination(after, new.target.name),
-                new.target.auth.label,
+            values = (new.source, new.target.name, _destination(new.target), new.auth.label)
+            yield Change(
+                "gained",
+                "{} can now call {} at {} ({})" + f"{', through a bridge' * bool(new.bridge)}.",
+                values,
             )
-            yield Change("gained", "{} can now call {} at {} ({}).", values)
         elif old:
-            yield Change("lost", "{} no longer calls {}.", (old.source, old.target.name))
-    yield from _open_new_apps(before.wiring, after.wiring)
-    with_tools = {tool.id for tool in before.wiring.tools}
+            ending = _timing(before, old) + f" {ADMITTED_ANYWAY}" * old.admitted_anyway
+            yield Change("lost", "{} no longer calls {}." + ending, (old.source, old.target.name))
+        if new and new.path in has:
+            yield from _operations(had.get(old.path) if old else None, has[new.path])
+    yield from _open_new_apps(before, after)
+    names = {tool.name for tool in after.all_tools}
+    replaced = {tool.remote for tool in before.all_tools if tool.name not in names}
     for (section, name), new_name in renamed.items():
-        retooled = section == "remotes" and name in with_tools
+        retooled = section == "remotes" and name in replaced
         ending = " Its tool is replaced: update the instructions that name it." if retooled else ""
         yield Change("other", "{} is renamed to {}." + ending, (name, new_name))
 
 
-def _redirections(before: Side, old: Connection, after: Side, new: Connection) -> Iterator[Change]:
-    was, now = old.target, new.target
+def _timing(wiring: Wiring, connection: Connection) -> str:
+    pinned = connection.from_app and wiring.studio[connection.source].deployment
+    return " For a pinned version, this takes effect at the next release." if pinned else ""
+
+
+def _operations(old: Tool | None, new: Tool) -> Iterator[Change]:
+    was, now, ends = old.operations if old else (), new.operations, (new.app_key, new.remote)
+    if now is None and was is not None:
+        yield Change("gained", "{} can now run every operation that {} ever offers.", ends)
+    elif was is None and now is not None:
+        yield Change("lost", "{} now runs of {} only {}.", (*ends, ", ".join(now)))
+    elif was is not None and now is not None:
+        for operation in sorted({*now} - {*was}):
+            yield Change("gained", "{} can now run {}.", (new.app_key, f"{new.remote}: {operation}"))
+        for operation in sorted({*was} - {*now}):
+            yield Change("lost", "{} can no longer run {}.", (new.app_key, f"{new.remote}: {operation}"))
+
+
+def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connection) -> Iterator[Change]:
     aspects = [
-        ("at", _destination(before, was.name), _destination(after, now.name)),
+        ("at", _destination(old.target), _destination(new.target)),
         ("as", old.member, new.member),
+        ("through", *(each.first_hop.url if each.bridge else "no bridge" for each in (old, new))),
     ]
     if old.from_app:
-        aspects.append(("from", before.wiring.apps[old.source], after.wiring.apps[new.source]))
-    if was.auth.label != now.auth.label:
-        aspects.append(("with", was.auth.label, now.auth.label))
+        aspects.append(("from", before.apps[old.source], after.apps[new.source]))
+    if old.auth.label != new.auth.label:
+        aspects.append(("with", old.auth.label, new.auth.label))
     else:
-        one, other = _credential(was), _credential(now)
+        one, other = _credential(old), _credential(new)
         for key in sorted(one.keys() | other.keys()):
             aspects.append((f"with {key}", one.get(key, "unset"), other.get(key, "unset")))
+    if old.target.document and new.target.document:  # an id may stay while its method or path changes
+        was, now = old.target.document.operations, new.target.document.operations
+        for key in sorted(was.keys() & now.keys()):
+            aspects.append(("by", *(f"{key}: {each[key].method} {each[key].path}" for each in (was, now))))
+    # One bridge serves every version, so what is behind it changes at once.
+    timing = "" if old.bridge and new.bridge else _timing(after, new)
     for word, earlier, later in aspects:
         if earlier != later:
-            template = "{} now calls {} " + word + " {} (was {})."
-            yield Change("redirected", template, (new.source, now.name, later, earlier))
+            template = "{} now calls {} " + word + " {} (was {})." + timing
+            yield Change("redirected", template, (new.source, new.target.name, later, earlier))
 
 
 def _open_new_apps(before: Wiring, after: Wiring) -> Iterator[Change]:
@@ -120,16 +146,16 @@ def _open_new_apps(before: Wiring, after: Wiring) -> Iterator[Change]:
                 yield Change("gained", template, (grant.member, target.name, grant.resource.project))
 
 
-def marked_calls(before: Side, after: Side, renamed: Renames) -> tuple[Call, ...]:
+def marked_calls(before: Wiring, after: Wiring, renamed: Renames) -> tuple[Arrow, ...]:
     calls = []
     for old, new in _pairs(before, after, renamed):
         if old and new:
-            calls.append(call_of(new, "changed" if any(_redirections(before, old, after, new)) else ""))
+            calls.append(arrow_of(new, "changed" if any(_redirections(before, old, after, new)) else ""))
         elif new:
-            calls.append(call_of(new, "new"))
+            calls.append(arrow_of(new, "new"))
         elif old:
-            source = renamed.get(("apps" if old.from_app else "callers", old.source), old.source)
-            calls.append(replace(call_of(old, "removed"), source=source))
+            source = renamed.get((str(old.path[0]), old.source), old.source)
+            calls.append(replace(arrow_of(old, "removed"), source=source))
     return tuple(calls)
 
 
@@ -140,10 +166,14 @@ def grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
         if key not in old:
             yield _about(grant, "gained", "gains", " Ask its owners to run:" if command else "", command)
         elif grant.manual and not old[key].manual:
-            ending = " The grant becomes manual, so the deployment revokes it. Then its owners must run:"
-            yield _about(old[key], "lost", "loses", ending, command)
+            yield _about(
+                grant, "other", "keeps", " The grant becomes manual: it stays, and is now its owners'."
+            )
         elif old[key].manual and not grant.manual:
             yield _about(grant, "gained", "gets", " The grant was manual; now the deployment makes it.")
+        if grant.adopt and not (key in old and old[key].adopt):
+            yield _about(grant, "other", "has", " The stack adopts this grant, and may later revoke it.")
+    pinned = any(app.deployment for app in before.studio.values())
     for key, grant in old.items():
         if key in new:
             continue
@@ -152,8 +182,11 @@ def grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
             yield _about(grant, "lost", "no longer needs", ending, gcloud_command(grant, "remove"))
         elif grant.kept_on_destroy:
             yield _about(grant, "other", "keeps", " The grant leaves the stack; other apps may need it.")
+        elif grant.hand_over:
+            yield _about(grant, "other", "keeps", " The grant was handed over.")
         else:
-            yield _about(grant, "lost", "loses")
+            held = pinned and not grant.is_a_callers and "all" not in after.withdraw
+            yield _about(grant, "lost", "loses", _HELD * held)
 
 
 def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str = "") -> Change:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from cxwire.stack import Stack
-from cxwire.wiring import Wiring
 from cxwire.wiring.model import Json
 
 Kind = Literal["destructive", "gained", "redirected", "policy", "finding", "code", "lost", "advice", "other"]
@@ -39,24 +37,17 @@ class Change:
         return self.template.format(*map(quote, self.values))
 
 
-@dataclass(frozen=True)
-class Side:
-    stack: Stack
-    wiring: Wiring
-
-
 @dataclass(frozen=True, kw_only=True)
-class Call:
-    """One arrow of the diagram. `detail` is the target's kind, and its project or host."""
+class Arrow:
+    """One call in the diagram. `detail` is the target's label, and its project or host."""
 
     source: str
     from_app: bool
     target: str
     detail: tuple[str, str]
-    mark: FILES_TITLE = "Changed files that can alter what is deployed or checked"
-
-
-Mark = ""
+    to_app: bool = False
+    bridged: bool = False
+    mark: Mark = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +61,7 @@ class Difference:
     stack: str
     status: Status
     changes: tuple[Change, ...]
-    calls: tuple[Call, ...]
+    calls: tuple[Arrow, ...]
     problem: str = ""
     files: tuple[str, ...] = ()
     program_changed: bool = False

@@ -9,15 +9,15 @@ from pathlib import Path
 from cxwire.errors import InputError, Problem
 from cxwire.review.access import call_changes, grant_changes, marked_calls, renames
 from cxwire.review.changed_files import program_folder, uncompared
-from cxwire.review.changes import Change, Difference, Side, Status
+from cxwire.review.changes import Change, Difference, Status
 from cxwire.review.history import Revision, revision
 from cxwire.review.ownership import ownership_changes
 from cxwire.review.program import run_both
 from cxwire.review.report import Report
 from cxwire.review.settings import setting_changes
-from cxwire.stack import Stack, load_stack, stack_names
+from cxwire.stack import stack_names
 from cxwire.text import quoted, suggestion
-from cxwire.wiring import Known, ProjectNumber, wire
+from cxwire.wiring import Known, ProjectNumber, Wirable, Wiring, load_wiring, wire
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,33 +57,31 @@ def compare_with(root: Path, ref: str, only: str | None = None, report: Report |
     )
 
 
-def _load_all(root: Path) -> dict[str, Stack | InputError]:
+def _load_all(root: Path) -> dict[str, Wiring | InputError]:
     """A change that breaks a stack, or repairs one, must still be reviewable."""
-    loaded: dict[str, Stack | InputError] = {}
+    loaded: dict[str, Wiring | InputError] = {}
     for name in stack_names(root):
         try:
-            loaded[name] = stack = load_stack(name, root)
-            wire(stack)
+            loaded[name] = load_wiring(name, root)
         except InputError as error:
             loaded[name] = error
     return loaded
 
 
-def _files(stacks: dict[str, Stack | InputError], at: Path, root: Path) -> Iterator[Path]:
+def _files(stacks: dict[str, Wiring | InputError], at: Path, root: Path) -> Iterator[Path]:
     """The files that the stacks were read from, as the work tree at `root` names them."""
     for stack in stacks.values():
-        if isinstance(stack, Stack):
-            nodes, found = [stack._source], {*stack.card_files, *(at / "stacks").glob(f"{stack.name}.y*ml")}
-            while nodes:
-                found.add((node := nodes.pop()).file)
-                nodes += node.entries.values()
-            yield from (Path(os.path.normpath(root / os.path.relpath(file, at))) for file in found)
+        if isinstance(stack, Wiring):
+            inside = at.resolve()
+            yield from (
+                Path(os.path.normpath(root / os.path.relpath(file.resolve(), inside))) for file in stack.files
+            )
 
 
 def _stack(
     name: str,
-    old: Stack | InputError | None,
-    new: Stack | InputError | None,
+    old: Wiring | InputError | None,
+    new: Wiring | InputError | None,
     earlier: Revision,
     report: Report,
     files: tuple[str, ...],
@@ -104,17 +102,17 @@ def _stack(
 
 
 def compare(
-    name: str, old: Stack | None, new: Stack | None, problem: str = "", changed: Collection[Path] = ()
+    name: str, old: Wirable | None, new: Wirable | None, problem: str = "", changed: Collection[Path] = ()
 ) -> Difference:
     """Two versions of one stack. `changed` are the files that differ between them."""
     # A number follows from the project's id, so stating one changes nobody's access.
-    stated = (project for stack in (old, new) if stack for project in stack.projects.values())
-    numbers: Known = {ProjectNumber(project.id): project.number for project in stated if project.number}
-    before, after = (Side(stack, wire(stack, numbers)) for stack in (old or _empty(), new or _empty()))
+    sides = [wire(stack) if stack else Wiring.empty(name) for stack in (old, new)]
+    numbers: Known = {ProjectNumber(p.id): p.number for side in sides for p in side.projects if p.number}
+    before, after = (side.knowing(numbers) for side in sides)
     renamed = renames(before, after)
     changes = (
         *call_changes(before, after, renamed),
-        *grant_changes(before.wiring, after.wiring),
+        *grant_changes(before, after),
         *ownership_changes(before, after, changed),
         *setting_changes(before, after, renamed),
     )
@@ -123,9 +121,3 @@ def compare(
         status = "gone" if not new else "not comparable" if problem else "new"
     calls = marked_calls(before, after, renamed)
     return Difference(stack=name, status=status, changes=changes, calls=calls, problem=problem)
-
-
-def _empty() -> Stack:
-    stack = Stack.model_construct(projects={})
-    stack._name = ""
-    return stack

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cxwire.review.changes import FILES_TITLE, TITLES, Call, Difference
-from cxwire.review.diagram import call_of, mermaid
-from cxwire.review.words import KINDS, grant_phrase, session
+from cxwire.review.changes import FILES_TITLE, TITLES, Arrow, Difference
+from cxwire.review.diagram import arrow_of, mermaid
+from cxwire.review.words import facts, grant_phrase, operations
 from cxwire.text import printable
-from cxwire.wiring import Connection, Wiring
+from cxwire.wiring import Connection, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 
 COMMENT_LIMIT = 65_536
@@ -44,9 +44,10 @@ def code(text: str) -> str:
 
 
 def plan_markdown(wiring: Wiring) -> str:
+    tools = {tool.path: tool for tool in wiring.toolsets}
     topics = {
-        _DIAGRAM: [_diagram([call_of(connection) for connection in wiring.connections])],
-        _CALLS: map(_connection, wiring.connections),
+        _DIAGRAM: [_diagram([arrow_of(connection) for connection in wiring.connections])],
+        _CALLS: (_connection(each, tools.get(each.path)) for each in wiring.connections),
         _MANUAL: (_bullet(code(g.because[0]), gcloud_command(g)) for g in wiring.grants if g.manual),
         _WARNINGS: (_bullet(code(warning)) for warning in wiring.warnings),
     }
@@ -74,22 +75,25 @@ def _items(difference: Difference) -> Iterator[_Item]:
         yield _Item(name, _DIAGRAM, _diagram(difference.calls))
 
 
-def _connection(connection: Connection) -> str:
+def _connection(connection: Connection, toolset: Tool | None) -> str:
     target = connection.target
-    facts = ", ".join(filter(None, (KINDS[target.kind], session(connection))))
     details = [
         *([f"URL: {code(target.send_url)}"] if target.url else []),
-        f"Authentication: {code(target.auth.label)}",
+        *([f"Through the bridge: {code(connection.first_hop.url)}"] if connection.bridge else []),
+        *([f"Operations: {code(operations(toolset))}"] if toolset else []),
+        f"Authentication: {code(connection.auth.label)}",
         *(f"Grant: {code(grant_phrase(grant))}" for grant in connection.grants),
     ]
-    return "\n  - ".join([f"- {code(connection.source)} calls {code(target.name)} ({facts})", *details])
+    return "\n  - ".join(
+        [f"- {code(connection.source)} calls {code(target.name)} ({facts(connection)})", *details]
+    )
 
 
 def _bullet(text: str, command: str = "") -> str:
     return f"- {text}" + (f"\n  ```sh\n  {printable(command)}\n  ```" if command else "")
 
 
-def _diagram(calls: Sequence[Call]) -> str:
+def _diagram(calls: Sequence[Arrow]) -> str:
     return f"\n```mermaid\n{mermaid({'': calls}, _READABLE_EDGES)}\n```"
 
 

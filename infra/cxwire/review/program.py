@@ -22,7 +22,7 @@ def run_both(root: Path, earlier: Path, *, code_changed: bool) -> Report:
     if not (program_of(root) or program_of(earlier)):
         return Report(changes=dict.fromkeys((*stack_names(root), *stack_names(earlier)), ()))
     before, after = survey(earlier, stack_names(earlier)), survey(root, stack_names(root))
-    changes = {}
+    changes: dict[str, tuple[Change, ...]] = {}
     for name in {*stack_names(root), *stack_names(earlier)}:
         if error := after.failures.get(name):
             changes[name] = (Change("finding", "The program does not run: {}", (str(error.problems[-1]),)),)
@@ -52,8 +52,8 @@ def run_both(root: Path, earlier: Path, *, code_changed: bool) -> Report:
 def _judged(surveyed: Survey, name: str) -> tuple[Inventory | None, list[Finding]]:
     if name not in surveyed.inventories:
         return None, []
-    scope = surveyed.scope(surveyed.inventories[name])
-    return scope.own, [each for each in Judge(scope).everything() if not each.waived]
+    docket = surveyed.docket(surveyed.inventories[name])
+    return docket.own, [each for each in Judge(docket).everything() if not each.waived]
 
 
 def _finding(finding: Finding, root: Path) -> Change:

@@ -1,44 +1,34 @@
 """The rest of a difference: the policy's exceptions, cards, and every setting that grants do not show."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from pathlib import Path
 
-from pydantic import BaseModel
-
-from cxwire.cards import Card
 from cxwire.review.access import Renames
-from cxwire.review.changes import Change, Kind, Side
+from cxwire.review.changes import Change, Kind
 from cxwire.review.words import cut
-from cxwire.stack import Stack
 from cxwire.text import looks_like_key
+from cxwire.wiring import Wiring
 from cxwire.wiring.deployer import to_deploy
 
-# The keys that are compared as they stand. The others show as calls, grants or destinations.
-_COMPARED = {
-    "apps": ("tools", "create", "card"),
-    "remotes": ("deploy", "card"),
-    "secrets": ("source", "version", "on_destroy", "locations"),
-}
 # Data that leaves or comes in, and code that runs with an identity.
-_ACCESS = re.compile(r"inputs|outputs|agents|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name)")
+_ACCESS = re.compile(
+    r"inputs|outputs|agents|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name)"
+)
 
 
-def setting_changes(before: Side, after: Side, renamed: Renames) -> Iterator[Change]:
-    old, new = before.stack, after.stack
+def setting_changes(old: Wiring, new: Wiring, renamed: Renames) -> Iterator[Change]:
     if new.projects:
         yield from _policy(old, new)
     if old.projects and new.projects:
         yield from _entries(old, new, renamed)
         yield from _deployment(old, new)
-    for warning in after.wiring.warnings:
-        if warning not in before.wiring.warnings:
+    for warning in new.warnings:
+        if warning not in old.warnings:
             yield Change("other", "New warning: {}", (warning,))
 
 
-def _policy(old: Stack, new: Stack) -> Iterator[Change]:
+def _policy(old: Wiring, new: Wiring) -> Iterator[Change]:
     for waiver in new.waivers:
         if waiver not in old.waivers:
             values = (waiver.rule, waiver.subject, cut(waiver.reason))
@@ -51,9 +41,17 @@ def _policy(old: Stack, new: Stack) -> Iterator[Change]:
         yield Change("policy", "The stack is no longer marked as production.")
     elif new.production and not old.production:
         yield Change("other", "The stack is marked as production.")
+    for name in sorted({*new.withdraw} - {*old.withdraw}):
+        yield Change(
+            "destructive", "No access is held for {}, even where a served version needs it.", (name,)
+        )
+    if old.projects and old.owner != new.owner:
+        yield Change(
+            "other", "The stack's marks now name the owner {}.", (new.owner or "(Pulumi's project)",)
+        )
     for allowed, what in (
         ([set(stack.allowed_roles) for stack in (old, new)], "grant the role"),
-        ([{project.id for project in stack.projects.values()} for stack in (old, new)], "touch the project"),
+        ([{project.id for project in stack.projects} for stack in (old, new)], "touch the project"),
     ):
         was, now = allowed
         yield from (
@@ -63,9 +61,9 @@ def _policy(old: Stack, new: Stack) -> Iterator[Change]:
             yield Change("other", f"The stack may no longer {what} {{}}.", (each,))
 
 
-def _deployment(old: Stack, new: Stack) -> Iterator[Change]:
-    numbers = {project.id: project.number for project in old.projects.values()}
-    for project, number in sorted({(each.id, each.number) for each in new.projects.values() if each.number}):
+def _deployment(old: Wiring, new: Wiring) -> Iterator[Change]:
+    numbers = {project.id: project.number for project in old.projects}
+    for project, number in sorted({(each.id, each.number) for each in new.projects if each.number}):
         if (earlier := numbers.get(project)) and earlier != number:
             template = "The number of {} is now given as {} (was {}). A deployment refuses a wrong one."
             yield Change("other", template, (project, number, earlier))
@@ -75,22 +73,20 @@ def _deployment(old: Stack, new: Stack) -> Iterator[Change]:
         yield Change("other", template, (", ".join(role for _, role in needs), project))
 
 
-def _entries(old: Stack, new: Stack, renamed: Renames) -> Iterator[Change]:
-    for section, keys in _COMPARED.items():
-        for old_name, entry in sorted(getattr(old, section).items()):
-            name = renamed.get((section, old_name), old_name)
-            if later := getattr(new, section).get(name):
-                was, now = ({key: getattr(each, key, None) for key in keys} for each in (entry, later))
-                for key in ("create", "deploy"):  # told as a creation or a deletion, if it comes or goes
-                    if not (was.get(key) and now.get(key)):
-                        was[key] = now[key] = None
-                yield from _values(name, dict(_flat(was, old)), dict(_flat(now, new)))
-    for old_name, app in sorted(old.apps.items()):
-        name = renamed.get(("apps", old_name), old_name)
-        for old_remote, call in sorted(app.calls.items()):
-            remote = renamed.get(("remotes", old_remote), old_remote)
-            if name in new.apps and (later := new.apps[name].calls.get(remote)):
-                yield from _values(f"{name} -> {remote}", dict(_flat(call, old)), dict(_flat(later, new)))
+def _entries(old: Wiring, new: Wiring, renamed: Renames) -> Iterator[Change]:
+    for (section, key, *call), was in sorted(old.settings.items(), key=lambda item: (len(item[0]), item[0])):
+        names = [
+            renamed.get((section, key), key),
+            *(renamed.get(("remotes", each), each) for each in call[1:]),
+        ]
+        now = new.settings.get((section, names[0], *call[:1], *names[1:]))
+        if now is not None:
+            for block in ("create.", "deploy."):  # told as a creation or a deletion, if it comes or goes
+                if not all(any(each.startswith(block) for each in side) for side in (was, now)):
+                    was, now = (
+                        {k: v for k, v in side.items() if not k.startswith(block)} for side in (was, now)
+                    )
+            yield from _values(" -> ".join(names), was, now)
 
 
 def _values(owner: str, was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[Change]:
@@ -105,23 +101,3 @@ def _values(owner: str, was: Mapping[str, str], now: Mapping[str, str]) -> Itera
             else:
                 template = "{}: {} is now {}" + (" (was {})." if key in was else ".")
                 yield Change(kind, template, (owner, key, *map(cut, values)))
-
-
-def _flat(value: object, stack: Stack, path: str = "") -> Iterator[tuple[str, str]]:
-    """Dotted key and text, for each value that is set."""
-    if isinstance(value, Card):
-        value = {
-            **{key: getattr(value, key) for key in ("description", "version", "input_modes", "output_modes")},
-            "streaming": value.streaming,
-            "protocolVersion": value.interface.version,
-            "skills": {skill.id: vars(skill) | {"id": None} for skill in value.skills},
-        }
-    if isinstance(value, BaseModel | dict):
-        for key, inner in dict(value).items():
-            yield from _flat(inner, stack, f"{path}.{key}" if path else key)
-    elif isinstance(value, Path):
-        yield path, os.path.relpath(value, stack.locate().file.parent)
-    elif isinstance(value, bool):
-        yield path, str(value).lower()
-    elif value not in (None, ()):
-        yield path, ", ".join(value) if isinstance(value, tuple) else str(value)

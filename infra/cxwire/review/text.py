@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 import click
 
 from cxwire.review.changes import FILES_TITLE, TITLES, Change, Difference
-from cxwire.review.words import KINDS, count, grant_phrase, session
-from cxwire.stack import Stack
+from cxwire.review.words import ADMITTED_ANYWAY, count, facts, grant_phrase, operations
 from cxwire.text import printable
-from cxwire.wiring import Connection, Wiring
+from cxwire.wiring import Connection, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 
 _WIDTH = 100
@@ -24,18 +23,23 @@ _SOURCES = {
 }
 
 
-def plan_text(stack: Stack, wiring: Wiring) -> str:
+def plan_text(wiring: Wiring) -> str:
+    tools = {tool.path: tool for tool in wiring.all_tools}
     totals = ", ".join(
         count(len(things), noun)
         for things, noun in ((wiring.connections, "connection"), (wiring.grants, "grant"))
     )
     blocks = [
-        _heading(f"Stack {stack.name}: {totals}"),
-        *("\n".join(_connection(stack, connection)) for connection in wiring.connections),
+        _heading(f"Stack {wiring.stack}: {totals}"),
+        *(
+            "\n".join(_connection(connection, tools.get(connection.path)))
+            for connection in wiring.connections
+        ),
         _section("APIs", _apis(wiring)),
         _section("Identities", _identities(wiring)),
         _section("Other grants", _other_grants(wiring)),
-        _section("Secrets", _secrets(stack)),
+        _section("Secrets", _secrets(wiring)),
+        _section("Origins that CES must be allowed to reach", _origins(wiring)),
         _section("Manual grants: ask the target's owners to run", _commands(wiring), "yellow"),
         _section("Warnings", (_wrapped("  - ", warning) for warning in wiring.warnings), "yellow"),
     ]
@@ -80,19 +84,23 @@ def _wrapped(lead: str, text: str) -> str:
     )
 
 
-def _connection(stack: Stack, connection: Connection) -> Iterator[str]:
+def _connection(connection: Connection, tool: Tool | None) -> Iterator[str]:
     target = connection.target
-    facts = ", ".join(filter(None, (KINDS[target.kind], session(connection))))
-    yield f"{_heading(f'{connection.source} -> {target.name}')}  ({facts})"
+    yield f"{_heading(f'{connection.source} -> {target.name}')}  ({facts(connection)})"
     yield _wrapped("  url    ", target.send_url or "found in Agent Registry when it is called")
-    yield _wrapped("  auth   ", target.auth.label)
-    app = stack.apps[connection.source] if connection.from_app else None
-    if app and app.tools == "managed" and not app.agents_of(target.name):
+    if connection.bridge:
+        yield _wrapped("  bridge ", connection.first_hop.url)
+    yield _wrapped("  auth   ", connection.auth.label)
+    if tool and tool.collection == "toolsets":
+        yield _wrapped("  runs   ", operations(tool))
+    if tool and tool.managed and not tool.agents:
         yield _wrapped("  tool   ", "given to no agent: name some in `agents`, or attach it in the console")
     for grant in connection.grants:
         yield _wrapped("  grant  ", grant_phrase(grant))
     if not connection.grants:
         yield "  grant  none needed"
+    if connection.admitted_anyway:
+        yield _wrapped("  note   ", ADMITTED_ANYWAY)
 
 
 def _apis(wiring: Wiring) -> Iterator[str]:
@@ -120,9 +128,14 @@ def _other_grants(wiring: Wiring) -> Iterator[str]:
             yield _wrapped("    to ", grant.member.removeprefix("serviceAccount:"))
 
 
-def _secrets(stack: Stack) -> Iterator[str]:
-    for name, secret in sorted(stack.secrets.items()):
-        yield f"  {stack.project_id(secret.project)}/{name}: {_SOURCES[secret.source].format(name)}"
+def _secrets(wiring: Wiring) -> Iterator[str]:
+    for name, secret in sorted(wiring.secrets.items()):
+        yield f"  {secret.label}: {_SOURCES[secret.source].format(name)}"
+
+
+def _origins(wiring: Wiring) -> Iterator[str]:
+    for (project, location), origins in wiring.origins.items():
+        yield _wrapped(f"  {project}/{location}  ", ", ".join(origins))
 
 
 def _commands(wiring: Wiring) -> Iterator[str]:

@@ -1,23 +1,9 @@
 """The phrases that every format shares."""
 
 from cxwire.text import looks_like_key
-from cxwire.wiring import Connection, Grant
+from cxwire.wiring import Connection, Grant, Tool
+from cxwire.wiring.iam import CES_CLIENT
 
-KINDS = {
-    "app": "CX Agent Studio app",
-    "ces_app": "CX Agent Studio app",
-    "cloud_run": "Cloud Run",
-    "agent_engine": "Agent Engine",
-    "external": "third party",
-    "gemini_enterprise": "Gemini Enterprise",
-}
-_RESOURCES = {
-    "project": "project {0.project}",
-    "run_service": "service {0.project}/{0.location}/{0.id}",
-    "engine": "engine {0.project}/{0.location}/{0.id}",
-    "secret": "secret {0.project}/{0.id}",
-    "account": "account {0.id}",
-}
 _LONGEST_VALUE = 600
 
 
@@ -36,19 +22,28 @@ def count(number: int, noun: str) -> str:
 
 def place(grant: Grant) -> str:
     """Where a grant holds."""
-    where = _RESOURCES[grant.resource.kind].format(grant.resource)
+    where = grant.resource.label
     if grant.condition:
         return f"{where}, only for {grant.condition.title.removeprefix('cxwire: ')}"
-    return where + (", for all its apps" if grant.role == "roles/ces.client" else "")
+    return where + (", for all its apps" if grant.role == CES_CLIENT else "")
 
 
 def grant_phrase(grant: Grant) -> str:
     return f"{grant.role} on {place(grant)}{' (manual)' if grant.manual else ''}"
 
 
-def session(connection: Connection) -> str:
-    """Empty where CX Agent Studio takes no part in the call."""
-    if not connection.sessions:
-        return ""
+def facts(connection: Connection) -> str:
+    """What is called and, where CX Agent Studio takes part, in what kind of session."""
+    target = connection.target
+    if target.speaks != "a2a":
+        return f"{target.label}, {'OpenAPI' if target.document else 'MCP'}"
     state = "stateful" if connection.stateful else "stateless"
-    return f"{state}, {count(connection.sessions, 'session')} billed"
+    session = f", {state}, {count(connection.sessions, 'session')} billed" if connection.sessions else ""
+    return target.label + session
+
+
+def operations(tool: Tool) -> str:
+    return ", ".join(tool.operations) if tool.operations else "all that the server ever offers"
+
+
+ADMITTED_ANYWAY = "The service agent's own role admits it to every Cloud Run service of its project."

@@ -29,6 +29,7 @@ class ToolSettings(Model):
         Annotated[str, rule(r"[^\x00-\x1f\x7f{}<>]{1,128}", "name", "Use one line, without {}<>.")] | None
     ) = Field(None, description="What instructions call it; the remote's key if unset.")
     description: str | None = Field(None, description="When the model should use it; the card's if unset.")
+    card_name: Label | None = Field(None, description="The name in its card; the remote's key if unset.")
     execution: Literal["synchronous", "asynchronous"] | None = Field(
         None, description="`asynchronous`: the agent goes on talking while it runs."
     )

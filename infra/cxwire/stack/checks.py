@@ -94,8 +94,8 @@ def _claims(stack: Stack) -> Iterator[Claim]:
     for name, caller in stack.callers.items():
         if not caller.member:
             yield ("callers", name), "service account", (stack.project_id(caller.project), name)
-    for name, remote in stack.remotes.items():
-        yield from remote.claims(name, stack)
+    for name, called in stack.remotes.items():
+        yield from called.claims(name, stack)
 
 
 def _collisions(stack: Stack) -> Iterator[Refusal]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from cxwire.document import KeyPath
 from cxwire.stack.refusal import Refusal
 from cxwire.stack.values import account_project
 from cxwire.wiring.bridges import bridge_for
@@ -139,17 +140,11 @@ def _grants(needs: Iterable[Need], member: str, because: Reason, *, manual: bool
     ]
 
 
-def distinct(grants: Iterable[Grant], scope: Scope) -> dict[GrantKey, Grant]:
+def distinct(grants: Iterable[Grant], leaving: Mapping[KeyPath, str] = {}) -> dict[GrantKey, Grant]:
     """One grant for each binding, with all its reasons. It is manual only if all who need it say so."""
     alike: dict[GrantKey, list[Grant]] = {}
     for grant in grants:
         alike.setdefault(grant.key, []).append(grant)
-    leaving: dict[tuple[str | int, ...], str] = {
-        (section, key): entry.hand_over
-        for section in ("apps", "remotes", "callers")
-        for key, entry in getattr(scope.stack, section).items()
-        if entry.hand_over
-    }
 
     def merged(group: list[Grant]) -> Grant:
         if len(group) == 1 and not leaving:

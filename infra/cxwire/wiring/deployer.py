@@ -28,10 +28,12 @@ _VERIFY = {
     "ces.appVersions": "get list",
     "ces.apps": "get list",
     "ces.deployments": "get list",
+    "ces.examples": "list",
     "ces.guardrails": "list",
     "ces.securitySettings": "get",
     "ces.tools": "get list",
     "ces.toolsets": "get list",
+    "iam.denypolicies": "list",
     "iam.roles": "get",
     "iam.serviceAccounts": "get getIamPolicy",
     "resourcemanager.projects": "get getIamPolicy",
@@ -79,6 +81,9 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
     yield from ((role.project, tasks.OWN_ROLES) for role in wiring.custom_roles)
     yield from ((g.resource.project, g.resource.type.granting) for g in wiring.grants if not g.manual)
     yield from ((project, tasks.READ_USES) for project in wiring.service_agents)
+    yield from (
+        (app.project, each) for app in wiring.studio.values() if app.deployment for each in tasks.RELEASE
+    )
     for tool in (tool for tool in wiring.all_tools if tool.managed):
         yield tool.project, tasks.OWN_TOOLS if tool.collection == "tools" else tasks.OWN_TOOLSETS
         if tool.agents:
@@ -86,7 +91,3 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
         yield from ((account.project, tasks.ACT_AS) for account in (tool.auth.acts_as if tool.auth else ()))
     stores = {store.project for hosted in wiring.hosted if (store := image_store(hosted.image))}
     yield from ((project.id, tasks.PULL) for project in wiring.projects if project.id in stores)
-
-
-def numbered_projects(stack: object, wiring: Wiring) -> set[str]:
-    return set(wiring.numbered_projects)

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from pathlib import Path
 
+from cxwire.document import KeyPath
 from cxwire.errors import FileError
 from cxwire.stack import Stack, load_stack
 from cxwire.stack.checks import collision
@@ -78,7 +79,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
     ]
     owned = _in_order(_each_once((each for part in parts for each in part.owned), stack, refusals), refusals)
     givers: list[Connection | Contribution] = [*connections, *parts]
-    grants = distinct((grant for each in givers for grant in each.grants), scope)
+    grants = distinct((grant for each in givers for grant in each.grants), _leaving(stack))
     roles = sorted({g.custom_role for g in grants.values() if g.custom_role and not g.manual})
     apis = {
         *(Api(project, CES_API) for project in homes),
@@ -117,6 +118,16 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         files=stack.files,
         _origin=(stack, lambda more: wire(stack, {**scope.known, **more})),
     )
+
+
+def _leaving(stack: Stack) -> dict[KeyPath, str]:
+    """The entries that are being handed over, each with its next owner."""
+    return {
+        (section, key): entry.hand_over
+        for section in ("apps", "remotes", "callers")
+        for key, entry in getattr(stack, section).items()
+        if entry.hand_over
+    }
 
 
 def _target(name: str, kind: Kind, scope: Scope) -> Target:
@@ -209,7 +220,7 @@ def _in_order(owned: Sequence[Owned], refusals: list[Refusal]) -> list[Owned]:
     engines = {each.reference: each for each in owned if isinstance(each, Engine)}
     needed = {key: [r for r in references(dict(each.env)) if r in engines] for key, each in engines.items()}
     try:
-        order = [engines[key] for key in TopologicalSorter(needed).static_order()]  # type: ignore[index]
+        order = [engines[key] for key in TopologicalSorter(needed).static_order()]
     except CycleError as error:
         ring = [engines[key] for key in reversed(error.args[1])]
         names = " -> ".join(each.remote for each in ring)
@@ -220,7 +231,3 @@ def _in_order(owned: Sequence[Owned], refusals: list[Refusal]) -> list[Owned]:
         order = []
     services = [each for each in owned if isinstance(each, Hosted) and not isinstance(each, Engine)]
     return [*(each for each in owned if not isinstance(each, Hosted)), *order, *services]
-
-
-def runtime_account(stack: Stack, remote: object) -> Account:
-    return Account(stack.project_id(remote.project), remote.account_id)  # type: ignore[attr-defined]

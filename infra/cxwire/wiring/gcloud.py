@@ -34,7 +34,7 @@ _ADD_ORIGINS = (
 def gcloud_command(grant: Grant, verb: Verb = "add", *, description: str = "") -> str:
     """Makes or removes a grant. gcloud finds a live condition only if its `description` is given too."""
     resource = grant.resource
-    if resource.kind == "engine":
+    if not resource.type.gcloud:
         command = _edit_policy(grant, verb)
     else:
         group, *named = _words(resource)
@@ -122,14 +122,8 @@ def _gcloud(*words: str) -> str:
 
 def _words(resource: Resource) -> list[str]:
     """gcloud's group of commands for the resource, and then the arguments that name it."""
-    project = f"--project={resource.project}"
-    named = resource.name if resource.id.startswith("-") else resource.id  # else it would be read as a flag
-    return {
-        "project": ["projects", resource.project],
-        "run_service": ["run services", named, f"--region={resource.location}", project],
-        "secret": ["secrets", named, project],
-        "account": ["iam service-accounts", named, project],
-    }[resource.kind]
+    group, named, *flags = map(resource.fill, resource.type.gcloud)
+    return [group, resource.name if named.startswith("-") else named, *flags]  # else it would be a flag
 
 
 def _update_service(service: Resource, flag: str) -> str:
@@ -154,7 +148,7 @@ def _listed(*items: str) -> str:
 
 
 def _edit_policy(grant: Grant, verb: Verb) -> str:
-    url = f"https://{grant.resource.location}-aiplatform.googleapis.com/v1beta1/{grant.resource.name}"
+    url = grant.resource.url
     binding: dict[str, object] = {"role": grant.role, "members": [grant.member]}
     if grant.condition:
         binding["condition"] = {"title": grant.condition.title, "expression": grant.condition.expression}

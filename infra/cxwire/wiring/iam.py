@@ -10,6 +10,7 @@ from cxwire.wiring.unknowns import Pending, joined
 Purpose = Literal[
     "app_call", "caller_call", "hosted_call", "service_agent", "impersonation", "runtime", "build"
 ]
+_CALLERS_PURPOSES = ("caller_call", "impersonation")
 # Full resource name, role, member, and the condition's expression or "".
 GrantKey = tuple[str, str, str, str]
 
@@ -19,6 +20,7 @@ SECRET_ACCESSOR = "roles/secretmanager.secretAccessor"
 QUOTA_CONSUMER = "roles/serviceusage.serviceUsageConsumer"
 RUN_INVOKER = "roles/run.invoker"
 CES_CLIENT = "roles/ces.client"
+VERTEX_USER = "roles/aiplatform.user"
 
 
 @dataclass(frozen=True, order=True)
@@ -117,6 +119,11 @@ class Grant:
     def key(self) -> GrantKey:
         expression = self.condition.expression if self.condition else ""
         return self.resource.full_name, self.role, self.member, expression
+
+    @property
+    def is_a_callers(self) -> bool:
+        """Such a grant is revoked at once when it leaves the stack, whatever uses it."""
+        return all(reason.purpose in _CALLERS_PURPOSES for reason in self.because)
 
     @property
     def kept_on_destroy(self) -> bool:

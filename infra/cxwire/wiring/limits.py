@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cxwire.errors import Problem
+from cxwire.stack import model
 from cxwire.wiring.model import Wiring
 
+MAX_TOOLS_PER_AGENT = model.MAX_TOOLS_PER_AGENT
 MAX_CONDITIONS_PER_ROLE_AND_MEMBER = 20
 MAX_MEMBERS_PER_POLICY = 1500
 MAX_REGISTERED_CARD_BYTES = 10_000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from cxwire.document import KeyPath
 from cxwire.errors import Location
@@ -17,8 +17,19 @@ from cxwire.wiring.targets import Authentication, Json, Target
 from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
 
 __all__ = [
-    *("Account", "Api", "App", "Authentication", "Bridge", "Connection", "Json", "Project", "RegistryEntry"),
-    *("Target", "Tool", "Waiver", "Wiring"),
+    "Account",
+    "Api",
+    "App",
+    "Authentication",
+    "Bridge",
+    "Connection",
+    "Json",
+    "Project",
+    "RegistryEntry",
+    "Target",
+    "Tool",
+    "Waiver",
+    "Wiring",
 ]
 
 T = TypeVar("T", bound=Owned)
@@ -193,6 +204,13 @@ class Wiring:
     files: frozenset[Path] = frozenset()
     """Every file that was read, apart from source folders."""
     _origin: tuple[Stack, Callable[[Known], "Wiring"]] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def empty(cls, name: str) -> "Wiring":
+        nothing: dict[str, Any] = {key: {} for key in ("service_agents", "apps", "callers", "targets")}
+        listed = ("apis", "accounts", "custom_roles", "connections", "grants", "tools", "registry_entries")
+        nothing |= dict.fromkeys(listed, ())
+        return cls(stack=name, warnings=(), **nothing)
 
     def knowing(self, known: Known) -> "Wiring":
         """The same, with more of its references known."""

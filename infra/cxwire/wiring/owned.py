@@ -225,5 +225,9 @@ class RegistryEntry(Owned):
     target: Target
 
     @property
+    def name(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}/services/{self.id}"
+
+    @property
     def label(self) -> str:
         return f"{self.project}/{self.location}/{self.id}"

@@ -31,7 +31,7 @@ class ResourceType:
 
     @property
     def granting(self) -> Task:
-        on = "the project" if self.noun == "project" else f"{self.noun}s".replace("ys", "ies")
+        on = "the project" if self.noun == "project" else f"each {self.noun}"
         return task(self.admin_role, f"grant on {on}", {self.permission: "getIamPolicy setIamPolicy"})
 
 

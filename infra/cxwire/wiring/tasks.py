@@ -40,8 +40,12 @@ OWN_TOOLSETS = task("ces.toolsEditor", "create toolsets", {"ces.toolsets": _OWN,
 READ_USES = task(
     "ces.toolsEditor",
     "see what served versions still use",
-    {"ces.apps": "list", "ces.tools": "list", "ces.toolsets": "list"}
+    {"ces.apps": "list", "ces.tools": "list", "ces.toolsets": "list", "ces.agents": "list"}
     | {"ces.deployments": "list", "ces.appVersions": "get"},
+)
+RELEASE = (
+    task("ces.appEditor", "make versions", {"ces.appVersions": "create get list"}),
+    task("ces.deploymentEditor", "release", {"ces.deployments": "create get update"}),
 )
 ATTACH = task("ces.agentEditor", "attach tools to agents", {"ces.agents": "get update"})
 OWN_SERVICES = task("run.admin", "host Cloud Run services", {"run.services": _OWN, "run.operations": "get"})

@@ -63,7 +63,7 @@ def _present(**fields: object) -> Json:
 
 
 def _a2a_body(name: str, call: Call, hop: Target, auth: Json | None) -> Json:
-    card = hop.ces_card()
+    card = hop.ces_card() | {"name": call.settings.card_name or hop.name}
     tool = _present(
         name=name,
         description=call.settings.description or card["description"],

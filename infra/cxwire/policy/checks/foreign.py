@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cxwire.policy.inventory import Scope
+from cxwire.policy.inventory import Docket
 from cxwire.policy.owned import owned_by
-from cxwire.policy.registered import Registered
+from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.policy.unknown import UNKNOWN, Undecided, known, may_be_same
 
 # Packages whose resources exist in Pulumi's state alone.
@@ -20,14 +20,14 @@ _ACCESS_INPUTS = {"bigquery.Dataset": "accesses", "storage.Bucket": "acl"}
 _PUBLIC_ENTRY = re.compile(r"(\w+:)?all(Authenticated)?Users|public-?[rR]ead.*|authenticated-?[rR]ead")
 
 
-def public_list(resource: Registered, scope: Scope) -> str | None:
+def public_list(resource: Registered, docket: Docket) -> str | None:
     if _has_access_list(resource):
         for text in filter(_PUBLIC_ENTRY.fullmatch, _texts(resource.inputs)):
             return f"{text} lets anyone in."
     return None
 
 
-def unjudged(resource: Registered, scope: Scope) -> None:
+def unjudged(resource: Registered, docket: Docket) -> None:
     if resource.package not in {"gcp", "cxwire", "", *_INERT_PACKAGES}:
         raise Undecided("The rules know only the resources of pulumi-gcp and cxwire.")
     if _has_access_list(resource):
@@ -36,16 +36,18 @@ def unjudged(resource: Registered, scope: Scope) -> None:
         raise Undecided("It changes what an app does or sends, outside the stack file.")
 
 
-def stray_tool(resource: Registered, scope: Scope) -> str | None:
+def stray_tool(resource: Registered, docket: Docket) -> str | None:
     if resource.kind == "ces.Toolset":
         return "No call in the stack makes this toolset."
-    if resource.kind not in ("cxwire.Tool", "cxwire.Toolset"):
+    if resource.kind not in TOOL_KINDS.values():
         return None
-    owned = owned_by(resource, scope.own.ids)
-    if not (tool := owned and scope.own.tools.get(known(owned.subject, "name"))):
+    owned = owned_by(resource, docket.own.ids)
+    if not (tool := owned and docket.own.tools.get(known(owned.subject, "name"))):
         return "No call in the stack makes this tool."
     if resource.get("body") == UNKNOWN and tool.pending and not resource.source:
         return None  # it waits for an id that Google generates
+    if docket.own.deploying and (tool.hand_over or not tool.managed):
+        return None  # it stays as the state has it
     bodies = json.loads(known(resource.get("body"), "body") or "{}"), tool.body
     if bodies[0] == bodies[1] or may_be_same(*(json.dumps(each, sort_keys=True) for each in bodies)):
         return None

@@ -7,11 +7,12 @@ from typing import Any
 
 from cxwire.policy.bindings import IAM_KIND
 from cxwire.policy.checks.repository import pins_repository
-from cxwire.policy.inventory import Scope
+from cxwire.policy.inventory import Docket
 from cxwire.policy.names import project_id
-from cxwire.policy.registered import Registered
+from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.policy.unknown import UNKNOWN, known
 from cxwire.text import looks_like_key
+from cxwire.wiring.tool_fields import field_of
 
 _IAM_CHECK_OFF = {
     "cloudrunv2.Service": ("invokerIamDisabled",),
@@ -23,7 +24,7 @@ _CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORE
 _GITHUB_ISSUER = re.compile(r"token\.actions\.|/_services/token")
 
 
-def authoritative_iam(resource: Registered, scope: Scope) -> str | None:
+def authoritative_iam(resource: Registered, docket: Docket) -> str | None:
     if resource.kind == "projects.IamMemberRemove":
         return "It revokes a grant that someone else made."
     if (iam := IAM_KIND.fullmatch(resource.kind)) and iam["form"] != "Member":
@@ -31,24 +32,24 @@ def authoritative_iam(resource: Registered, scope: Scope) -> str | None:
     return None
 
 
-def iam_check_off(resource: Registered, scope: Scope) -> str | None:
+def iam_check_off(resource: Registered, docket: Docket) -> str | None:
     if (path := _IAM_CHECK_OFF.get(resource.kind)) and _is_on(resource, *path):
         return f"`{path[-1]}` lets anyone call it."
     return None
 
 
-def account_key(resource: Registered, scope: Scope) -> str | None:
+def account_key(resource: Registered, docket: Docket) -> str | None:
     keys = ("serviceaccount.Key", "storage.HmacKey")
     return "It creates a long-lived key for a service account." if resource.kind in keys else None
 
 
-def api_disabled(resource: Registered, scope: Scope) -> str | None:
+def api_disabled(resource: Registered, docket: Docket) -> str | None:
     if resource.kind == "projects.Service" and _is_on(resource, "disableOnDestroy"):
         return f"Destroying the stack would disable {resource.get('service')}."
     return None
 
 
-def plain_secret(resource: Registered, scope: Scope) -> str | None:
+def plain_secret(resource: Registered, docket: Docket) -> str | None:
     if resource.kind in ("secretmanager.SecretVersion", "secretmanager.RegionalSecretVersion"):
         for key in ("secretData", "secretDataWo"):
             if (value := resource.get(key)) and value not in resource.secrets and known(value, key):
@@ -61,7 +62,7 @@ def plain_secret(resource: Registered, scope: Scope) -> str | None:
     return None
 
 
-def open_identity_provider(resource: Registered, scope: Scope) -> str | None:
+def open_identity_provider(resource: Registered, docket: Docket) -> str | None:
     if resource.kind != "iam.WorkloadIdentityPoolProvider":
         return None
     if not (condition := known(resource.get("attributeCondition"), "condition")):
@@ -75,13 +76,13 @@ def open_identity_provider(resource: Registered, scope: Scope) -> str | None:
     return "Its condition can be met without being one named repository."
 
 
-def widened_role(resource: Registered, scope: Scope) -> str | None:
+def widened_role(resource: Registered, docket: Docket) -> str | None:
     """cxwire's custom roles are allowed by name, so their names must keep their meaning."""
     if resource.kind not in ("projects.IAMCustomRole", "cxwire.CustomRole"):
         return None
-    project = project_id(resource.setting("project"), scope.own.ids)
+    project = project_id(resource.setting("project"), docket.own.ids)
     role_id = resource.get("roleId") or resource.get("role_id")
-    for role in scope.own.wiring.custom_roles:
+    for role in docket.own.wiring.custom_roles:
         if role_id in (role.id, UNKNOWN) and project in (role.project, UNKNOWN):
             permissions = known(resource.get("permissions"), "list of permissions") or []
             if extra := sorted({*permissions} - {*role.permissions}):
@@ -90,11 +91,14 @@ def widened_role(resource: Registered, scope: Scope) -> str | None:
     return None
 
 
-def key_in_query(resource: Registered, scope: Scope) -> str | None:
-    if resource.kind != "cxwire.Tool":
+def key_in_query(resource: Registered, docket: Docket) -> str | None:
+    variables = dict(_variables(resource.inputs)) if resource.kind in _RUNS_CODE else {}
+    if "BRIDGE_KEY_QUERY" in variables:
+        return f"The key is sent as the query parameter {variables['BRIDGE_KEY_QUERY']}."
+    if resource.kind not in TOOL_KINDS.values():
         return None
     body = json.loads(known(resource.get("body"), "body") or "{}")
-    key = body.get("remoteAgentTool", {}).get("apiAuthentication", {}).get("apiKeyConfig", {})
+    key = (field_of(body, "apiAuthentication") or {}).get("apiKeyConfig", {})
     if key.get("requestLocation") == "QUERY_STRING":
         return f"The key is sent as the query parameter {key.get('keyName')}."
     return None

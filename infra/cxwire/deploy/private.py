@@ -1,0 +1,36 @@
+"""The parts of Pulumi that deploying needs, and that Pulumi does not document.
+
+A program has no documented way to see its own stack's state, and without that it can neither tell its own
+grants from other people's nor keep what it no longer declares.
+"""
+
+import pulumi
+from pulumi.runtime.mocks import MockMonitor
+
+from cxwire.errors import CxwireError
+from cxwire.wiring.model import Json
+
+
+def is_offline() -> bool:
+    """Under Pulumi's mocks, as in `cxwire check` and in tests, there are no credentials and no config."""
+    return isinstance(pulumi.runtime.settings.get_monitor(), MockMonitor)
+
+
+def recorded_state() -> dict[str, Json] | None:
+    """Each resource's `type` and `outputs`, by URN. None in a preview that cannot be sure of a state."""
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+
+    def read(function: str, **arguments: str) -> Json:
+        return dict(pulumi.runtime.invoke(f"pulumi:pulumi:{function}", arguments).value.get("outputs", {}))
+
+    try:
+        # The second function crashes the engine if no state was ever saved. An `up` has saved one by now;
+        # a preview knows that there is one only if the stack has outputs.
+        if pulumi.runtime.is_dry_run() and not read("readStackOutputs", name=stack):
+            return None
+        return read("readStackResourceOutputs", stackName=stack)
+    except Exception as error:  # the SDK raises nothing narrower
+        raise CxwireError(
+            f"Pulumi did not show the stack's state, so nothing was changed: {error}",
+            "Run the command again. If that fails too, use the Pulumi version that the workflows state.",
+        ) from None
