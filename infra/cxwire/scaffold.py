@@ -48,13 +48,17 @@ class Renewal:
         return self.status in ("added", "renewed")
 
 
-def create_project(folder: Path, name: str | None = None) -> list[Path]:
+def create_project(folder: Path, name: str | None = None, *, example: bool = True) -> list[Path]:
     """Writes nothing if any of the files is already there, except that a .gitignore is added to."""
     name = _own_name(folder) if name is None else name
     if not re.fullmatch(r"[A-Za-z][\w-]{0,59}", name, re.ASCII):
         fix = "Use up to 60 letters, digits, - and _, with a letter first."
         raise InputError(f"{quoted(name)} cannot be a project's name.", fix)
     files = _shipped() | {"requirements.txt": _requirements()}
+    if not example:
+        files = {
+            each: text for each, text in files.items() if not each.startswith("stacks/") or each in _RENEWED
+        }
     for each in ("Pulumi.yaml", "bootstrap/Pulumi.yaml"):
         files[each] = re.sub(r"(?m)^name: cxwire(.*)", rf'name: "{name}\1"', files[each])
     files[RECORD] = json_text({each: _digest(files[each]) for each in files if each.startswith(_RENEWED)})

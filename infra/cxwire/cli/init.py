@@ -14,19 +14,37 @@ from cxwire.cli.options import show, tell
     "--name",
     help="The Pulumi project's name, which marks what it owns. By default, DIR's with a random ending.",
 )
-def init(folder: Path, name: str | None) -> None:
-    """Start a Pulumi project with an example `dev` stack, a policy pack and GitHub workflows.
+@click.option("--adopt", "source", metavar="SOURCE", help="Start from this app, as `cxwire adopt` does.")
+@click.option(
+    "-s", "--stack", "stack_name", default="dev", show_default=True, help="The adopted app's stack."
+)
+def init(folder: Path, name: str | None, source: str | None, stack_name: str) -> None:
+    """Start a Pulumi project with a stack, a policy pack and GitHub workflows.
+
+    The stack describes an existing app or, without --adopt, an example.
 
     \b
-    Example:
+    Examples:
+      cxwire init my-agents --adopt projects/acme-support/locations/us/apps/support -s prod
       cxwire init my-agents
     """
+    from cxwire.cli.adopt import propose, summary
     from cxwire.scaffold import create_project
 
-    show("\n".join(map(str, create_project(folder, name))))
-    tell(
-        f"\nNext:\n  cd {shlex.quote(str(folder.resolve()))}\n"
-        "  cxwire plan -s dev                    # who can call whom\n"
-        "  cxwire sandbox -s dev -- pulumi up    # rehearse it, with no cloud\n"
+    if not source and stack_name != "dev":
+        raise click.UsageError("--stack applies only to --adopt.")
+    adoption = propose(source, folder, stack_name) if source else None
+    show("\n".join(map(str, create_project(folder, name, example=not adoption))))
+    if adoption:
+        adoption.write()
+        show("\n" + summary(adoption, "Wrote"))
+    steps = (
+        f"  cxwire verify -s {stack_name}    # compare it with the live projects"
+        if adoption
+        else "  cxwire sandbox -s dev -- pulumi up    # rehearse it, with no cloud\n"
         "Then put your own projects and agents in stacks/dev.yaml."
+    )
+    tell(
+        f"\nNext:\n  cd {shlex.quote(str(folder.resolve()))}\n  cxwire plan -s {stack_name}    # who can "
+        f"call whom\n{steps}"
     )

@@ -60,7 +60,7 @@ def access_to(
 ) -> Access:
     """`names` are what a condition may see as `resource.name`. Only the roles of `members` are looked up."""
     access = Access({}, {})
-    for holder in _holders(estate, resource, access.unread):
+    for holder in holders(estate, resource, access.unread):
         try:
             listed = entries_on(estate, holder)
         except UnreadableError as error:
@@ -77,7 +77,7 @@ def access_to(
     return access
 
 
-def _holders(
+def holders(
     estate: Estate, resource: Resource, unread: dict[str, UnreadableError]
 ) -> Iterator[Resource | str]:
     """The resource, its project, that project's folders and its organization."""

@@ -44,16 +44,21 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
     return found
 
 
-def as_deployed(session: Session, wiring: Wiring) -> tuple[Wiring, Estate]:
+def as_deployed(session: Session, wiring: Wiring, known: Estate | None = None) -> tuple[Wiring, Estate]:
     """The wiring with the ids that the live projects give, and what was read for that."""
-    estate = read(session, [ask.project(each.id) for each in wiring.projects])
+    estate = read(session, [ask.project(each.id) for each in wiring.projects], known=known)
     estate = read_for(session, partial(known_from, wiring), known=estate)
     return wiring.knowing(known_from(wiring, estate)), estate
 
 
-def read_whole(session: Session, wiring: Wiring, progress: Progress = lambda done, total: None) -> Estate:
+def read_whole(
+    session: Session,
+    wiring: Wiring,
+    progress: Progress = lambda done, total: None,
+    known: Estate | None = None,
+) -> Estate:
     """What the stack names, every app in its projects, and all that decides who may reach them."""
-    wiring, estate = as_deployed(session, wiring)
+    wiring, estate = as_deployed(session, wiring, known)
     followers = (
         *(follow.listed_apps, follow.served_versions, follow.credentials, follow.ancestors),
         *(follow.roles, follow.member_accounts, _apps_in_full),

@@ -11,7 +11,7 @@ from cxwire.stack.hosting import EngineHosting
 from cxwire.stack.references import ProjectKey
 from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, Claim, EndpointPath, WithCard
-from cxwire.wiring.extension import Contribution, Kind
+from cxwire.wiring.extension import Contribution, Respelt
 from cxwire.wiring.hosting import pulling, running, shared_settings
 from cxwire.wiring.iam import VERTEX_USER, CustomRole, Need, Resource
 from cxwire.wiring.names import LOCATIONS_PATH, agent_account_id
@@ -28,7 +28,7 @@ _PLATFORM_VARIABLES = re.compile(
 )
 
 
-class AgentEngine(WithCard, Kind):
+class AgentEngine(WithCard, Respelt):
     """An agent on Vertex AI Agent Engine."""
 
     label = "Agent Engine"
@@ -81,7 +81,7 @@ class AgentEngine(WithCard, Kind):
             name=name,
             kind=self.kind,
             project=project,
-            url=url,
+            url=self.url or url,
             auth=ACCESS_TOKEN,
             card=self.card,
             card_path=None if own_route else "/v1/card",

@@ -1,5 +1,6 @@
 """Another CX Agent Studio app: an access token, and the client role."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,7 @@ from cxwire.stack.references import ProjectKey
 from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, WithCard
 from cxwire.stack.values import CesId, CesLocation
-from cxwire.wiring.extension import Kind
+from cxwire.wiring.extension import Respelt
 from cxwire.wiring.names import LOCATIONS_PATH
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.studio import APP_LABEL, app_target
@@ -17,7 +18,7 @@ from cxwire.wiring.targets import Target
 _APP = "projects/{project}/locations/{location}/apps/{app}"
 
 
-class CesApp(WithCard, Kind):
+class CesApp(WithCard, Respelt):
     """Another CX Agent Studio app."""
 
     label = APP_LABEL
@@ -52,4 +53,5 @@ class CesApp(WithCard, Kind):
             if self.version
             else self.deployment and f"deployments/{self.deployment}"
         )
-        return app_target(name, self.kind, app, release, self.card)
+        target = app_target(name, self.kind, app, release, self.card)
+        return replace(target, url=self.url or target.url)

@@ -13,7 +13,7 @@ from cxwire.policy.places import places
 from cxwire.policy.registered import ROOT, Registered
 from cxwire.policy.rules import BROAD_WAIVER, HELD, RULES, UNSEEN, UNUSED_WAIVER, Rule
 from cxwire.policy.unknown import Undecided
-from cxwire.policy.waivers import accepts, concerns, too_broad
+from cxwire.policy.waivers import AUDIT_RULES, accepts, concerns, too_broad
 from cxwire.text import suggestion
 
 
@@ -122,9 +122,9 @@ class Judge:
         )
 
     def _unused_waivers(self) -> Iterator[Finding]:
-        stack, ids = self._own.declared, [rule.id for rule in RULES]
+        stack, ids = self._own.declared, [*(rule.id for rule in RULES), *AUDIT_RULES]
         for index, waiver in enumerate(stack.waivers):
-            if index not in self._used_waivers:
+            if index not in self._used_waivers and waiver.rule not in AUDIT_RULES:
                 rule, message = UNUSED_WAIVER, f"No finding of {waiver.rule} has this subject."
                 if why := too_broad(waiver.subject):
                     rule, message = BROAD_WAIVER, why

@@ -35,6 +35,7 @@ def environment(*, endpoint: str, token: str, state: Path, scratch: Path) -> dic
         **{f"GOOGLE_{name}_CUSTOM_ENDPOINT": f"{endpoint}/{base}/" for name, base in _ENDPOINTS.items()},
         "PATH": os.pathsep.join(map(str, folders)),
         "CXWIRE_ENDPOINT": endpoint,
+        "CXWIRE_BOOTSTRAP_SETTINGS": str(state / "projects" / "bootstrap%2FPulumi.yaml"),
         "CXWIRE_GRANT_SECONDS": "0",  # here a grant takes effect at once
         "GOOGLE_OAUTH_ACCESS_TOKEN": token,
         # A search for credentials ends at this missing file, before the user's own or a metadata server.

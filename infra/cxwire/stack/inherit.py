@@ -33,14 +33,22 @@ _ONE_PROTOCOL, _ONE_ORIGIN = {"card", "openapi", "mcp"}, {"image", "source"}
 SwitchedOff = dict[tuple[str, ...], Location]
 
 
-def read_with_parents(path: Path, problems: list[Problem], read: list[Path]) -> Node:
-    """Each file is added to `read`."""
-    return _read(path, (), read, problems)
+def read_with_parents(
+    path: Path, problems: list[Problem], read: list[Path], content: bytes | None = None
+) -> Node:
+    """Each file is added to `read`. `content` stands for that of the first."""
+    return _read(path, (), read, problems, content)
 
 
-def _read(path: Path, children: tuple[Path, ...], read: list[Path], problems: list[Problem]) -> Node:
+def _read(
+    path: Path,
+    children: tuple[Path, ...],
+    read: list[Path],
+    problems: list[Problem],
+    content: bytes | None = None,
+) -> Node:
     read.append(path.resolve())
-    document = parse_yaml(read_bytes(path), path, problems)
+    document = parse_yaml(read_bytes(path) if content is None else content, path, problems)
     if not isinstance(document.value, dict | None):
         fix = "Start with keys such as `projects:` and `apps:`."
         raise FileError([Problem(document.location, "A stack file must be a map.", fix)])

@@ -24,10 +24,11 @@ def load_stack(name: str, root: Path | None = None) -> Stack:
     return load_stack_file(stack_file(name, root or find_root()))
 
 
-def load_stack_file(path: Path) -> Stack:
+def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
+    """The stack in that file; or the one that it would hold with this `content`."""
     problems: list[Problem] = []
     read: list[Path] = []
-    document, switched_off = drop_disabled(read_with_parents(path, problems, read), problems)
+    document, switched_off = drop_disabled(read_with_parents(path, problems, read, content), problems)
     data = _expand_shorthand(document)
     declared = Declared(data, switched_off)
     stack = None

@@ -147,10 +147,10 @@ class Caller(Model):
 
 
 class Waiver(Model):
-    """Accepts one finding of `cxwire check`."""
+    """Accepts one finding of `cxwire check` or `cxwire audit`."""
 
     rule: str = Field(min_length=1, description="The rule's id.")
-    subject: str = Field(min_length=1, description="The finding's subject, as `cxwire check` prints it.")
+    subject: str = Field(min_length=1, description="The finding's subject, as the command prints it.")
     reason: str = Field(pattern=r"\S", description="Why this is acceptable.")
 
 

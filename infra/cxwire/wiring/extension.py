@@ -1,14 +1,17 @@
 """What a module of `cxwire.kinds` or `cxwire.auth` implements."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
+
+from pydantic import Field
 
 from cxwire.stack import Stack
 from cxwire.stack.auth import AuthEntry
 from cxwire.stack.plugins import KINDS, models_in
-from cxwire.stack.remotes import RemoteEntry
+from cxwire.stack.refusal import Refusal
+from cxwire.stack.remotes import Endpoint, RemoteEntry
 from cxwire.wiring.iam import Grant
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Owned
@@ -64,6 +67,33 @@ class Kind(RemoteEntry):
     def entry_for_any(cls, url: str) -> dict[str, str] | None:
         """The same for a URL that no kind knows as its own."""
         return None
+
+
+class Respelt(Kind):
+    """A kind whose address Google accepts in several spellings."""
+
+    url: Endpoint | None = Field(
+        None, description="The same address as an adopted tool spells it, such as with the project's number."
+    )
+
+    def refusals(self, name: str, stack: Stack) -> Iterator[Refusal]:
+        """The token must go where the grant is."""
+        if not self.url:
+            return
+        named, project = self.entry_for(self.url) or {}, stack.projects[vars(self)["project"]]
+        keys = {key for pattern in self.addresses for key in re.compile(pattern).groupindex} - {
+            "project",
+            "path",
+        }
+        if named.get("project", "") not in (project.id, project.number) or any(
+            named.get(key) != getattr(self, key) for key in keys
+        ):
+            fix = (
+                "Remove it, or make them agree. If it has the project's number, state that under `projects`."
+            )
+            yield Refusal(
+                "`url` is not the address of what the other keys name.", fix, ("remotes", name, "url")
+            )
 
 
 class Way(AuthEntry):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cxwire.openapi import same_api
+from cxwire.wiring.names import origin
 from cxwire.wiring.targets import Json
 
 VARIANTS = ("remoteAgentTool", "openApiToolset", "mcpToolset")
@@ -55,6 +56,8 @@ def differences(wish: Wish, live: Json, earlier: Wish | None = None, by_id: ById
             return bool((ours or default) == (theirs or default))
         if field == "openApiSchema" and ours and theirs:
             return same_api(ours, theirs)
+        if field == "agentCard" and ours and theirs:
+            theirs = _as_called(theirs, ours)
         return _same(ours, theirs, by_id)
 
     def is_ours(field: str) -> bool:
@@ -80,6 +83,18 @@ def patch(wanted: Json, live: Json, fields: Collection[str]) -> tuple[Json, list
             holder[key] = value
         mask[key if holder is body else variant] = None
     return body, list(mask)
+
+
+def _as_called(live: Json, ours: Json) -> Json:
+    """A card pasted into the console may end its address in a slash, and list other bindings there."""
+
+    def trimmed(interface: Json) -> Json:
+        return interface | {"url": interface.get("url", "").rstrip("/")}
+
+    (wanted,), listed = ours["supportedInterfaces"], live.get("supportedInterfaces", ())
+    offered = any(_same(trimmed(wanted), trimmed(each), str) for each in listed)
+    at_one_host = all(f"{each.get('url')}/".startswith(f"{origin(wanted['url'])}/") for each in listed)
+    return live | {"supportedInterfaces": [wanted]} if offered and at_one_host else live
 
 
 def _place(body: Json, field: str) -> tuple[Json, str]:

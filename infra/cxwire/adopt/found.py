@@ -1,0 +1,93 @@
+"""An app as it was found, in its project or in a bundle."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cxwire.cloud.ces.api import last_segment
+from cxwire.cloud.session import Session
+from cxwire.errors import CxwireError, InputError
+from cxwire.estate import Estate, UnreadableError, Version, ask, read
+from cxwire.estate.reading import Progress
+from cxwire.text import quoted
+from cxwire.wiring.model import Json
+
+_APP = re.compile(
+    r"(?:^|/)projects/(?P<project>[\w.:-]+)/locations/(?P<location>[a-z\d-]+)/apps/(?P<id>[\w-]+)"
+    r"(?:/deployments/(?P<deployment>[\w-]+))?",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundTool:
+    """A tool or a toolset. `agents` has each agent's id, with the operations that it is limited to."""
+
+    id: str
+    body: Json
+    agents: dict[str, tuple[str, ...]]
+    fault: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundApp:
+    """`estate` is None for a bundle, which may also lack a `project` and a `location`."""
+
+    project: str | None
+    location: str | None
+    id: str | None
+    display_name: str
+    tools: Sequence[FoundTool]
+    agents: Sequence[Json]
+    deployments: Sequence[str] = ()
+    estate: Estate | None = field(default=None, repr=False)
+
+
+def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
+    """`source` is the app's resource name, or any address that holds it."""
+    if not (named := _APP.search(source.strip())):
+        fix = (
+            "Give projects/P/locations/L/apps/ID, the app's address in the console, or an exported folder "
+            "or zip."
+        )
+        raise InputError(f"{quoted(source)} is neither a file nor the name of an app.", fix)
+    name = named[0].lstrip("/").partition("/deployments/")[0]
+    estate = read(session, [ask.project(named["project"]), *ask.contents(name)], progress=progress)
+    try:
+        draft = Version(estate, name := estate.by_id(name))
+        if not (draft.app and estate[ask.project(named["project"])]):
+            raise CxwireError(f"{name} does not exist.", "Copy the app's address from the console.")
+        agents: list[Json] = [dict(each) for each in draft.agents]
+        tools = [
+            FoundTool(id=last_segment(each["name"]), body=dict(each), agents={})
+            for each in (*draft.tools, *draft.toolsets)
+        ]
+        deployments = [last_segment(each["name"]) for each in estate[ask.deployments(name)]]
+    except UnreadableError as error:
+        if error.refusal.code != 403 or error.refusal.api_disabled:
+            raise
+        fix = f"Check the name, and get {error.permission} on the project {named['project']}."
+        raise CxwireError(f"{name} cannot be read without the permission {error.permission}.", fix) from None
+    by_name = {tuple(tool.body["name"].split("/")[-2:]): tool for tool in tools}
+    for agent in agents:
+        for attached, operations in attachments(agent):
+            if tool := by_name.get(tuple(attached.split("/")[-2:])):
+                tool.agents[last_segment(agent["name"])] = operations
+    return FoundApp(
+        project=name.split("/")[1],
+        location=named["location"],
+        id=named["id"],
+        display_name=draft.app.get("displayName", ""),
+        tools=tools,
+        agents=agents,
+        deployments=[named["deployment"]] if named["deployment"] in deployments else deployments,
+        estate=estate,
+    )
+
+
+def attachments(agent: Json) -> list[tuple[str, tuple[str, ...]]]:
+    toolsets = [
+        (each.get("toolset", ""), tuple(sorted(each.get("toolIds", ()))))
+        for each in agent.get("toolsets", ())
+    ]
+    return [*((name, ()) for name in agent.get("tools", ())), *toolsets]

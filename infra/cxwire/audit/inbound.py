@@ -1,0 +1,134 @@
+"""The lines that say who can call or read each target, and what is made of each."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cxwire.audit.gates import Gate, gates
+from cxwire.audit.lines import Inbound, Verdict
+from cxwire.audit.reach import Reach, Way
+from cxwire.estate import UnreadableError, ask
+from cxwire.estate.access import PUBLIC
+from cxwire.estate.needs import names_of
+from cxwire.estate.policies import Entry, folded
+from cxwire.verify.inspection import Inspection
+from cxwire.wiring import Grant, gcloud
+from cxwire.wiring.iam import GrantKey
+
+_MANAGER = "//cloudresourcemanager.googleapis.com"
+_GOOGLES_OWN = re.compile(
+    r"serviceAccount:service-(?P<above>org-|folder-)?(?P<number>\d+)@(gcp-sa-[a-z\d-]+|gcp-gae-service"
+    r"|serverless-robot-prod|gcf-admin-robot|compute-system|container-engine-robot|containerregistry"
+    r"|cloud-ml\.google\.com|cloud-tpu|cloudcomposer-accounts|dataflow-service-producer-prod"
+    r"|dataproc-accounts|gae-api-prod\.google\.com|sourcerepo-service-accounts)\.iam\.gserviceaccount\.com"
+)
+_GROUPS = ("group:", "principalSet://goog/group/")
+
+
+@dataclass
+class Callers:
+    """`declared` and `held` have grants' keys, and `waived` a reason for each subject."""
+
+    at: Inspection
+    declared: Collection[GrantKey]
+    held: Collection[GrantKey]
+    waived: Mapping[str, str]
+    unknown: set[str]
+    _verdicts: dict[int, Verdict] = field(default_factory=dict)
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self.at.estate, self.unknown)
+
+    def lines(self) -> Iterator[Inbound]:
+        for gate in gates(self.at.wiring, self.unknown):
+            names: list[str] = []
+            try:
+                names += names_of(gate.app)
+                yield from self._past_iam(gate, names)
+            except UnreadableError as error:
+                self._reach.unread(f"the settings of {gate.target}", error)
+            yield from (self._line(gate, way) for way in self._reach.ways(gate, names))
+
+    def _line(self, gate: Gate, way: Way) -> Inbound:
+        """A declared grant on an account settles nothing while that account's own access is a finding."""
+        entry, verdict = way[0], self._verdict(way[0])
+        if verdict.status == "declared":
+            verdict = next(
+                (each for each in map(self._verdict, way[1:]) if each.status == "finding"), verdict
+            )
+        through = tuple(each.member.partition(":")[2] for each in way[1:])
+        condition = entry.condition.expression if entry.condition else ""
+        return Inbound(gate.target, entry.member, entry.role, _holder(entry), condition, through, verdict)
+
+    def _verdict(self, entry: Entry) -> Verdict:
+        if id(entry) not in self._verdicts:  # `_reach` keeps each entry alive, and hashing one is slow
+            self._verdicts[id(entry)] = self._judged(entry)
+        return self._verdicts[id(entry)]
+
+    def _judged(self, entry: Entry) -> Verdict:
+        subject, condition = str(entry), entry.condition.expression if entry.condition else ""
+        key = (_holder(entry), entry.role, folded(entry.member), condition)
+        if entry.member.startswith(_GROUPS):
+            self.unknown.add(f"Who is in {entry.member} was not read.")
+        if key in self.declared:
+            return Verdict(status="declared", subject=subject)
+        if self._is_googles_own(entry):
+            return Verdict(status="google", subject=subject)
+        if key in self.held and subject not in self.waived:
+            return Verdict(status="held", subject=subject)
+        fix = f"Remove it with `{_removal(entry)}`."
+        if entry.member not in PUBLIC and getattr(entry.on, "kind", None) != "account":
+            fix += (
+                f" If it must call, declare `callers: {{NAME: {{member: {entry.member}, calls: [...]}}}}` "
+                "first."
+            )
+        return self._settled(subject, fix)
+
+    def _settled(self, subject: str, fix: str) -> Verdict:
+        if subject in self.waived:
+            return Verdict(status="waived", subject=subject, waived=self.waived[subject])
+        return Verdict(status="finding", subject=subject, fix=fix)
+
+    def _is_googles_own(self, entry: Entry) -> bool:
+        """An agent of another project's works for that project, whatever role it has here."""
+        on = entry.on
+        number = on.rpartition("/")[2] if isinstance(on, str) else self.at.estate.numbers.get(on.project)
+        if entry.member == f"serviceAccount:{number}@cloudservices.gserviceaccount.com":
+            return entry.role == "roles/editor"
+        found = _GOOGLES_OWN.fullmatch(entry.member)
+        return bool(
+            found and found["number"] == number and re.fullmatch(r"roles/[\w.]+[sS]erviceAgent", entry.role)
+        )
+
+    def _past_iam(self, gate: Gate, names: list[str]) -> Iterator[Inbound]:
+        """Settings that let anyone in. An app's deployments are added to `names`."""
+
+        def anyone(setting: str, on: str, fix: str) -> Inbound:
+            verdict = self._settled(f"{setting} on {on.split('/', 3)[3]}", fix)
+            return Inbound(gate.target, "allUsers", setting, on, "", (), verdict)
+
+        estate, resource = self.at.estate, gate.resource
+        if resource.kind == "run_service" and (estate[ask.service(resource)] or {}).get("invokerIamDisabled"):
+            yield anyone(
+                "invokerIamDisabled", resource.full_name, f"Run `{gcloud.enable_invoker_check(resource)}`."
+            )
+        for deployment in estate[ask.deployments(gate.app)] if gate.app else ():
+            names.append(name := estate.by_id(deployment["name"]))
+            widget = deployment.get("channelProfile", {}).get("webWidgetConfig", {})
+            if widget.get("securitySettings", {}).get("enablePublicAccess"):
+                fix = "Turn off public access in the web widget's security settings, in the console."
+                yield anyone("enablePublicAccess", f"//ces.googleapis.com/{name}", fix)
+
+
+def _holder(entry: Entry) -> str:
+    return f"{_MANAGER}/{entry.on}" if isinstance(entry.on, str) else entry.on.full_name
+
+
+def _removal(entry: Entry) -> str:
+    on, role, member, condition = entry.on, entry.role, entry.member, entry.condition
+    if isinstance(on, str):
+        return gcloud.revoke_inherited(on, role, member, condition, description=entry.description)
+    grant = Grant(resource=on, role=role, member=member, condition=condition)
+    return gcloud.gcloud_command(grant, "remove", description=entry.description)
