@@ -10,6 +10,7 @@ from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.services.accounts import add_account
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
+from cxwire.wiring.owned import Build
 from tests.harness import PULUMI_YAML, emulated, write_files
 
 APP = "projects/acme-support-dev/locations/us/apps/support"
@@ -29,7 +30,7 @@ apps:
       billing: *root
       keyed: *root
       queried: *root
-      crm: *root
+      crm: {<<: *root, tool: {id: crm-tool}}
       personal: *root
       delegated: *root
       signed: *root
@@ -42,7 +43,7 @@ remotes:
     path: /a2a
     card: &card {description: Helps., version: 1.0.0, skills: [{id: help, description: Helps., tags: [a]}]}
   research: {kind: agent_engine, project: agents, region: us-central1, engine: 42, card: *card}
-  billing: {kind: ces_app, project: agents, location: eu, app: billing, deployment: live, card: *card}
+  billing: {kind: ces_app, project: agents, location: eu, app: billing, deployment: serving, card: *card}
   keyed:
     kind: external
     url: https://a.example.com/keyed
@@ -82,9 +83,9 @@ callers:
 
 
 @contextlib.contextmanager
-def wired(root, *, served=None):
+def wired(root, *, served=None, text=STACK):
     """The emulator after what `pulumi up` would do, with `root` as the current folder."""
-    write_files(root, {"Pulumi.yaml": PULUMI_YAML, "stacks/dev.yaml": STACK})
+    write_files(root, {"Pulumi.yaml": PULUMI_YAML, "stacks/dev.yaml": text})
     stack = load_stack("dev", root)
     wiring = wire(stack)
     with emulated(stack, served=served) as google, contextlib.chdir(root):
@@ -103,6 +104,11 @@ def wired(root, *, served=None):
             f"{secrets}/key:addVersion",
             {"payload": {"data": base64.b64encode(KEY.encode()).decode()}},
         )
+        for made in (
+            *(each.resource for each in wiring.hosted),
+            *(each.repository for each in wiring.owned_of(Build)),
+        ):
+            google.cloud.add(made.full_name, {})
         for grant in wiring.grants:
             google.grant(grant.resource.full_name, grant.role, grant.member)
         for tool in wiring.tools:
@@ -116,5 +122,5 @@ def wired(root, *, served=None):
 def cxwire(*arguments, expect=0, member="owner", env=None):
     environment = {"GOOGLE_OAUTH_ACCESS_TOKEN": member} | (env or {})
     result = CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
-    assert result.exit_code == expect, result.output
+    assert expect in (None, result.exit_code), result.output
     return result

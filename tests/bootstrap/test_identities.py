@@ -87,7 +87,7 @@ def test_a_role_is_derived_only_where_the_stack_needs_it(tmp_path):
 
     assert roles("acme-agents", {}) == {"roles/browser", "roles/run.admin"}
     assert roles("acme-agents", {"remotes/weather/grant": "manual"}) == {"roles/browser"}
-    assert not [role for role in roles("acme-support", {"apps/support/tools": "files"}) if "ces" in role]
+    assert "roles/ces.agentEditor" not in roles("acme-support", {"apps/support/tools": "files"})
 
 
 def test_the_previewer_reads_no_payload_or_conversation_and_writes_nothing(everything):

@@ -27,14 +27,19 @@ def listing(folder):
 def test_cards_routing_and_bundle_tools_are_written_and_stale_ones_removed(tmp_path):
     folder = tmp_path / "out/dev/cards"
     cxwire("cards", "-s", "dev")
-    assert listing(folder) == ["support.routing.txt", "support/tools/weather/weather.json", "weather.json"]
+    assert listing(folder) == [
+        "support.routing.txt",
+        "support/cxaslint.yaml",
+        "support/tools/weather/weather.json",
+        "weather.json",
+    ]
     assert "Use {@TOOL: weather} when" in (folder / "support.routing.txt").read_text()
     bundled = json.loads((folder / "support/tools/weather/weather.json").read_text())
     assert (bundled["name"], bundled["displayName"]) == ("weather", "weather")
     assert bundled["remoteAgentTool"]["agentCard"] == json.loads((folder / "weather.json").read_text())
     load(tmp_path, "")
     cxwire("cards", "-s", "dev")
-    assert list(folder.iterdir()) == []
+    assert list(folder.glob("[!.]*")) == []
 
 
 def test_in_a_folder_of_the_users_only_what_we_wrote_is_removed(tmp_path):
@@ -49,7 +54,7 @@ def test_in_a_folder_of_the_users_only_what_we_wrote_is_removed(tmp_path):
 
 def test_a_card_that_the_stack_reads_is_never_overwritten(tmp_path):
     load(tmp_path, BODY.replace("CARD", "weather.json"), {"stacks/weather.json": '{"description": "d"}'})
-    assert "Choose another --out" in cxwire("cards", "-s", "dev", "--out", ".", expect=2).stderr
+    assert "Write to another folder" in cxwire("cards", "-s", "dev", "--out", ".", expect=2).stderr
     assert (tmp_path / "stacks/weather.json").read_text() == '{"description": "d"}'
 
 

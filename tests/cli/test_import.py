@@ -113,9 +113,11 @@ def test_what_was_changed_is_said_and_what_is_missing_cannot_be_deployed():
     assert cxwire("call", "new", "Hi", "-s", "next", expect=2).stderr.count("Fix:") == 2
 
 
+def test_a_card_with_only_json_rpc_gets_a_bridge():
+    assert "via: bridge" in run({"description": "Helps.", "url": "https://new.example.com"}).stdout
+
+
 def test_what_cannot_be_used_saves_nothing():
-    rpc = {"description": "Helps.", "url": "https://new.example.com"}
-    assert "offers only JSONRPC" in run(rpc, expect=2).stderr
     assert "missing.json" in run("missing.json", expect=2).stderr
     assert "https://" in run("http://new.example.com", expect=2).stderr
     assert "--as" in cxwire("import", "card.json", "--as", "../new", expect=2).stderr
@@ -136,7 +138,10 @@ def test_security_schemes_of_either_shape_suggest_the_authentication():
         (google_id, {"kind": "id_token"}),
     ]:
         assert suggested_auth({"securitySchemes": {"a": scheme}}, "new").items() >= expected.items()
-    assert suggested_auth({"securitySchemes": {"a": {"type": "httpAuth", "scheme": "Bearer"}}}, "new") is None
+    assert suggested_auth({"securitySchemes": {"a": {"type": "httpAuth", "scheme": "Bearer"}}}, "new") == {
+        "kind": "bearer",
+        "variable": "new_token",
+    }
     both = {"securitySchemes": {"a": google_id, "b": KEY_SCHEME}}
     assert suggested_auth(both | {"security": [{"b": []}]}, "new") == KEY_AUTH
     assert suggested_auth(both | {"securityRequirements": [{"schemes": {"b": {}}}]}, "new") == KEY_AUTH

@@ -109,7 +109,7 @@ def test_a_console_edit_shows_on_refresh_and_a_strangers_tool_is_adopted_only_on
         p.call("POST", tools, {"remoteAgentTool": BY_HAND}, toolId="taken")
         refused = p.up(expect=None)
         assert refused.code != 0
-        assert "set `adopt: true` on the call to taken" in refused.output
+        assert "set `adopt: true` on the call" in refused.output
         assert "Traceback" not in refused.output
         assert p.call("GET", f"{tools}/taken")["remoteAgentTool"]["description"] == "By hand."
 

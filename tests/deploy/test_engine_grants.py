@@ -51,7 +51,7 @@ def test_renames_revoke_nothing_and_a_shared_grant_lasts_as_long_as_one_connecti
         p.up()
         assert p.grants() == {OWN_ROLE, invoker, user}
         assert policy_writes(p, since) == []
-        cards = sorted(path.name for path in (tmp_path / "out/dev/cards").iterdir())
+        cards = sorted(path.name for path in (tmp_path / "out/dev/cards").glob("[!.]*"))
         assert cards == ["first.json", "forecast.json", "helpdesk.routing.txt", "second.json"]
         tools = p.call("GET", f"{CES}/{APP}/tools")["tools"]
         assert sorted(tool["displayName"] for tool in tools) == ["forecast", "second"]
@@ -83,7 +83,10 @@ def payload(google, version):
 
 
 def key_of_tool(google, tool):
-    authentication = google.call("GET", f"{CES}/{APP}/tools/{tool}")["remoteAgentTool"]["apiAuthentication"]
+    (found,) = (
+        each for each in google.call("GET", f"{CES}/{APP}/tools")["tools"] if each["displayName"] == tool
+    )
+    authentication = found["remoteAgentTool"]["apiAuthentication"]
     return payload(google, authentication["apiKeyConfig"]["apiKeySecretVersion"].partition("/secrets/")[2])
 
 

@@ -3,12 +3,18 @@ import json
 import pulumi
 import pytest
 
-from cxwire.deploy.preflight import preflight
+from cxwire.deploy import preflight as checks
+from cxwire.deploy.earlier import Earlier
 from cxwire.deploy.secrets import configured_values
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import Reply
+from cxwire.wiring import wire
 from tests.harness import emulated
 from tests.stacks import load
+
+
+def preflight(stack):
+    return checks.preflight(wire(stack), Earlier.of({}), "cxwire/dev")
 
 
 def test_someone_elses_account_is_not_taken_over(tmp_path):
@@ -17,7 +23,7 @@ def test_someone_elses_account_is_not_taken_over(tmp_path):
         google.cloud.enable("acme-support-dev", "iam.googleapis.com")
         accounts = "https://iam.googleapis.com/v1/projects/acme-support-dev/serviceAccounts"
         google.call("POST", accounts, {"accountId": "front-desk"})
-        with pytest.raises(CxwireError, match="`member: serviceAccount:front-desk@"):
+        with pytest.raises(CxwireError, match="`serviceAccount:front-desk@"):
             preflight(stack)
 
 
@@ -30,9 +36,9 @@ def test_an_account_that_cannot_be_read_is_not_taken_to_be_absent(tmp_path):
 
     stack = load(tmp_path, "callers: {front-desk: {}}")
     with emulated(stack) as google:
-        assert preflight(stack).unread_accounts == []
+        assert preflight(stack).unread == []
         google.interceptors.append(iam_is_off)
-        assert [account.id for account in preflight(stack).unread_accounts] == ["front-desk"]
+        assert [account.id for account in preflight(stack).unread] == ["front-desk"]
 
 
 def test_an_empty_manual_secret_is_pointed_out(tmp_path):
@@ -55,5 +61,5 @@ def test_a_missing_plain_or_broken_value_is_refused_unseen(tmp_path, monkeypatch
     monkeypatch.setattr(pulumi.runtime, "get_config", {"cxwire:key": value}.get)
     monkeypatch.setattr(pulumi.runtime, "is_config_secret", lambda key: encrypted)
     with pytest.raises(CxwireError, match=said) as raised:
-        configured_values(load(tmp_path, "secrets: {key: {source: pulumi}}"))
+        configured_values(wire(load(tmp_path, "secrets: {key: {source: pulumi}}")))
     assert "Zq81" not in str(raised.value)

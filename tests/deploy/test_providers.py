@@ -14,7 +14,6 @@ from cxwire.deploy.providers import (
     CustomRoleProvider,
     SecretProvider,
     ServiceAgentProvider,
-    SettledProvider,
     ToolProvider,
 )
 from cxwire.deploy.records import record_of
@@ -27,9 +26,9 @@ from tests.sandbox.conformance import check_replies
 from tests.stacks import AGENT, APP, CES, load
 
 BODY = """
-apps: {support: {location: us, calls: {crm: {agents: root-agent, inputs: {city: user_city}}}}}
+apps: {support: {location: us, calls: {sales: {agents: root-agent, inputs: {city: user_city}}}}}
 remotes:
-  crm:
+  sales:
     {kind: external, url: "https://c.example.com", auth: {kind: api_key, header: k, secret: key}, card: CARD}
 secrets: {key: {source: existing}}
 """
@@ -50,7 +49,7 @@ def google(tmp_path, monkeypatch):
         check_replies(google)
 
 
-def tool(google, name="crm", **changes):
+def tool(google, name="sales", **changes):
     body = {"remoteAgentTool": google.body["remoteAgentTool"] | {"name": name}} | changes.pop("body", {})
     props = {
         "app": APP,
@@ -73,24 +72,24 @@ def attached(google, agent=ROOT):
 def test_an_identical_tool_is_adopted_without_a_write(google):
     tools.create(tool(google))
     since = len(google.log)
-    assert tools.create(tool(google)).id == f"{APP}/tools/crm"
+    assert tools.create(tool(google)).id == f"{APP}/tools/sales"
     assert writes(google, since) == []
 
 
 def test_a_tool_of_another_type_is_never_overwritten(google):
-    google.call("POST", f"{CES}/{APP}/tools", {"clientFunction": {"name": "crm"}}, toolId="crm")
+    google.call("POST", f"{CES}/{APP}/tools", {"clientFunction": {"name": "sales"}}, toolId="sales")
     with pytest.raises(CxwireError, match="is not an A2A tool"):
         tools.create(tool(google, adopt=True))
 
 
 def test_an_update_is_in_place_with_a_mask_and_an_etag(google):
     tools.create(tool(google, body={"timeout": "45s"}))
-    url = f"{CES}/{APP}/tools/crm"
+    url = f"{CES}/{APP}/tools/sales"
     etag = google.call("PATCH", url, {"executionType": "ASYNCHRONOUS"}, updateMask="executionType")["etag"]
     since = len(google.log)
     tools.update("", tool(google, body={"timeout": "45s"}), tool(google))
     (patch,) = writes(google, since)
-    assert (patch.query["updateMask"], json.loads(patch.data)["etag"]) == ("remoteAgentTool,timeout", etag)
+    assert (patch.query["updateMask"], json.loads(patch.data)["etag"]) == ("timeout", etag)
     live = google.call("GET", url)
     assert (live["executionType"], live.get("timeout")) == ("ASYNCHRONOUS", None)
 
@@ -105,7 +104,7 @@ def test_a_projects_own_number_in_place_of_its_id_is_no_difference(google, numbe
 def test_what_is_already_gone_reads_as_gone_and_deletes_without_error(google):
     assert tools.read("id", tool(google)).id == ""
     tools.delete("id", tool(google))
-    attachments.delete("id", {"agent": f"{APP}/agents/gone", "tools": {"crm": ""}})
+    attachments.delete("id", {"agent": f"{APP}/agents/gone", "tools": {"sales": ""}})
     apps.delete("id", {"app": f"{APP}-gone"})
     secrets.delete("id", {"project": "acme-support-dev", "secret_id": "gone", "on_destroy": "delete"})
     assert [each.reply.status for each in google.log] == [404] * 5
@@ -113,10 +112,10 @@ def test_what_is_already_gone_reads_as_gone_and_deletes_without_error(google):
 
 def test_a_tool_that_someone_else_attached_is_not_pulled_from_under_them(google):
     tools.create(tool(google))
-    google.call("PATCH", f"{CES}/{ROOT}", {"tools": [f"{APP}/tools/crm"]}, updateMask="tools")
-    with pytest.raises(CxwireError, match="Remove crm from the agents that still have it"):
+    google.call("PATCH", f"{CES}/{ROOT}", {"tools": [f"{APP}/tools/sales"]}, updateMask="tools")
+    with pytest.raises(CxwireError, match="Remove sales from the agents that still have it"):
         tools.delete("id", tool(google))
-    assert attached(google) == ["crm"]
+    assert attached(google) == ["sales"]
 
 
 def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google):
@@ -125,17 +124,17 @@ def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google)
     with pytest.raises(CxwireError, match=r"does not declare: user_town\.\n  Fix: Add them"):
         tools.create(tool(google, variables=["user_town"]))
     with pytest.raises(CxwireError, match="Did you mean `root-agent`"):
-        attachments.create({"agent": f"{APP}/agents/rot-agent", "tools": {"crm": ""}})
-    google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2")
-    with pytest.raises(CxwireError, match="has the id `a1b2`"):
-        attachments.create({"agent": f"{APP}/agents/billing", "tools": {"crm": ""}})
+        attachments.create({"agent": f"{APP}/agents/rot-agent", "tools": {"sales": ""}})
+    google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2c3")
+    with pytest.raises(CxwireError, match="has the id `a1b2c3`"):
+        attachments.create({"agent": f"{APP}/agents/billing", "tools": {"sales": ""}})
     google.call("PATCH", f"{CES}/{APP}", {"locked": True}, updateMask="locked")
     with pytest.raises(CxwireError, match="Unlock it"):
         tools.create(tool(google))
 
 
 def test_racing_attachments_and_a_console_edit_all_survive(google):
-    for name in ("one", "two", "theirs"):
+    for name in ("first", "second", "theirs"):
         tools.create(tool(google, name))
     edits = [{"tools": [f"{APP}/tools/theirs"], "instruction": "Their words."}]
 
@@ -147,12 +146,12 @@ def test_racing_attachments_and_a_console_edit_all_survive(google):
         return proceed()
 
     google.interceptors.append(edit_between_our_read_and_write)
-    attachments.create({"agent": ROOT, "tools": {"one": ""}})
+    attachments.create({"agent": ROOT, "tools": {"first": ""}})
     assert 409 in [each.reply.status for each in google.log]
     with ThreadPoolExecutor() as pool:
-        pool.submit(attachments.delete, "id", {"agent": ROOT, "tools": {"one": ""}})
-        pool.submit(attachments.create, {"agent": ROOT, "tools": {"two": ""}})
-    assert attached(google) == ["theirs", "two"]
+        pool.submit(attachments.delete, "id", {"agent": ROOT, "tools": {"first": ""}})
+        pool.submit(attachments.create, {"agent": ROOT, "tools": {"second": ""}})
+    assert attached(google) == ["second", "theirs"]
     assert google.call("GET", f"{CES}/{ROOT}")["instruction"] == "Their words."
 
 
@@ -170,22 +169,22 @@ def test_later_work_in_the_console_is_not_reverted_in_a_created_app(google):
     root = f"{NEW}/agents/root-agent"
     apps.create(CREATED)
     apps.create(CREATED)  # as after a run that was cut off
-    for name in ("one", "two", "three"):
+    for name in ("first", "second", "three"):
         tools.create(tool(google, name, app=NEW, variables=["a"]))
-    routes = {name: f"Use {{@TOOL: {name}}}.\n" for name in ("one", "two", "three")}
-    before = {"agent": root, "tools": {name: routes[name] for name in ("one", "two")}}
+    routes = {name: f"Use {{@TOOL: {name}}}.\n" for name in ("first", "second", "three")}
+    before = {"agent": root, "tools": {name: routes[name] for name in ("first", "second")}}
     attachments.create(before)
-    assert google.call("GET", f"{CES}/{root}")["instruction"] == f"Hi.\n{routes['one']}\n{routes['two']}"
+    assert google.call("GET", f"{CES}/{root}")["instruction"] == f"Hi.\n{routes['first']}\n{routes['second']}"
 
     google.call(
-        "PATCH", f"{CES}/{root}", {"instruction": f"Mine.\n{routes['two']}"}, updateMask="instruction"
+        "PATCH", f"{CES}/{root}", {"instruction": f"Mine.\n{routes['second']}"}, updateMask="instruction"
     )
     theirs = [{"name": "a", "description": "Theirs.", "schema": {"type": "INTEGER"}}]
     edit = {"displayName": "Theirs", "variableDeclarations": theirs}
     google.call("PATCH", f"{CES}/{NEW}", edit, updateMask=",".join(edit))
     assert apps.read("id", CREATED).outs == CREATED
     apps.update("id", CREATED, CREATED | {"variables": ["a", "b"]})
-    attachments.update("id", before, {"agent": root, "tools": {n: routes[n] for n in ("one", "three")}})
+    attachments.update("id", before, {"agent": root, "tools": {n: routes[n] for n in ("first", "three")}})
 
     live = google.call("GET", f"{CES}/{NEW}")
     assert (live["displayName"], live["rootAgent"], live["variableDeclarations"][:1]) == (
@@ -195,7 +194,7 @@ def test_later_work_in_the_console_is_not_reverted_in_a_created_app(google):
     )
     assert live["variableDeclarations"][1]["name"] == "b"
     assert google.call("GET", f"{CES}/{root}")["instruction"] == f"Mine.\n{routes['three']}"
-    assert attached(google, root) == ["one", "three"]
+    assert attached(google, root) == ["first", "three"]
 
 
 def test_someone_elses_app_or_secret_is_not_taken_over(google):
@@ -360,17 +359,6 @@ def test_a_grant_of_a_new_custom_role_is_repeated_until_iam_knows_the_role(googl
     BindableProvider().create({"grant": record_of(grant)})
     assert not left
     assert (grant.resource.full_name, ROLE_NAME, grant.member, None) in google.grants()
-
-
-def test_only_a_new_grant_is_given_time_to_spread(monkeypatch):
-    waits = []
-    monkeypatch.delenv("CXWIRE_GRANT_SECONDS", raising=False)
-    monkeypatch.setattr(api.time, "sleep", waits.append)
-    state = SettledProvider().create({"grants": ["a", "b"]}).outs
-    state = SettledProvider().update("id", state, {"grants": ["a"]}).outs
-    assert waits == [90]
-    SettledProvider().update("id", state, {"grants": ["a", "c"]})
-    assert waits == [90, 90]
 
 
 def test_a_disabled_custom_role_is_not_enabled(google):

@@ -22,6 +22,7 @@ cxwire.Bindable engine/cxwireEngineQuery/service-481516234200/a8d5663f41
 cxwire.Connections cxwire
 cxwire.CustomRole acme-agents-dev/cxwireEngineQuery
 cxwire.Guard still-in-use
+cxwire.Ledger ledger
 cxwire.Secret acme-support-dev/key
 cxwire.ServiceAgent acme-support-dev
 cxwire.Tool acme-support-dev/us/support/billing
@@ -59,7 +60,21 @@ def test_resource_types_and_names_are_pinned(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", ["Tool", "Attachment", "App", "Secret", "CustomRole", "Guard", "ServiceAgent"]
+    "kind",
+    [
+        "Tool",
+        "Attachment",
+        "App",
+        "Secret",
+        "CustomRole",
+        "Guard",
+        "ServiceAgent",
+        "Toolset",
+        "Ledger",
+        "Bindable",
+        "BuildStore",
+        "Image",
+    ],
 )
 def test_a_provider_in_state_is_only_a_reference_to_a_fixed_import_path(kind):
     provider = getattr(providers, f"{kind}Provider")

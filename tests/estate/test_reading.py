@@ -20,12 +20,14 @@ from tests.verify.looking import APP, HOME, READER, drop_tool, pin
 
 
 def test_nothing_is_changed_or_read_twice_and_no_payload_is_read(google):
-    pin(google, "live")
+    pin(google, "serving")
     before = google.cloud.snapshot()
     google.log.clear()
     estate = read_whole(Session(), google.wiring)
 
-    asked = [(each.request.host, each.request.path) for each in google.log]
+    asked = [
+        (each.request.host, each.request.path) for each in google.log if each.request.path != "tokeninfo"
+    ]
     assert len(asked) == len(set(asked)) == len(estate.answers)
     assert not any(path.endswith(":access") for _, path in asked)
     assert google.cloud.snapshot() == before
@@ -42,12 +44,12 @@ def test_what_could_not_be_read_is_never_taken_for_absent(google, monkeypatch):
 
 
 def test_a_served_version_still_uses_what_the_draft_has_dropped(google):
-    pin(google, "live")
-    drop_tool(google, "crm")
+    pin(google, "serving")
+    drop_tool(google, "crm-tool")
     estate = read(Session(), ask.apps(HOME), follow.listed_apps, follow.served_versions)
 
     ((version, deployments),) = served_versions(estate, APP).items()
-    assert deployments == ["live"]
+    assert deployments == ["serving"]
     assert "crm" not in {use.label for use in uses_in(Version(estate, APP))}
     (crm,) = (use for use in uses_in(Version(estate, APP, version)) if use.label == "crm")
     assert (crm.urls, crm.token_url) == (("https://crm.example.com",), "https://login.example.com/token")

@@ -38,14 +38,14 @@ def plant_keys(cloud):
     auth = {"bearerTokenConfig": {"token": PLANTED}}
     mcp = {"serverAddress": url, "customHeaders": {"key": PLANTED}, "apiAuthentication": auth}
     cloud.add(f"{IN_APP}/tools/manuals", {"mcpTool": mcp})
-    crm = cloud.get(f"{IN_APP}/tools/crm")["remoteAgentTool"]
+    crm = cloud.get(f"{IN_APP}/tools/crm-tool")["remoteAgentTool"]
     crm["agentCard"]["supportedInterfaces"][0]["url"] = url
     crm["apiAuthentication"]["oauthConfig"]["tokenEndpoint"] = url
 
 
 def test_planted_keys_are_left_out_and_where_they_lead_is_kept(google):
     plant_keys(google.cloud)
-    pin(google, "live")
+    pin(google, "serving")
     output = taken().output
     assert PLANTED not in output
     assert KEY not in output

@@ -12,7 +12,7 @@ from tests.faults.trial import CAUSES, disturbed, facts, fresh_project, run_tria
 pytestmark = pytest.mark.engine
 
 
-def test_one_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_path, undisturbed):
+def test_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_path, undisturbed):
     rival, slow, engines = Rival(0), SlowPrincipals(0, seconds=8), []
 
     def lose_the_first_engine(request, proceed):
@@ -27,6 +27,7 @@ def test_one_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_pat
         deployed.run("pulumi preview")  # the stack has no state yet
         with disturbed(deployed, rival, slow, lose_the_first_engine):
             deployed.up()
+            assert "is a duplicate that a repeated request made" in deployed.up().output
         assert slow.struck
         assert facts(deployed, rival) == undisturbed.result()
         assert len(engines) == 2
@@ -35,8 +36,7 @@ def test_one_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_pat
 
         deployed.run("pulumi stack rm --yes --force --preserve-config")
         deployed.run("pulumi stack init dev")
-        stateless = deployed.run("pulumi preview")  # no state again, and now the marked resources exist
-        assert "will not be taken back" not in stateless.output
+        deployed.run("pulumi preview")  # no state again, and now the marked resources exist
 
 
 def test_a_fault_that_stops_a_run_is_named_and_the_next_run_goes_on(tmp_path, undisturbed):

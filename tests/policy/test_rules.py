@@ -282,6 +282,7 @@ def test_no_rule_is_without_its_cases():
         "key-in-query",
         "unused-waiver",
         "broad-waiver",
+        "held-access",
     }
     across = {"two-owners", "reaches-production"}
     assert {rule.id for rule in RULES} == {*CASES, *elsewhere, *across}

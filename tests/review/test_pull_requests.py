@@ -162,7 +162,7 @@ HARMLESS = {
         {"callers/qa": None, "callers/a": {"member": "group:qa@example.com", "calls": ["support"]}}
     ),
     "timeout": stack({"apps/support/calls/crm/timeout": "45s"}),
-    "more memory": stack({"remotes/weather/deploy/memory": "8Gi"}),
+    "more memory": stack({"remotes/weather/deploy/memory": "4Gi"}),
     "remote that nobody calls": stack({"remotes/spare": WEATHER | {"service": "spare"}, "remotes/too": CRM}),
 }
 

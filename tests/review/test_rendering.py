@@ -9,7 +9,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cxwire.review.changes import Call, Change, Difference
+from cxwire.review.changes import Arrow, Change, Difference
 from cxwire.review.diagram import label, mermaid
 from cxwire.review.difference import compare
 from cxwire.review.markdown import code, difference_markdown, plan_markdown
@@ -50,7 +50,7 @@ def test_users_text_is_inert_in_markdown_and_in_a_terminal(tmp_path, text, name,
         prose = re.sub(r"<code>[^<]*</code>", "", page)
         assert "zq" in page and "zq" not in prose
         assert set(re.findall(r"<([^\s/>]+)", prose)) <= {"h3", "h4", "p", "ul", "li", "pre"}
-    for output in (difference_text([difference]), plan_text(stack, wire(stack))):
+    for output in (difference_text([difference]), plan_text(wire(stack))):
         assert not re.search("[\x1b\x9b\r\u202e]", re.sub(r"\x1b\[\d+m", "", output))
 
 
@@ -58,7 +58,7 @@ def test_users_text_is_inert_in_markdown_and_in_a_terminal(tmp_path, text, name,
 def test_a_printed_command_hands_gcloud_the_member_as_typed(tmp_path, member):
     stack = loaded(tmp_path, edits("a", "a", member))
     blocks = re.findall(r'<pre lang="sh"><code>([^<]*)', rendered(plan_markdown(wire(stack))))
-    lines = [line for line in plan_text(stack, wire(stack)).splitlines() if line.startswith("  gcloud")]
+    lines = [line for line in plan_text(wire(stack)).splitlines() if line.startswith("  gcloud")]
     for commands in (map(html.unescape, blocks), lines):
         script = "\n".join(["gcloud() { printf '%s\\n' \"$@\"; }", *commands])
         words = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True).splitlines()
@@ -76,7 +76,7 @@ def test_a_mermaid_label_is_plain_or_spelled_as_entities(text):
 
 
 def call(target, mark="", source="app"):
-    return Call(source=source, from_app=True, target=target, detail=("external", "example.com"), mark=mark)
+    return Arrow(source=source, from_app=True, target=target, detail=("external", "example.com"), mark=mark)
 
 
 def test_a_name_that_is_a_mermaid_keyword_is_never_an_id():

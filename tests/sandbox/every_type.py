@@ -32,6 +32,15 @@ gcp.serviceaccount.IAMMember(
     member=identity.member,
 )
 
+gcp.artifactregistry.RepositoryIamMember(
+    "puller",
+    location="us-central1",
+    repository="images",
+    role="roles/artifactregistry.reader",
+    member=account.member,
+    **here,
+)
+
 secret = gcp.secretmanager.Secret(
     "secret", secret_id="key", replication={"auto": {}}, labels={"a": changing}, **here
 )

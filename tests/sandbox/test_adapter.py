@@ -78,8 +78,9 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
         return proceed()
 
     with project(tmp_path / "a project", files) as box:
-        for api in ("secretmanager", "run", "aiplatform", "cloudkms"):
+        for api in ("secretmanager", "run", "aiplatform", "cloudkms", "artifactregistry"):
             box.cloud.enable("acme-support-dev", f"{api}.googleapis.com")
+        box.cloud.add(f"//artifactregistry.googleapis.com/{P}/locations/us-central1/repositories/images", {})
         # A key cannot be created twice, so the next `up` works only if the half-made one is remembered.
         box.interceptors.append(refuse_to_read_the_key)
         assert (
@@ -90,7 +91,7 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
         box.revoke(SERVICE, "roles/run.invoker", AGENT)
         box.run("pulumi config set-all --plaintext changing=second --secret key=a-changed-key")
         output = box.up("--refresh").output
-        assert len(box.grants()) == 7
+        assert len(box.grants()) == 8
         assert (SERVICE, "roles/run.invoker", AGENT, None) in box.grants()
         assert sum("second" in json.dumps(each) for each in box.cloud.resources.values()) == 8
         assert (

@@ -151,7 +151,12 @@ def test_without_its_grant_a_delegation_is_refused_in_an_ordinary_answer(google,
 
 @pytest.mark.parametrize("tool", ["weather", "keyed", "queried", "crm", "personal", "delegated", "signed"])
 def test_a_tool_without_its_authentication_is_refused(google, tool):
-    google.call("PATCH", f"{TOOLS}/{tool}", {}, updateMask="remoteAgentTool.apiAuthentication")
+    google.call(
+        "PATCH",
+        f"{TOOLS}/{tool.replace('crm', 'crm-tool')}",
+        {},
+        updateMask="remoteAgentTool.apiAuthentication",
+    )
     text, _ = say(google, tool)
     assert f"{tool} was refused: HTTP 401" in text
     assert KEY not in text

@@ -7,7 +7,7 @@ projects:
 apps:
   support:
     location: us
-    create: {instruction: You answer questions., on_destroy: delete, root_agent: root}
+    create: {instruction: You answer questions., on_destroy: delete}
     access: narrow
     calls:
       weather_agent: {agents: [root], inputs: {city: user_city}, outputs: {city: last_city}, stateful: true}

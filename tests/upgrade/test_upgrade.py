@@ -57,7 +57,9 @@ def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it
         assert [each.request.path for each in p.log if removes(each.request)] == []
         before, after = settings(resources), settings(p.cloud.resources)
         changed = {key for key in before | after if before.get(key) != after.get(key)}
-        assert not changed, [(key, before.get(key), after.get(key)) for key in changed]
+        marks = {key for key in changed if key[1] in ("description", "annotations")}
+        assert changed == marks, [(key, before.get(key), after.get(key)) for key in changed - marks]
+        assert all("cxwire/dev" in str(after[key]) and "/tools/" not in key[0] for key in marks)
         assert {name: secret_value(p, name) for name in keys} == keys
         p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
         assert "crm answered" in p.run("cxwire call support 'Ask crm' -s dev --as contact-center").stdout

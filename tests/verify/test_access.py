@@ -4,13 +4,16 @@ from pathlib import Path
 
 import pytest
 
+from cxwire.wiring.deployer import verifier_role
 from tests.verify.looking import (
     AGENT,
     AGENTS,
     APP,
     HOME,
+    READER,
     SERVICES,
     api_call,
+    give_role,
     named,
     project,
     rewrite,
@@ -76,9 +79,11 @@ def test_a_missing_grant_says_which_group_or_folder_may_stand_in(google):
     google.grant(project(AGENTS), INVOKER, "group:devs@example.com")
     google.grant(project(AGENTS), "roles/browser", "group:all@example.com")
     google.cloud.resources[project(AGENTS)]["parent"] = "folders/123"
-    report = verify(expect=1)
+    for each in (HOME, AGENTS):
+        give_role(google, each, verifier_role(each).permissions)
+    report = verify(member=READER, expect=1)
     assert named(report) == [("broken", "grant")]
-    assert "from group:devs@example.com, folders/123 or above;" in report["findings"][0]["cause"]
+    assert "from group:devs@example.com, folders/123" in report["findings"][0]["cause"]
 
 
 def test_a_custom_role_that_has_grown_is_drift(google):

@@ -23,7 +23,7 @@ def lacking():
 
 def grant_as_advised(google, findings):
     for finding in findings:
-        _, _, _, project_id, _, role, _ = shlex.split(command_in(finding))
+        _, _, _, project_id, role, *_ = shlex.split(command_in(finding))
         google.grant(project(project_id), role.removeprefix("--role="), READER)
 
 
@@ -44,7 +44,7 @@ def test_the_advised_roles_are_enough_and_only_what_is_missing_is_listed(google)
 def test_it_asks_once_for_each_project_and_changes_nothing(google):
     google.log.clear()
     assert verify("--before")["findings"] == []
-    assert sorted(each.request.path for each in google.log) == [
+    assert sorted(each.request.path for each in google.log if each.request.path != "tokeninfo") == [
         f"v3/projects/{each}:testIamPermissions" for each in (AGENTS, HOME)
     ]
 

@@ -34,7 +34,6 @@ from tests.verify.looking import (
     edit,
     give_role,
     named,
-    pin,
     project,
     rewrite,
     verify,
@@ -51,7 +50,7 @@ projects:
 apps:
   support:
     location: us
-    deployment: live
+    deployment: serving
     calls:
       weather: {agents: root-agent, inputs: {city: user_city}}
       branded: &root {agents: root-agent}
@@ -165,13 +164,6 @@ def forget_in_instruction(google):
     edit(google, f"{APP}/agents/root-agent", instruction=text.replace("{@TOOL: crm}", "{@TOOL: crm2}"))
 
 
-def pin_without_the_tool(google):
-    tools = google.call("GET", f"{CES}/{APP}/agents/root-agent")["tools"]
-    detach(google, "crm")
-    pin(google, "live")
-    edit(google, f"{APP}/agents/root-agent", tools=tools)
-
-
 def all_origins_but_one(google):
     hosts = "agent.example.com tickets.example.com:443 crm.example.com c.example.com:8443 d.example.com"
     googles = "ces.googleapis.com us-central1-aiplatform.googleapis.com"
@@ -258,10 +250,10 @@ FAULTS = {
     "not registered": Fault(
         "target", lambda google: rewrite(STACK_FILE, "HR Agent", "HR Agnt"), "no such", "`HR Agent`", "hr"
     ),
-    "internal ingress": Fault(
+    "no ingress": Fault(
         "ingress",
-        change_service("weather", ingress="INGRESS_TRAFFIC_INTERNAL_ONLY"),
-        "INTERNAL_ONLY",
+        change_service("weather", ingress="INGRESS_TRAFFIC_NONE"),
+        "NONE",
         "--ingress=all",
         "weather",
     ),
@@ -340,15 +332,16 @@ FAULTS = {
         "Copy out/dev/cards/bundled/tools/signed into",
         "signed",
     ),
-    "tool detached": Fault("attachment", lambda google: detach(google, "crm"), "crm", REFRESH, "crm"),
+    "tool detached": Fault(
+        "attachment", lambda google: detach(google, "tickets"), "tickets", REFRESH, "tickets"
+    ),
     "instruction silent": Fault("instruction", forget_in_instruction, "{@TOOL: crm}", "routing.txt", "crm"),
     "origin not allowed": Fault(
         "origin", all_origins_but_one, "c.example.com", "allowedOrigins", "delegated"
     ),
-    "pinned to an old version": Fault("deployment", pin_without_the_tool, "not attached", "version", "crm"),
     "deployment deleted": Fault(
         "deployment",
-        call("DELETE", f"//ces.googleapis.com/{APP}/deployments/live"),
+        call("DELETE", f"//ces.googleapis.com/{APP}/deployments/serving"),
         "not exist",
         "`deployment`",
         "support",

@@ -49,7 +49,7 @@ def test_without_named_agents_any_agent_may_have_the_tool(google):
     detach(google, "signed")
     (finding,) = verify(expect=1)["findings"]
     assert finding["link"] == "attachment"
-    assert "`agents: [ID]` at stacks/dev.yaml:17" in finding["fix"]
+    assert "`agents: [ID]` at stacks/dev.yaml:18" in finding["fix"]
 
 
 def test_a_missing_agent_is_one_finding_for_all_its_tools(google):
@@ -71,10 +71,10 @@ def test_origins_that_apply_only_inside_a_perimeter_are_unknown(google):
     allow_origins(google, "VPCSC_ONLY")
     assert verify()["findings"] == []
     allow_origins(google, "VPCSC_ONLY", "https://a.example.com")
-    assert named(verify(expect=1)) == [("unknown", "origin")] * 7
+    assert named(verify(expect=1)) == [("unknown", "origin")]
 
 
-def test_a_deployment_that_the_stack_does_not_name_may_lag(google):
+def test_a_deployment_may_lag_while_its_version_works(google):
     pin(google, "phone")
     assert verify()["findings"] == []
     before = google.cloud.snapshot()
@@ -86,12 +86,12 @@ def test_a_deployment_that_the_stack_does_not_name_may_lag(google):
     assert named(verify()) == [("drifted", "deployment")]
 
     rewrite(STACK_FILE, "location: us\n    calls", "location: us\n    deployment: phone\n    calls")
-    assert named(verify(expect=1)) == [("broken", "deployment")]
+    assert named(verify("--strict", expect=1)) == named(verify()) == [("drifted", "deployment")]
 
 
 def test_a_pinned_version_may_still_use_a_key_that_was_withdrawn(google):
     rewrite(STACK_FILE, "source: manual", "source: pulumi")
-    rewrite(STACK_FILE, "location: us\n    calls", "location: us\n    deployment: live\n    calls")
+    rewrite(STACK_FILE, "location: us\n    calls", "location: us\n    deployment: serving\n    calls")
 
     def use(version):
         for tool in google.cloud.children(f"//ces.googleapis.com/{APP}/tools"):
@@ -100,16 +100,22 @@ def test_a_pinned_version_may_still_use_a_key_that_was_withdrawn(google):
                     config[field] = f"projects/{HOME}/secrets/key/versions/{version}"
 
     use(1)
-    pin(google, "live")
+    pin(google, "serving")
     api_call(
         google, "POST", f"{SECRETS}/key:addVersion", {"payload": {"data": base64.b64encode(b"2").decode()}}
     )
     use(2)
-    assert verify()["findings"] == []
+    assert set(named(verify())) == {("drifted", "deployment")}
     api_call(google, "POST", f"{SECRETS}/key/versions/1:disable")
     report = verify(expect=1)
-    assert named(report) == [("broken", "deployment")] * 3
-    assert "uses version 1 of key" in report["findings"][0]["cause"]
+    broken = [each for each in report["findings"] if each["status"] == "broken"]
+    assert {pair["to"] for each in broken for pair in each["affects"]} == {"crm", "keyed", "queried"}
+    assert all("Version 1" in each["cause"] for each in broken), broken
+
+
+def test_an_internal_service_is_broken_for_an_app_and_unknown_for_a_caller(google):
+    google.cloud.get(f"{SERVICES}/weather")["ingress"] = "INGRESS_TRAFFIC_INTERNAL_ONLY"
+    assert named(verify(expect=1)) == [("broken", "ingress"), ("unknown", "ingress")]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, c
 from a2a.types import AgentCard, AgentInterface
 from starlette.applications import Starlette
 
+from cxwire.sandbox.emulator.errors import Refusal
 from tests.cloud.test_a2a_client import handler
 from tests.servers import serving
 from tests.verify.looking import SECRETS, SERVICES, api_call, named, rewrite, verify
@@ -25,11 +26,15 @@ def test_each_remote_gets_one_message_unless_its_credential_must_not_be_sent(goo
     assert verify()["answered"] == messages(google) == []
     report = verify("--probe")
 
-    assert report["answered"] == ["billing", "crm", "hr", "keyed", "legacy", "queried", "research", "weather"]
-    assert len(messages(google)) == 8
-    assert [each["subject"] for each in report["findings"]] == ["delegated", "personal", "signed"]
-    assert all(each["status"] == "unknown" and "Not probed" in each["cause"] for each in report["findings"])
-    assert not {each.request.host for each in google.log} & {f"{x}.example.com" for x in "bcd"}
+    through_app = ["billing", "crm", "delegated", "keyed", "queried", "research", "signed", "weather"]
+    assert (report["through_app"], report["answered"]) == (
+        through_app,
+        sorted([*through_app, "hr", "legacy"]),
+    )
+    assert len([each for each in google.log if each.request.path.endswith(":executeTool")]) == 8
+    (finding,) = report["findings"]
+    assert (finding["subject"], finding["status"]) == ("personal", "unknown")
+    assert "b.example.com" not in {each.request.host for each in google.log}
     verify("--probe", "--strict", expect=1)
 
 
@@ -76,4 +81,18 @@ def test_a_broken_link_is_not_found_again_by_a_probe(google):
     api_call(google, "POST", f"{SECRETS}/key/versions/1:disable")
     report = verify("--probe", expect=1)
     assert [each["link"] for each in failing(report)] == ["secret", "target"]
-    assert report["answered"] == ["billing", "hr", "legacy", "research"]
+    assert report["answered"] == ["billing", "delegated", "hr", "legacy", "research", "signed"]
+
+
+def test_whoever_may_not_run_the_apps_tools_probes_directly(google):
+    def refuse(request, proceed):
+        if request.path.endswith(":executeTool"):
+            raise Refusal("PERMISSION_DENIED", "No.")
+        return proceed()
+
+    google.interceptors.append(refuse)
+    report = verify("--probe")
+    assert report["through_app"] == []
+    assert report["answered"] == ["billing", "crm", "hr", "keyed", "legacy", "queried", "research", "weather"]
+    assert [each["subject"] for each in report["findings"]] == ["delegated", "personal", "signed"]
+    assert not {each.request.host for each in google.log} & {f"{x}.example.com" for x in "bcd"}

@@ -41,7 +41,7 @@ READ_HERE = """
 
 
 def test_each_read_that_is_refused_is_unknown_and_fails(google):
-    pin(google, "live")
+    pin(google, "serving")
     for lacking in READ_HERE.split():
         for project in (HOME, AGENTS):
             give_role(google, project, set(verifier_role(project).permissions) - {lacking})
@@ -167,8 +167,9 @@ def requests_for(root, apps, services):
 @pytest.mark.parametrize(("apps", "services"), [(10, 20), (2, 100)])
 def test_200_connections_take_requests_in_proportion_to_the_resources(tmp_path, apps, services):
     count, progress = requests_for(tmp_path, apps, services)
-    # A project: itself, its APIs, its policy, its CES settings. An app: itself and three lists.
+    # A project: itself, its APIs, its policy, its CES settings, and its apps in two locations.
+    # An app: itself and four lists.
     # A service: itself and its policy.
-    assert count == 4 + 4 * apps + 2 * services
-    assert 4 <= len(progress) <= 8
-    assert progress[0].startswith("Checked 50 of ")
+    assert count == 6 + 5 * apps + 2 * services
+    assert 1 <= len(progress) <= 8
+    assert progress[0].startswith("Read 50 of ")

@@ -23,7 +23,7 @@ from cxwire.wiring.names import is_possible_ces_id
 _FROM_ENVIRONMENT = "$env_var"
 # Their keys are the user's own, and keep their spelling.
 _MAPS = ("inputVariableMapping", "outputVariableMapping", "customHeaders", "tools", "toolsets")
-_PLACE = re.compile(r"projects/([\w.:-]+)/(?:secrets|locations/(?:(us|eu)\b)?)")
+_PLACE = re.compile(r"projects/([a-z][a-z\d-]{5,29}|[1-9]\d{5,18})/(?:secrets|locations/(?:(us|eu)\b)?)")
 
 
 def read_bundle(path: Path) -> FoundApp:

@@ -59,8 +59,8 @@ def with_additions(content: bytes, additions: Json, remark: str = "") -> bytes:
     return (text + remark.replace("\n", newline)).encode(encoding)
 
 
-def one_line(value: Any) -> str:
-    return _dump(_styled([value], flow=True)).strip()[1:-1]
+def one_line(value: Json) -> str:
+    return _dump(_styled(value, flow=True)).strip()
 
 
 def _span(parsed: Iterator[Any], event: Any = None) -> _Span:

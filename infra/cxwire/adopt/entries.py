@@ -11,6 +11,7 @@ from cxwire.adopt.found import FoundTool
 from cxwire.adopt.places import Places
 from cxwire.cards.model import HTTP_JSON, is_current
 from cxwire.estate import Use, use_of
+from cxwire.estate.needs import host_of
 from cxwire.files import json_text
 from cxwire.stack.values import account_project
 from cxwire.text import looks_like_key
@@ -157,6 +158,10 @@ def _credential(entry: Entry, auth: Json, places: Places) -> Json:
                 }
         case "serviceAgentIdTokenAuthConfig", _:
             found = {"kind": "id_token"}
+        case "", _ if host_of(entry.url).endswith(".googleapis.com"):
+            raise LeftOut(
+                "it calls Google with the service agent's token, at an address that cxwire cannot place"
+            )
         case "", _:
             found = {"kind": "none"}
         case other, _:

@@ -95,5 +95,5 @@ class Fitting:
 def _backend(target: Target) -> object:
     card = target.card and target.ces_card() | {"name": "", "supportedInterfaces": []}
     spoken = target.card and (target.card.interface.binding, target.card.interface.version)
-    document = target.document.data | {"servers": []} if target.document else None
+    document: object = target.document.data | {"servers": []} if target.document else None
     return target.url.rstrip("/"), target.auth.config, target.speaks, target.via, card, spoken, document

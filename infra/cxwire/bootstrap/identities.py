@@ -6,7 +6,7 @@ from dataclasses import replace
 from cxwire.bootstrap.environments import check_name
 from cxwire.bootstrap.settings import POOL_ID, Settings
 from cxwire.errors import FileError, Problem
-from cxwire.wiring import Grant, Resource, Wiring
+from cxwire.wiring import Grant, Resource, Wirable, Wiring, wire
 from cxwire.wiring.connections import distinct
 from cxwire.wiring.deployer import owned_by_others, to_deploy, to_preview, verifier_role
 from cxwire.wiring.model import Account, Api
@@ -20,13 +20,14 @@ def pool_name(project_number: str) -> str:
     return f"projects/{project_number}/locations/global/workloadIdentityPools/{POOL_ID}"
 
 
-def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wiring]) -> Wiring:
+def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wirable]) -> Wiring:
     def federated(account: Account, purpose: str) -> Grant:
         jobs = f"principalSet://iam.googleapis.com/{pool_name(project_number)}/attribute.purpose/{purpose}"
         return Grant(resource=account.resource, role=FEDERATION, member=jobs)
 
+    wirings = [wire(stack) for stack in stacks]
     wanted = [federated(settings.previewer, "preview"), federated(settings.auditor, "audit")]
-    for stack in stacks:
+    for stack in wirings:
         check_name(stack)
         _refuse_shared_project(settings, stack)
         wanted += [
@@ -40,7 +41,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wiring])
         accounts=(
             settings.previewer,
             settings.auditor,
-            *(settings.deployer(stack.stack) for stack in stacks),
+            *(settings.deployer(stack.stack) for stack in wirings),
         ),
         custom_roles=tuple(sorted({g.custom_role for g in grants if g.custom_role and not g.manual})),
         grants=grants,

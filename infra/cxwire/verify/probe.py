@@ -1,5 +1,6 @@
 """One real message to each remote: through the app where that is allowed, and else directly."""
 
+import contextlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -107,7 +108,17 @@ class _Prober:
         if target.auth.needs or target.auth.variables:  # it may repeat the key, which cxwire has not read
             status = re.search(r"HTTP [1-5]\d\d", said)
             said = f"{status[0] if status else 'an error'}; `cxwire call` shows its words."
-        return finding(cause=f"Called by {tool.app_key}, it failed: {said}", fix=fix)
+        cause = f"Called by {tool.app_key}, it failed: {said}"
+        if mismatch := self._mismatch(target):
+            return finding(link="protocol", cause=cause, fix=mismatch)
+        return finding(cause=cause, fix=fix)
+
+    def _mismatch(self, target: Target) -> str | None:
+        """What the remote's own card says against the way it was called, if cxwire may ask for that."""
+        with contextlib.suppress(CxwireError):
+            destination = destination_for(self.at.wiring, target.name, caller=None, session=self.session)
+            return Client(destination, timeout=_TIMEOUT_SECONDS).mismatch() if target.card else None
+        return None
 
     def _directly(self, target: Target) -> _Outcome:
         if target.speaks == "openapi":
