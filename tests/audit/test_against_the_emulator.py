@@ -10,7 +10,7 @@ from cxwire.sandbox.services.tokens import id_token
 from tests.verify.looking import AGENTS, APP, HOME, SECRETS, SERVICES, project
 from tests.wired import CES, cxwire
 
-EMAILS = [f"robot-{number}@{HOME}.iam.gserviceaccount.com" for number in range(3)]
+EMAILS = [f"{name}@{HOME}.iam.gserviceaccount.com" for name in ("robot-0", "robot-1", "front-desk")]
 PEOPLE = ["user:ana@example.com", "user:bo@example.org"]
 PRINCIPALS = [*PEOPLE, *(f"serviceAccount:{each}" for each in EMAILS)]
 ENGINE = f"projects/{AGENTS}/locations/us-central1/reasoningEngines/42"
@@ -112,7 +112,7 @@ def test_audit_lists_a_principal_exactly_when_its_call_is_admitted(google, grant
             "includedPermissions": permissions,
             "stage": stage,
         }
-        for email in EMAILS:
+        for email in EMAILS[:2]:
             add_account(cloud, HOME, email, {})
         for on, role, member, expression in grants:
             condition = {"condition": {"title": "drawn", "expression": expression}} if expression else {}

@@ -53,8 +53,11 @@ def agent_of(project):
     return AGENT.replace("111111111111", project.number)
 class Mine(pulumi.dynamic.Resource):
     pass
+class Foreign(pulumi.CustomResource):
+    def __init__(self, token):
+        super().__init__(token, f"case-{{next(count)}}", {{}})
 def foreign(token):
-    return pulumi.CustomResource(token, f"case-{{next(count)}}", {{}})
+    return (lambda: Foreign(token))()
 def inside(token):
     return pulumi.ResourceOptions(parent=pulumi.ComponentResource(token, "component"))
 def role(role_id, *holds):

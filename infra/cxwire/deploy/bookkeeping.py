@@ -14,7 +14,10 @@ from cxwire.wiring.owned import Account, CreatedApp, Hosted, Secret
 
 
 def open_ledger(graph: Graph) -> None:
-    graph.provide(LEDGER, resources.Ledger(graph.course.ledger.props(), opts=graph.after()))
+    props = graph.course.ledger.props()
+    if graph.course.failure and not pulumi.runtime.is_dry_run():
+        props["failure"] = "All else is done, but what the apps still use could not be read. See the warning."
+    graph.provide(LEDGER, resources.Ledger(props, opts=graph.after()))
 
 
 def carry_over(graph: Graph) -> None:

@@ -129,7 +129,7 @@ class Connections(pulumi.ComponentResource):
                 "What the apps still use could not be read, so nothing of that is withdrawn. "
                 f"{course.failure}"
             )
-            (pulumi.log.warn if pulumi.runtime.is_dry_run() else pulumi.log.error)(printable(text), self)
+            pulumi.log.warn(printable(text), self)
 
 
 def _write_cards(graph: Graph, folder: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cxwire.cloud.session import Session
 from cxwire.deploy.claims import Claims, described, is_live
-from cxwire.deploy.earlier import Earlier, Recorded
+from cxwire.deploy.earlier import LEDGER, Earlier, Recorded
 from cxwire.deploy.letting_go import UNREAD, Departures, Holds
 from cxwire.deploy.namesakes import Namesakes, looking_for
 from cxwire.deploy.records import Ledger, record_of
@@ -89,6 +89,8 @@ def preflight(wiring: Wiring, earlier: Earlier, owner: str, *, preview: bool = F
     holds = replace(
         holds, users={key: holds.users[key] for key in _still_there(session, earlier, holds.users)}
     )
+    if holds.error and LEDGER not in earlier and not preview:  # only a saved ledger can fail a run at its end
+        raise holds.error
     if refusals := list(departures.refusals(holds.users)):
         raise CxwireError.of(refusals)
 

@@ -32,6 +32,8 @@ Props = dict[str, Any]
 WITHDRAW_VARIABLE = "CXWIRE_WITHDRAW"
 # The serials of the guards that this process has deleted. Each shows that its run was recorded whole.
 _finished: set[int] = set()
+# In an `up`, what it is to fail with, or "". Empty in a `destroy`.
+_updating: list[str] = []
 
 
 @contextmanager
@@ -312,6 +314,17 @@ class BindableProvider(_StateOnly):
 
 
 class LedgerProvider(_StateOnly):
+    """With a `failure`, it is replaced, and deleting the old one fails.
+
+    That is the last step of a run. A program that fails would keep Pulumi from revoking anything.
+    """
+
+    optional = ("failure",)
+
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        _updating[:] = [_news.get("failure", "")]
+        return dynamic.DiffResult(True, ["failure"]) if _updating[0] else super().diff(_id, _olds, _news)
+
     def name(self, props: Props) -> str:
         return "ledger"
 
@@ -324,7 +337,9 @@ class LedgerProvider(_StateOnly):
 
     def remove(self, session: Session, props: Props) -> None:
         ledger = Ledger.of(props)
-        if ledger.serial not in _finished:
+        if any(_updating):
+            raise CxwireError(_updating[0])
+        if not _updating and ledger.serial > max(_finished, default=-1):
             _revoke(session, [record for record in ledger.making.values() if record])
 
 

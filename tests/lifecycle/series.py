@@ -1,0 +1,126 @@
+"""Random sequences of edits, releases and interruptions. scripts/series runs many."""
+
+import os
+import random
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE, SERVICES, world_at
+
+KEYS = ("alpha", "bravo", "charlie")
+
+
+def run_series(root, seed, steps):
+    """What was done, by kind. It fails at the first step that drops a call or takes something."""
+    dice, done = random.Random(seed), []
+    with world_at(root, dice) as world:
+        for number in range(steps):
+            owner = dice.choice([world.ours, world.ours, world.other])
+            done.append((owner.name, *_step(world, owner, dice, number)))
+            assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
+        for _ in range(2):
+            for owner in (world.ours, world.other):
+                owner.up()
+                owner.release(expect=None)
+        for owner in (world.ours, world.other):
+            owner.up()
+        assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
+        assert not (spare := world.google.grants() - _needed(world)), (seed, spare, done)
+    return Counter(each[1] for each in done)
+
+
+def _step(world, owner, dice, number):
+    kind = dice.choice(
+        ["edit", "edit", "interrupted edit", "interrupted edit", "release", "release", "roll back", "console"]
+    )
+    if kind == "release":
+        return kind, owner.release(expect=None).exit_code
+    if kind == "roll back":
+        versions = [
+            name.rpartition("/")[2]
+            for name in world.google.cloud.resources
+            if f"{owner.app}/versions/" in name
+        ]
+        return kind, owner.release("--to", dice.choice(versions), expect=None).exit_code
+    if kind == "console":
+        world.console_tool(owner, f"console{number}x")
+        world.by_hand(
+            f"{SERVICES}/{dice.choice(['north', 'south'])}",
+            "roles/run.invoker",
+            f"user:u{number}@example.com",
+        )
+        return (kind,)
+    for key in dice.sample(KEYS, dice.randint(1, 2)):
+        owner.calls = {
+            name: each
+            for name, each in (owner.calls | {key: dice.choice([*BACKENDS, None, None])}).items()
+            if each
+        }
+    owner.callers = set(dice.sample(["ana", "bo"], dice.randint(0, 2)))
+    moment = dice.randrange(16) if kind != "edit" else None
+    owner.up(killed_after=moment)
+    if moment is None:
+        granted = {
+            grant[2]
+            for grant in world.google.grants()
+            if grant[2].startswith(f"principal://example.com/{owner.name}/")
+        }
+        assert {each.rpartition("/")[2] for each in granted} == owner.callers
+    return kind, dict(owner.calls), moment
+
+
+def _needed(world):
+    """For the stacks as they stand, and for what a deployment serves because a release was refused."""
+    served = str([each for name, each in world.google.cloud.resources.items() if "/deployments/" in name])
+    snapshots = str(
+        [
+            each
+            for name, each in world.google.cloud.resources.items()
+            if "/versions/" in name and "/apps/" in name and name.rpartition("/")[2] in served
+        ]
+    )
+    marks = {
+        "north": "https://north-",
+        "south": "https://south-",
+        "engine": "reasoningEngines/7",
+        "tickets": "secrets/tickets",
+        "sales": "secrets/sales",
+    }
+    needed = {
+        OWN_ROLE,
+        *world.others_grants,
+        *(BACKENDS[name][1] for name, mark in marks.items() if mark in snapshots),
+    }
+    for owner in (world.ours, world.other):
+        needed |= {BACKENDS[each][1] for each in owner.calls.values()}
+        needed |= {
+            (HOME, "roles/ces.client", f"principal://example.com/{owner.name}/{each}", None)
+            for each in owner.callers
+        }
+    return needed
+
+
+@click.command()
+@click.argument("first", type=int, default=1)
+@click.argument("last", type=int, default=100)
+@click.option("--steps", type=click.IntRange(1), default=30, show_default=True)
+def main(first, last, steps):
+    """Run the seeds FIRST to LAST, or 1 to 100."""
+    os.environ.update(GOOGLE_OAUTH_ACCESS_TOKEN="owner", NO_GCE_CHECK="true")
+    total, started = Counter(), time.monotonic()
+    for seed in range(first, last + 1):
+        with tempfile.TemporaryDirectory() as folder:
+            total += run_series(Path(folder), seed, steps)
+    kinds = ", ".join(f"{kind} {count}" for kind, count in total.most_common())
+    click.echo(
+        f"{total.total()} steps in {time.monotonic() - started:.0f} s dropped no call and took nothing: "
+        f"{kinds}."
+    )
+
+
+if __name__ == "__main__":
+    main(prog_name="scripts/series")

@@ -1,0 +1,125 @@
+"""The real engine, while a caller talks to a pinned deployment."""
+
+import contextlib
+import threading
+
+import pytest
+
+from cxwire.sandbox.emulator.errors import Refusal
+from tests.harness import CES, project
+from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE
+from tests.stacks import APP, stack_text
+
+pytestmark = pytest.mark.engine
+LINE = f"{APP}/deployments/phone-line"
+NORTH = "{kind: cloud_run, project: agents, region: us-central1, service: north, card: CARD}"
+HOSTED = NORTH.replace("north", "south, deploy: {image: example.com/a:1}")
+ENGINE = "{kind: agent_engine, project: agents, region: us-central1, engine: 7, card: CARD}"
+KEYED = (
+    '{kind: external, url: "https://t.example", auth: {kind: api_key, header: k, secret: key}, card: CARD}'
+)
+
+
+def stack(remotes, more="", call=""):
+    calls = ", ".join(f"{key}: {{agents: root-agent{call}}}" for key in remotes)
+    entries = ", ".join(f"{key}: {each}" for key, each in remotes.items())
+    secrets = "secrets: {key: {source: pulumi}}\n" if KEYED in remotes.values() else ""
+    return stack_text(
+        f"apps: {{support: {{location: us, deployment: phone-line, calls: {{{calls}}}}}}}\nremotes: "
+        f"{{{entries}}}\n{secrets}{more}"
+    )
+
+
+def deploy(p, *edit, release=True, **options):
+    p.write({"stacks/dev.yaml": stack(*edit, **options)})
+    output = p.up().output
+    if release:
+        p.run("cxwire release support -s dev --yes")
+    return output
+
+
+def served(p):
+    return p.call("GET", f"{CES}/{LINE}")["appVersion"]
+
+
+@contextlib.contextmanager
+def calls_throughout(p):
+    """A call counts if the deployment did not move during it, since a move changes the tools' names."""
+    answers, stop = [], threading.Event()
+
+    def keep_calling():
+        while not stop.wait(0.3):
+            version = served(p)
+            for tool in p.call("GET", f"{CES}/{version}")["snapshot"].get("tools", ()):
+                answer = p.say(LINE, f"Ask {tool['remoteAgentTool']['name']}")
+                answers.extend([answer] if served(p) == version else [])
+
+    (caller := threading.Thread(target=keep_calling)).start()
+    try:
+        yield
+        assert caller.is_alive()
+    finally:
+        stop.set()
+        caller.join()
+    assert len(answers) > 20
+    assert [each for each in answers if "[Stand-in for" not in each] == []
+
+
+def test_a_remote_is_moved_changed_renamed_rolled_back_and_removed(tmp_path):
+    with project(tmp_path, {"stacks/dev.yaml": stack({"weather": HOSTED})}) as p:
+        deploy(p, {"weather": HOSTED})
+        with calls_throughout(p):
+            assert "Held:" in deploy(p, {"weather": NORTH}, release=False)
+            p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
+            first = served(p).rpartition("/")[2]
+            p.run("cxwire release support -s dev --yes")
+            p.run(f"cxwire release support -s dev --yes --to {first}")
+            assert "CXWIRE_WITHDRAW" in p.run("pulumi destroy --yes --skip-preview", expect=255).output
+            deploy(p, {"weather": ENGINE})
+            deploy(p, {"forecast": ENGINE})
+            deploy(p, {})
+            p.up()
+        assert p.grants() == {OWN_ROLE}
+        assert not [name for name in p.cloud.resources if name.endswith("/services/south")]
+
+
+def test_a_key_is_rotated_and_a_call_is_handed_to_another_stack(tmp_path):
+    both = {"weather": NORTH, "tickets": KEYED}
+    with project(tmp_path, {"stacks/dev.yaml": stack(both)}) as p:
+        deploy(p, both)
+        with calls_throughout(p):
+            p.run("pulumi config set --secret cxwire:key rotated")
+            deploy(p, both, release=False)
+            p.run("cxwire verify -s dev")
+            deploy(p, {"weather": NORTH.replace("CARD", "CARD, hand_over: cxwire/next")})
+            p.write({"stacks/next.yaml": stack({"weather": NORTH}, call=", adopt: true")})
+            p.up("--stack", "next")
+            deploy(p, {})
+            assert "weather" in p.say(LINE, "Ask weather")
+        assert p.grants() == {OWN_ROLE, BACKENDS["north"][1]}
+        p.run(
+            "pulumi destroy --stack next --yes --skip-preview --parallel=64", env={"CXWIRE_WITHDRAW": "all"}
+        )
+        assert p.grants() == {OWN_ROLE}
+
+
+def test_if_uses_cannot_be_read_the_rest_is_done_and_the_run_fails(tmp_path):
+    def hide_deployments(request, proceed):
+        if request.path.endswith("/deployments"):
+            raise Refusal("PERMISSION_DENIED", "No.")
+        return proceed()
+
+    callers = "callers: {ana: {member: 'principal://example.com/ana', calls: support}, robot-one: {}}"
+    with project(tmp_path, {"stacks/dev.yaml": stack({"weather": NORTH}, callers)}) as p:
+        p.up()
+        assert (HOME, "roles/ces.client", "principal://example.com/ana", None) in p.grants()
+        account = next(each for name, each in p.cloud.resources.items() if "robot-one@" in name)
+        account["disabled"] = True
+        p.write({"stacks/dev.yaml": stack({"weather": ENGINE}, "callers: {robot-one: {}}")})
+        p.interceptors.append(hide_deployments)
+        assert "could not be read" in p.up("--refresh", expect=255).output
+        assert p.grants() == {OWN_ROLE, BACKENDS["north"][1], BACKENDS["engine"][1]}
+        p.interceptors.clear()
+        p.up("--refresh")
+        assert p.grants() == {OWN_ROLE, BACKENDS["engine"][1]}
+        assert next(each for name, each in p.cloud.resources.items() if "robot-one@" in name)["disabled"]

@@ -1,0 +1,165 @@
+"""Two owners' stacks and a console user, who share one project and so one service agent."""
+
+import contextlib
+import json
+from dataclasses import dataclass, field
+
+import yaml
+
+from cxwire.wiring import load_wiring
+from tests.console import ID_TOKEN, a2a
+from tests.harness import CES, PULUMI_YAML, emulated, write_files
+from tests.lifecycle.engine import Engine
+from tests.stacks import AGENT, CARD, PROJECTS
+from tests.wired import cxwire
+
+HOME, AGENTS = (
+    f"//cloudresourcemanager.googleapis.com/projects/acme-{each}-dev" for each in ("support", "agents")
+)
+APPS = "projects/acme-support-dev/locations/us/apps"
+SERVICES = "//run.googleapis.com/projects/acme-agents-dev/locations/us-central1/services"
+SECRETS = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets"
+OWN_ROLE = (HOME, "roles/ces.serviceAgent", AGENT, None)
+_THERE = {"project": "agents", "region": "us-central1"}
+# A backend's entry, and the one grant that a call to it needs.
+BACKENDS = {
+    **{
+        name: (
+            {"kind": "cloud_run", "service": name, **_THERE},
+            (f"{SERVICES}/{name}", "roles/run.invoker", AGENT, None),
+        )
+        for name in ("north", "south", "theirs")
+    },
+    "engine": (
+        {"kind": "agent_engine", "engine": 7, **_THERE},
+        (AGENTS, "roles/aiplatform.user", AGENT, None),
+    ),
+    **{
+        name: (
+            {
+                "kind": "external",
+                "url": f"https://{name}.example.com",
+                "auth": {"kind": "api_key", "header": "k", "secret": name},
+            },
+            (f"{SECRETS}/{name}", "roles/secretmanager.secretAccessor", AGENT, None),
+        )
+        for name in ("tickets", "sales")
+    },
+}
+
+
+@dataclass
+class Owner:
+    """`calls` maps a remote's key to its backend. `more` is merged into the stack file."""
+
+    world: "World"
+    name: str
+    engine: Engine
+    calls: dict = field(default_factory=dict)
+    callers: set = field(default_factory=set)
+    more: dict = field(default_factory=dict)
+
+    @property
+    def app(self):
+        return f"{APPS}/{self.name}"
+
+    def wiring(self):
+        calls = {key: {"agents": ["root-agent"]} for key in self.calls}
+        stack = yaml.safe_load(PROJECTS) | {
+            "apps": {self.name: {"location": "us", "deployment": "phone-line", "calls": calls}},
+            "remotes": {
+                key: BACKENDS[each][0] | {"card": yaml.safe_load(CARD)} for key, each in self.calls.items()
+            },
+            "secrets": {each: {"source": "existing"} for each in ("tickets", "sales")},
+            "callers": {
+                each: {"member": f"principal://example.com/{self.name}/{each}", "calls": [self.name]}
+                for each in self.callers
+            },
+        }
+        write_files(self.world.root, {f"stacks/{self.name}.yaml": json.dumps(_merged(stack, self.more))})
+        return load_wiring(self.name, self.world.root)
+
+    def up(self, calls=None, **options):
+        self.calls = self.calls if calls is None else calls
+        self.engine.up(self.wiring(), **options)
+        return self.engine.said
+
+    def release(self, *flags, expect=0):
+        self.wiring()
+        return cxwire("release", self.name, "-s", self.name, "--yes", *flags, expect=expect)
+
+
+def _merged(base, more):
+    both = isinstance(base, dict) and isinstance(more, dict)
+    return base | {key: _merged(base.get(key), each) for key, each in more.items()} if both else more
+
+
+class World:
+    def __init__(self, google, root, dice):
+        self.google, self.root = google, root
+        self.ours, self.other = (
+            Owner(self, name, Engine(google, name, dice)) for name in ("support", "sales-desk")
+        )
+        self.others_grants, self.others_tools = set(), set()
+
+    def by_hand(self, resource, role, member):
+        self.google.grant(resource, role, member)
+        self.others_grants.add((resource, role, member, None))
+
+    def console_tool(self, owner, name):
+        body, agent = (
+            a2a(name, "https://theirs-271828182845.us-central1.run.app", ID_TOKEN),
+            f"{CES}/{owner.app}/agents/root-agent",
+        )
+        made = self.google.call("POST", f"{CES}/{owner.app}/tools", body, toolId=name)["name"]
+        self.google.call(
+            "PATCH",
+            agent,
+            {"tools": [*self.google.call("GET", agent).get("tools", ()), made]},
+            updateMask="tools",
+        )
+        self.others_tools.add((owner.app, name))
+
+    def failing_calls(self):
+        """Asks each tool that a deployment's version has attached."""
+        failed = []
+        for owner in (self.ours, self.other):
+            deployment = f"{owner.app}/deployments/phone-line"
+            served = self.google.call(
+                "GET", f"{CES}/{self.google.call('GET', f'{CES}/{deployment}')['appVersion']}"
+            )["snapshot"]
+            attached = {name for agent in served["agents"] for name in agent.get("tools", ())}
+            for tool in (
+                each["remoteAgentTool"]["name"]
+                for each in served.get("tools", ())
+                if each["name"] in attached
+            ):
+                if "[Stand-in for" not in (answer := self.google.say(deployment, f"Ask {tool}")):
+                    failed.append((owner.name, tool, answer))
+        return failed
+
+    def taken_from_others(self):
+        def attached(app):
+            return {
+                each.rpartition("/")[2]
+                for each in self.google.call("GET", f"{CES}/{app}/agents/root-agent").get("tools", ())
+            }
+
+        return (self.others_grants - self.google.grants()) | {
+            (app, tool) for app, tool in self.others_tools if tool not in attached(app)
+        }
+
+
+@contextlib.contextmanager
+def world_at(root, dice=None):
+    write_files(root, {"Pulumi.yaml": PULUMI_YAML})
+    draft = World(None, root, dice)
+    draft.ours.calls = {name: name for name in BACKENDS}
+    draft.ours.more = {"apps": {"sales-desk": {"location": "us"}}}
+    with emulated(draft.ours.wiring()) as google, contextlib.chdir(root):
+        world = World(google, root, dice)
+        for owner in (world.ours, world.other):
+            owner.up()
+            google.pin(owner.app, "phone-line")
+        world.by_hand(*BACKENDS["theirs"][1][:3])
+        yield world
