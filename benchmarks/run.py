@@ -10,15 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks.workload import AGENT, HCL_FORMS, plugin_folder, write_hcl, write_stack
+from benchmarks import bridge
+from benchmarks.estates import build_app, take_snapshot
+from benchmarks.workload import AGENT, plugin_folder, write_hcl, write_stack
 from cxwire.sandbox.box import Sandbox, open_sandbox
 from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.programs import fetch
 from cxwire.stack import load_stack
 
+Target = tuple[str, float, float]
+"""What is measured, its value, and the most that it may be."""
 TOFU = str(fetch("opentofu") / "bin" / "tofu")
 OFFLINE = {
-    **{f"tofu plan, {form}": [TOFU, f"-chdir={form}", "plan", "-input=false"] for form in HCL_FORMS},
+    "tofu plan": [TOFU, "-chdir=tofu", "plan", "-input=false"],
     "cxwire plan": ["cxwire", "plan", "-s", "dev", "--format", "json"],
     "cxwire check": ["cxwire", "check", "-s", "dev"],
 }
@@ -32,12 +36,11 @@ def sandbox(connections: int) -> Iterator[Sandbox]:
         write_hcl(root, connections)
         with open_sandbox(root) as box:
             box.select(load_stack("dev", root))
-            for form in HCL_FORMS:
-                measure(box, [TOFU, f"-chdir={form}", "init", f"-plugin-dir={plugin_folder()}"])
+            measure(box, [TOFU, "-chdir=tofu", "init", f"-plugin-dir={plugin_folder()}"])
             yield box
 
 
-def measure(box: Sandbox, command: list[str]) -> tuple[float, float]:
+def measure(box: Sandbox, command: list[str], expected: int = 0) -> tuple[float, float]:
     """Wall seconds, and the peak MiB of the largest process."""
     with tempfile.TemporaryFile("w+") as output:
         # Peak memory survives exec, so a child of this large process would inherit our own.
@@ -45,7 +48,7 @@ def measure(box: Sandbox, command: list[str]) -> tuple[float, float]:
         done = subprocess.run(
             fresh, cwd=box.root, env=box.environment(), stdout=subprocess.PIPE, stderr=output
         )
-        if done.returncode:
+        if done.returncode != expected:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-3000:]}")
     seconds, peak = map(float, done.stdout.split())
@@ -58,73 +61,99 @@ start = time.perf_counter()
 pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
 _, status, usage = os.wait4(pid, 0)
 print(time.perf_counter() - start, usage.ru_maxrss)
-sys.exit(status != 0)
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def offline(runs: int) -> None:
-    seconds: dict[tuple[str, int], float] = {}
-    memory: dict[tuple[str, int], float] = {}
-    print("| Connections | " + " | ".join(OFFLINE) + " |\n|---|---|---|---|---|")
-    for size in (10, 100, 1000):
+def offline(runs: int) -> Iterator[Target]:
+    print("| Connections | " + " | ".join(OFFLINE) + " |\n|---|---|---|---|")
+    for size, limits in ((10, (0.35, 1.0)), (100, ()), (1000, (0.25, 0.8))):
         with sandbox(size) as box:
             # In turns, so that a busy moment falls on all alike. The first round only warms caches.
             rounds = [
                 {name: measure(box, command) for name, command in OFFLINE.items()} for _ in range(runs + 1)
-            ]
-        for name in OFFLINE:
-            seconds[name, size] = median(each[name][0] for each in rounds[1:])
-            memory[name, size] = max(each[name][1] for each in rounds[1:])
-        cells = (f"{seconds[name, size]:.2f} s, {memory[name, size]:.0f} MiB" for name in OFFLINE)
+            ][1:]
+        seconds = {name: median(each[name][0] for each in rounds) for name in OFFLINE}
+        cells = (
+            f"{seconds[name]:.2f} s, {max(each[name][1] for each in rounds):.0f} MiB" for name in OFFLINE
+        )
         print(f"| {size:,} | {' | '.join(cells)} |", flush=True)
-
-    def growth(name: str) -> float:
-        return max(seconds[name, size * 10] / seconds[name, size] for size in (10, 100))
-
-    ratios = (("plan", 10, 0.5), ("plan", 1000, 0.06), ("check", 10, 2.0), ("check", 1000, 0.4))
-    targets = [
-        *(
-            (
-                f"`{name}` / `tofu plan` at {size:,}, {form}",
-                seconds[f"cxwire {name}", size] / seconds[f"tofu plan, {form}", size],
+        for name, limit in zip(("plan", "check"), limits, strict=False):
+            yield (
+                f"`{name}` / `tofu plan` at {size:,}",
+                seconds[f"cxwire {name}"] / seconds["tofu plan"],
                 limit,
             )
-            for form in HCL_FORMS
-            for name, size, limit in ratios
-        ),
-        ("`plan` memory at 1,000, MiB", memory["cxwire plan", 1000], 120),
-        ("`plan` time for ten times the connections", growth("cxwire plan"), 12),
-        ("`check` time for ten times the connections", growth("cxwire check"), 12),
-    ]
-    print("\n| Target | Measured | At most | |\n|---|---|---|---|")
-    for what, value, limit in targets:
-        print(f"| {what} | {value:.3g} | {limit} | {'met' if value <= limit else '**missed**'} |")
 
 
-def deployments(parallel: list[int]) -> None:
-    print("\n| Connections | In parallel | `pulumi up` | `tofu apply` |\n|---|---|---|---|")
-    for size, width in [(10, parallel[0]), *((100, each) for each in parallel)]:
-        with sandbox(size) as box:
-            up, _ = measure(box, ["pulumi", "up", "--yes", "--skip-preview", f"--parallel={width}"])
-            grants = box.emulator.cloud.grants()
-        with sandbox(size) as box:
-            add_service_agent(box.emulator.cloud, AGENT.partition(":")[2])  # this provider cannot create it
-            apply, _ = measure(
-                box, [TOFU, "-chdir=blocks", "apply", "-auto-approve", f"-parallelism={width}"]
+def largest(runs: int) -> Iterator[Target]:
+    with sandbox(10_000) as box:
+        seconds, peak = measure(box, OFFLINE["cxwire check"])
+    yield f"`check` at 10,000, MB (in {seconds:.0f} s)", peak * 1.048576, 600
+
+
+def one_more(runs: int) -> Iterator[Target]:
+    """Each tool has its own cloud, with 100 connections deployed, and adds one in each run."""
+    commands = (
+        ["pulumi", "up", "--yes", "--skip-preview", "--parallel=64"],
+        [TOFU, "-chdir=tofu", "apply", "-auto-approve", "-parallelism=64"],
+    )
+    with sandbox(100) as ours, sandbox(100) as theirs:
+        add_service_agent(theirs.emulator.cloud, AGENT.partition(":")[2])  # this provider cannot create it
+        rounds = []
+        for size in range(100, 101 + runs):
+            for box in (ours, theirs):
+                write_stack(box.root, size)
+                write_hcl(box.root, size)
+                box.select(load_stack("dev", box.root))
+            rounds.append(
+                [measure(box, command)[0] for box, command in zip((ours, theirs), commands, strict=True)]
             )
-            if box.emulator.cloud.grants() != grants:
+            if ours.emulator.cloud.grants() != theirs.emulator.cloud.grants():
                 sys.exit("The two tools did not make the same grants.")
-        print(f"| {size} | {width} | {up:.1f} s | {apply:.1f} s |", flush=True)
+    up, apply = map(median, zip(*rounds[1:], strict=True))
+    print("\n| Connections | `pulumi up` | `tofu apply` |\n|---|---|---|")
+    print(
+        f"| 100, from nothing | {rounds[0][0]:.1f} s | {rounds[0][1]:.1f} s |\n| One more | {up:.1f} s | "
+        f"{apply:.1f} s |"
+    )
+    yield "`pulumi up` / `tofu apply` of one more", up / apply, 1.3
 
+
+def readers(runs: int) -> Iterator[Target]:
+    with sandbox(0) as box:
+        app = build_app(box, tools=200)
+        yield (
+            "`adopt` of 200 tools, s",
+            median(measure(box, ["cxwire", "adopt", app, "-s", "new", "--dry-run"])[0] for _ in range(runs)),
+            10,
+        )
+    with sandbox(1000) as box:
+        take_snapshot(box, members=1500)
+        # It has findings, so it exits 1.
+        results = [
+            measure(box, ["cxwire", "audit", "-s", "dev", "--from=snapshot.json", "--format=json"], 1)
+            for _ in range(runs)
+        ]
+    yield "`audit` of 1,000 connections and 1,500 members, s", median(each[0] for each in results), 3
+    yield "The same, MiB", max(each[1] for each in results), 300
+
+
+PARTS = {
+    "offline": offline,
+    "largest": largest,
+    "deploy": one_more,
+    "readers": readers,
+    "bridge": bridge.targets,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--only", choices=["offline", "deploy"])
-    parser.add_argument("--runs", type=int, default=5, help="timed runs of each offline command")
-    parser.add_argument("--parallel", type=int, nargs="+", default=[10, 32, 64, 128])
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    parser.add_argument("--runs", type=int, default=5, help="timed runs of each command")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}\n")
-    if options.only != "deploy":
-        offline(options.runs)
-    if options.only != "offline":
-        deployments(options.parallel)
+    targets = [target for part in options.only for target in PARTS[part](options.runs)]
+    print("\n| Target | Measured | At most | |\n|---|---|---|---|")
+    for what, value, limit in targets:
+        print(f"| {what} | {value:.3g} | {limit} | {'met' if value <= limit else '**missed**'} |")

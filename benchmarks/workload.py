@@ -1,6 +1,5 @@
 """The same Cloud Run connections, as a cxwire project and as plain HCL."""
 
-import json
 from pathlib import Path
 
 from cxwire.files import write_atomically
@@ -8,13 +7,13 @@ from cxwire.sandbox.programs import provider_program
 from cxwire.scaffold import create_project
 
 CALLS_PER_APP = 50
-HCL_FORMS = ("for_each", "blocks")
 AGENT = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
 
 
 def write_stack(root: Path, connections: int) -> None:
     """Each connection has its own service, inline card, grant and attached tool."""
-    create_project(root)
+    if not (root / "Pulumi.yaml").exists():
+        create_project(root)
     lines = [
         "projects:",
         "  default: {id: acme-support-dev, number: 481516234200}",
@@ -46,7 +45,7 @@ def plugin_folder() -> Path:
 
 
 def write_hcl(root: Path, connections: int) -> None:
-    """The grants alone, since no provider can make the tools, in two forms: OpenTofu's time depends on it."""
+    """The grants alone: no provider can make the tools. One block each is OpenTofu's fastest form."""
     source = "/".join(provider_program().relative_to(plugin_folder()).parts[:3])
     shared = (
         f'terraform {{\n  required_providers {{\n    google = {{ source = "{source}" }}\n  }}\n}}\n'
@@ -54,17 +53,12 @@ def write_hcl(root: Path, connections: int) -> None:
         f'  role = "roles/ces.serviceAgent"\n  member = "{AGENT}"\n}}\n'
     )
     services = [f"agent-{index}" for index in range(connections)]
-    forms = {
-        "for_each": _invoker("all", f"for_each = toset({json.dumps(services)})\n  name = each.key"),
-        "blocks": "".join(_invoker(service, f'name = "{service}"') for service in services),
-    }
-    for form, grants in forms.items():
-        write_atomically(root / form / "main.tf", shared + grants)
+    write_atomically(root / "tofu/main.tf", shared + "".join(map(_invoker, services)))
 
 
-def _invoker(label: str, naming: str) -> str:
+def _invoker(service: str) -> str:
     return (
-        f'resource "google_cloud_run_v2_service_iam_member" "{label}" {{\n  {naming}\n'
+        f'resource "google_cloud_run_v2_service_iam_member" "{service}" {{\n  name = "{service}"\n'
         f'  project = "acme-agents-dev"\n  location = "us-central1"\n'
         f'  role = "roles/run.invoker"\n  member = "{AGENT}"\n}}\n'
     )

@@ -37,8 +37,9 @@ remotes:
     card: cards/research.json
   servicenow:
     kind: external
-    url: https://acme.example.com/api/a2a
-    auth: {kind: api_key, header: x-api-key, secret: servicenow-key}
+    url: https://acme.example.com/api/sn_aia/a2a/v2/agent/id/5f1d0c2ab3e84a10
+    via: bridge                              # it speaks JSON-RPC 0.3, which CES is not known to
+    auth: {kind: api_key, header: x-sn-apikey, secret: servicenow-key}
     card: cards/servicenow.json
 
 secrets:

@@ -5,6 +5,8 @@ import socket
 import pytest
 from hypothesis import HealthCheck, settings
 
+from cxwire.cloud.ces import api
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -32,6 +34,12 @@ def loopback_only(monkeypatch):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(autouse=True)
+def fresh_quota():
+    """Each test has a cloud of its own, so it does not wait for the quota that others used."""
+    api._sent.clear()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,10 +8,10 @@ import uvicorn
 
 
 @contextmanager
-def serving(app):
+def serving(app, lifespan="off"):
     """Serves an ASGI app, and gives its URL."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, log_level="critical", lifespan="off"))
+        server = uvicorn.Server(uvicorn.Config(app, log_level="critical", lifespan=lifespan))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

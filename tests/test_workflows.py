@@ -119,7 +119,7 @@ def test_each_job_may_write_only_what_it_must():
         for p, level in job.get("permissions", {}).items()
         if level != "read"
     }
-    signs_in = {(name, "id-token") for name in ("preview", "early", "production", "audit")}
+    signs_in = {(name, "id-token") for name in ("preview", "early", "production", "audit", "release")}
     assert writes == {*signs_in, ("audit", "issues"), ("comment", "pull-requests")}
     assert "secrets." not in str(WORKFLOWS)
 
@@ -154,6 +154,22 @@ def test_cloud_jobs_are_skipped_until_the_settings_exist():
 def test_the_scheduled_check_signs_in_as_the_auditor_only():
     assert "schedule" in WORKFLOWS["audit"]["on"] and "environment" not in JOBS["audit"]
     assert "outputs.auditor" in str(JOBS["audit"]) and "deployer" not in str(JOBS["audit"])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [({}, []), ({"TO": "a b; $(c)", "DRY_RUN": "yes"}, ["--to=a b; $(c)", "--dry-run"])],
+)
+def test_a_release_is_gated_as_a_deployment_is_and_its_inputs_stay_text(inputs, words):
+    job = JOBS["release"]
+    assert (job["environment"], job["concurrency"]) == ("${{ inputs.stack }}", "deploy-${{ inputs.stack }}")
+    script = f"cxwire() {{ printf '%s\\n' \"$@\"; }}; {commands(job)[-1]}"
+    said = subprocess.check_output(
+        ["/bin/bash", "-ec", script], env={"STACK": "dev", "APP": "-x", **inputs}, text=True
+    )
+    assert said.splitlines() == ["release", "-s", "dev", "--yes", *words, "--", "-x"]
+    command = main.get_command(click.Context(main), "release")
+    assert command.make_context("release", said.splitlines()[1:]).params["app"] == "-x"
 
 
 PIPED = {part.strip() for job in JOBS.values() for line in commands(job) for part in line.split("|")}

@@ -18,6 +18,9 @@ import click
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
+from cxwire.sandbox.box import open_sandbox
+from cxwire.sandbox.emulator.policies import grant
+from cxwire.wiring import Resource, load_wiring
 from trials import REPOSITORY
 from trials.commands import say
 from trials.course import complete
@@ -32,6 +35,13 @@ One of the services is a stand-in third party, and is public meanwhile. It sees 
 CES service agent, and keeps none. Builds, hosting and model calls are billed.
 These stay: the APIs that it enables, the CES service agent and its role, cxwire's custom roles, and logs."""
 _SANDBOX = {"project": "throwaway-project", "number": "123456789012", "member": "user:you@example.com"}
+_AT_THE_WITNESS = {
+    "witness": "",
+    "partner": "/partner",
+    "bridged": "/bridged",
+    "direct_rpc": "/rpc",
+    "direct_old": "/old",
+}
 _TAG = "CXWIRE_LIVE_TAG"
 """Set for the run inside the sandbox, whose folder is the current one."""
 
@@ -91,8 +101,9 @@ def _in_sandbox(tag: str, out: Path | None) -> int:
     """Run this same script inside `cxwire sandbox`, as an owner of the project."""
     with tempfile.TemporaryDirectory(prefix="cxwire-live-") as folder, _serving() as served:
         Site(**_SANDBOX, tag=tag, folder=Path(folder)).lay_out()
+        _make_owner(Path(folder), tag)
         script = [sys.executable, "-P", "-m", "trials", _SANDBOX["project"], "--yes"]
-        command = ["cxwire", "sandbox", "-s", tag, *served, "--", *script]
+        command = ["cxwire", "sandbox", "-s", tag, f"--as={_SANDBOX['member']}", *served, "--", *script]
         command += [f"--out={out.resolve()}"] if out else []
         with subprocess.Popen(command, cwd=folder, env=os.environ | {_TAG: tag}) as child:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the script inside too
@@ -100,16 +111,26 @@ def _in_sandbox(tag: str, out: Path | None) -> int:
         return child.returncode
 
 
+def _make_owner(folder: Path, tag: str) -> None:
+    with open_sandbox(folder.resolve()) as box:
+        box.select(load_wiring(tag, folder))
+        project = Resource("project", _SANDBOX["project"]).full_name
+        grant(box.emulator.cloud, project, "roles/owner", _SANDBOX["member"])
+        box.emulator.save()
+
+
 @contextlib.contextmanager
 def _serving() -> Iterator[list[str]]:
-    """The witness on loopback, since the sandbox starts no user's container. Gives the sandbox's option."""
+    """The witness on loopback, since the sandbox starts no user's container. Gives the sandbox's options."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     environment = os.environ | {"HOST": "127.0.0.1", "PORT": str(port)}
     program = [sys.executable, str(Path(__file__).with_name("witness") / "main.py")]
     with subprocess.Popen(program, env=environment, process_group=0) as witness:
         try:
-            yield [f"--serve=witness=http://127.0.0.1:{port}"]
+            yield [
+                f"--serve={remote}=http://127.0.0.1:{port}{path}" for remote, path in _AT_THE_WITNESS.items()
+            ]
         finally:
             witness.kill()
 

@@ -1,6 +1,7 @@
 """Runs commands so that Ctrl-C ends the work in hand, and never the removal of what was made."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -8,6 +9,8 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+
+from cxwire.cloud.session import Json
 
 
 def say(text: str) -> None:
@@ -19,6 +22,11 @@ def say(text: str) -> None:
 class Done:
     ok: bool
     output: str
+
+    @property
+    def json(self) -> Json:
+        """The object in the output, which may follow lines of progress."""
+        return dict(json.JSONDecoder().raw_decode(self.output, self.output.index("{"))[0])
 
 
 class Commands:

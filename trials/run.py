@@ -63,7 +63,7 @@ class Run:
         )
         if not done.ok:
             raise CxwireError(done.output)
-        return dict(json.JSONDecoder().raw_decode(done.output, done.output.index("{"))[0])
+        return done.json
 
     def execute(self, tool: str, task: str = "What is the code word?", **variables: str) -> Json:
         """Have the front app run one of its A2A tools, with no model in between."""

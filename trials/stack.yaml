@@ -9,7 +9,8 @@ apps:
     create: {instruction: Call the tool that the user names and repeat its answer., on_destroy: delete}
     calls:
       partner: {inputs: {theirs_in: ours_in}, outputs: {theirs_out: ours_out}, stateful: true}
-      second:
+      neighbour:
+      as_account: {account: $tag-as}
       weather_service: {timeout: 60s}
       weather_engine: {timeout: 60s}
       bridged:
@@ -18,6 +19,7 @@ apps:
   second:
     id: $tag-second
     location: us
+    deployment: released
     create: {instruction: Greet the user., model: gemini-3.5-flash, on_destroy: delete}
     card: &card
       description: Answers one question.
@@ -25,6 +27,8 @@ apps:
       skills: [{id: answer, description: Answers one question., tags: [trial]}]
 
 remotes:
+  neighbour: &second {kind: ces_app, location: us, app: $tag-second, card: *card}
+  as_account: *second
   witness:
     kind: cloud_run
     region: $region

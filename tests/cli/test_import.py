@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from starlette.responses import JSONResponse
 
 from cxwire.cloud.importing.security import suggested_auth
+from cxwire.sandbox.emulator.messages import Reply
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
+from tests.console import ORDERS
 from tests.servers import serving
 from tests.wired import APP, CES, cxwire, wired
 
@@ -111,6 +113,77 @@ def test_what_was_changed_is_said_and_what_is_missing_cannot_be_deployed():
         assert note in result.stderr
     Path("stacks/next.yaml").write_text(f"extends: dev.yaml\n{result.stdout}")
     assert cxwire("call", "new", "Hi", "-s", "next", expect=2).stderr.count("Fix:") == 2
+
+
+SHOP = "https://shop.example.com/a2a"
+
+
+def served_at(google, cards):
+    """A host whose paths have these cards. One that is a function gets the request."""
+
+    def host(request, proceed):
+        if request.host != "shop.example.com":
+            return proceed()
+        found = cards.get(f"/{request.path}")
+        return Reply.of(found(request) if callable(found) else found) if found else Reply(status=404)
+
+    google.interceptors.append(host)
+
+
+@pytest.mark.parametrize(
+    "path", ["/agentCard/v1.0", "/.well-known/agent.json", "/.well-known/agent-card.json"]
+)
+def test_a_card_is_found_at_each_usual_path_from_the_base_or_from_its_own_address(google, path):
+    served_at(google, {f"/a2a{path}": card(SHOP)})
+    assert pasted(run(SHOP)).url == pasted(run(SHOP + path)).url == SHOP
+
+
+def test_the_card_of_another_agent_at_the_hosts_root_is_refused(google):
+    served_at(google, {"/.well-known/agent-card.json": card("https://shop.example.com/lobby")})
+    assert run(SHOP, expect=None).exit_code
+    assert not SAVED.exists()
+
+
+def test_a_host_is_asked_for_its_current_card(google):
+    old = {"description": "Helps.", "url": SHOP, "protocolVersion": "0.3.0"}
+    served_at(
+        google,
+        {
+            "/a2a/.well-known/agent-card.json": lambda r: (
+                card(SHOP) if r.headers.get("A2A-Version") == "1.0" else old
+            )
+        },
+    )
+    assert "via" not in run(SHOP).stdout
+
+
+def test_an_engines_name_and_its_containers_own_route_are_engines(google):
+    name = "projects/271828182845/locations/us-central1/reasoningEngines/42"
+    assert pasted(run(name)).kind == "agent_engine"
+    route = f"https://us-central1-aiplatform.googleapis.com/reasoningEngines/v1/{name}/api/a2a/shop"
+    target = pasted(run(card(route), "--force"))
+    assert (target.kind, target.url) == ("agent_engine", route)
+
+
+def test_only_a_credential_that_meets_a_requirement_alone_is_suggested_with_its_scopes():
+    flow = {"tokenUrl": "https://login.example.com/token", "scopes": {"read": "", "admin": ""}}
+    schemes = {
+        "key": KEY_SCHEME,
+        "cert": {"type": "mutualTLS"},
+        "login": {"flows": {"clientCredentials": flow}},
+    }
+    either = suggested_auth(
+        {"securitySchemes": schemes, "security": [{"key": [], "cert": []}, {"login": ["read"]}]}, "new"
+    )
+    assert (either["kind"], either["scopes"]) == ("oauth", ["read"])
+    assert suggested_auth({"securitySchemes": schemes, "security": [{"cert": []}]}, "new") is None
+
+
+def test_an_openapi_document_and_an_mcp_address_are_imported():
+    Path("orders.yaml").write_text(ORDERS.replace("URL", "https://orders-271828182845.us-central1.run.app"))
+    assert sorted(pasted(run("orders.yaml")).document.operations) == ["cancel_order", "get_order"]
+    target = pasted(run(address := "https://docs-271828182845.us-central1.run.app/mcp/"))
+    assert (target.speaks, target.url) == ("mcp", address)
 
 
 def test_a_card_with_only_json_rpc_gets_a_bridge():

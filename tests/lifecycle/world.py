@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from cxwire.cloud.ces import api
 from cxwire.wiring import load_wiring
 from tests.console import ID_TOKEN, a2a
 from tests.harness import CES, PULUMI_YAML, emulated, write_files
@@ -152,6 +153,7 @@ class World:
 
 @contextlib.contextmanager
 def world_at(root, dice=None):
+    api._sent.clear()
     write_files(root, {"Pulumi.yaml": PULUMI_YAML})
     draft = World(None, root, dice)
     draft.ours.calls = {name: name for name in BACKENDS}

@@ -7,8 +7,24 @@ from trials.table import Outcome, verdict
 
 @trial
 def same_project(run: Run) -> Outcome:
-    result = run.execute("second", "Hello")
+    result = run.execute("neighbour", "Hello")
     return verdict(answered(result), str(result.get("response")))
+
+
+@trial
+def as_account(run: Run) -> Outcome:
+    result = run.execute("as_account", "Hello")
+    return verdict(answered(result), str(result.get("response")))
+
+
+@trial
+def audit_reads(run: Run) -> Outcome:
+    report = run.cxwire("audit", "--format=json").json
+    callers = {each["target"] for each in report["inbound"] if f":{run.site.tag}-caller@" in each["member"]}
+    unread = [each for each in report["unknown"] if "the role" in each]
+    return verdict(
+        callers == {"second", "neighbour", "as_account"} and not unread, f"{sorted(callers)} {unread}"
+    )
 
 
 @trial

@@ -11,6 +11,20 @@ def reads_back(run: Run) -> Outcome:
 
 
 @trial
+def adopt_reads_back(run: Run) -> Outcome:
+    report = run.cxwire("adopt", run.site.app("front"), "--dry-run", "--format=json").json
+    return verdict(
+        not (report["added"] or report["differences"]), f"{report['added']} {report['differences']}"
+    )
+
+
+@trial
+def release(run: Run) -> Outcome:
+    first, second = (run.cxwire("release", "second", "--yes") for _ in range(2))
+    return verdict(first.ok and second.ok and "now serves" not in second.output, second.output)
+
+
+@trial
 def empty_secret(run: Run) -> Outcome:
     versions = run.session.get(f"{run.site.collections['secrets']}/{run.site.tag}-key/versions")
     tool = run.session.find(f"{CES}/{run.site.app('front')}/tools/partner")

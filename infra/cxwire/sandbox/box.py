@@ -21,7 +21,7 @@ from cxwire.sandbox.emulator.server import Emulator
 from cxwire.sandbox.environment import environment
 from cxwire.sandbox.launcher import EXPORT, SELECTED, Launch
 from cxwire.sandbox.programs import exclusive
-from cxwire.sandbox.services import SERVICES, agent_seeds, seeds
+from cxwire.sandbox.services import SEEDS, SERVICES
 from cxwire.sandbox.services.agent_bridges import stop_bridges
 from cxwire.sandbox.services.copies import COPIED, copy_into
 from cxwire.sandbox.services.seeds import add_projects
@@ -80,10 +80,7 @@ def seed(cloud: Cloud, stack: Wirable, *others: Wirable) -> None:
         add_projects(cloud, wiring, *map(wire, others))
         unstated = (each.id for each in wiring.projects if not each.number)
         wiring = wiring.knowing({ProjectNumber(each): cloud.project_number(each) for each in unstated})
-        for add_expected in (
-            *(seeds.add_hosted_agents, seeds.add_repositories, seeds.add_secrets, seeds.add_accounts),
-            *(agent_seeds.seed, add_stand_ins),
-        ):
+        for add_expected in SEEDS:
             add_expected(cloud, wiring)
     return None
 

@@ -3,6 +3,7 @@
 from cxwire.sandbox.emulator.api import Api, Site
 from cxwire.sandbox.services import (
     accounts,
+    agent_seeds,
     artifacts,
     builds,
     ces,
@@ -20,12 +21,14 @@ from cxwire.sandbox.services import (
     registry,
     run,
     secrets,
+    seeds,
+    stand_in_seeds,
     storage,
     tokens,
 )
 
-# These modules add methods to an API.
-__all__ = ["SERVICES", "ces_execution", "custom_roles", "deny", "knative", "pools"]
+# The modules here add methods to an API.
+__all__ = ["SEEDS", "SERVICES", "ces_execution", "custom_roles", "deny", "knative", "pools"]
 
 # The first that serves a request gets it.
 SERVICES: tuple[Api | Site, ...] = (
@@ -48,4 +51,15 @@ SERVICES: tuple[Api | Site, ...] = (
     registry.api,
     gemini_enterprise.api,
     fronts.any_host,
+)
+
+# Each adds what a wiring expects to exist already. They run in order, at every start, so they add a thing
+# through `cloud.first_time`: what a user has deleted since must stay deleted.
+SEEDS = (
+    seeds.add_hosted_agents,
+    seeds.add_repositories,
+    seeds.add_secrets,
+    seeds.add_accounts,
+    agent_seeds.seed,
+    stand_in_seeds.add_stand_ins,
 )
