@@ -3,7 +3,7 @@
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -49,16 +49,11 @@ def peak_mebibytes(pid: int) -> float:
     return int(status["VmHWM"].split()[0]) / 1024
 
 
-def main() -> None:
+def targets(runs: int) -> Iterator[tuple[str, float, float]]:
     with tempfile.TemporaryDirectory() as folder, agent("sdk_1") as remote:
         python = python_with(SOURCE / "requirements.txt", Path(folder))
         alone = median_milliseconds(directly, remote)
         with bridge(variables(remote), python) as (url, process):
             added, memory = median_milliseconds(bridged, url) - alone, peak_mebibytes(process.pid)
-    print("\n| The bridge, at 20 calls a second | Measured | At most | |\n|---|---|---|---|")
-    for what, value, limit in (("Added at the median, ms", added, 25), ("Peak memory, MiB", memory, 256)):
-        print(f"| {what} | {value:.1f} | {limit} | {'met' if value <= limit else '**missed**'} |")
-
-
-if __name__ == "__main__":
-    main()
+    yield "The bridge at 20 calls a second: added at the median, ms", added, 25
+    yield "The same, MiB", memory, 256

@@ -6,7 +6,7 @@ from cxwire.files import write_atomically
 from cxwire.sandbox.programs import provider_program
 from cxwire.scaffold import create_project
 
-CALLS_PER_APP = 50
+CALLS_PER_APP, REMOTES_PER_FILE = 50, 2500
 AGENT = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
 
 
@@ -24,9 +24,13 @@ def write_stack(root: Path, connections: int) -> None:
         if index % CALLS_PER_APP == 0:
             lines += [f"  app{index // CALLS_PER_APP}:", "    location: us", "    calls:"]
         lines.append(f"      agent_{index}: {{agents: [root-agent]}}")
-    lines.append("remotes:")
+    # A stack file holds 2 MiB, so the largest stack keeps most of its remotes in files that it extends.
+    files = [lines, *([] for _ in range(REMOTES_PER_FILE, connections, REMOTES_PER_FILE))]
+    names = ["dev.yaml", *(f"part{number}.yaml" for number in range(1, len(files)))]
+    lines.append(f"extends: [{', '.join(names[1:])}]")
     for index in range(connections):
-        lines += [
+        files[index // REMOTES_PER_FILE] += [
+            *["remotes:"] * (index % REMOTES_PER_FILE == 0),
             f"  agent_{index}:",
             "    kind: cloud_run",
             "    project: agents",
@@ -37,7 +41,8 @@ def write_stack(root: Path, connections: int) -> None:
             "      version: 1.0.0",
             "      skills: [{id: answer, description: Answers one question., tags: [questions]}]",
         ]
-    (root / "stacks/dev.yaml").write_text("\n".join(lines) + "\n")
+    for name, text in zip(names, files, strict=True):
+        (root / "stacks" / name).write_text("\n".join(text) + "\n")
 
 
 def plugin_folder() -> Path:

@@ -150,7 +150,7 @@ def test_a_host_is_asked_for_its_current_card(google):
         google,
         {
             "/a2a/.well-known/agent-card.json": lambda r: (
-                card(SHOP) if r.headers.get("A2A-Version") == "1.0" else old
+                card(SHOP) if r.headers.get("a2a-version") == "1.0" else old
             )
         },
     )
