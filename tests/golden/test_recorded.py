@@ -31,7 +31,7 @@ def noted(request):
         file.write(json.dumps(MessageToDict(request)).encode() + b"\\n")
     return register(request)
 
-monitor.RegisterResource = noted
+monitor.RegisterResource, monitor.shortcut = noted, False
 deploy_stack()
 """
 OPTIONS = ("protect", "retainOnDelete", "deleteBeforeReplace", "ignoreChanges", "additionalSecretOutputs")

@@ -29,6 +29,7 @@ class Monitor(MockMonitor):
         self.recorded: list[dict[str, Any]] = []
         self.unseen: dict[str, str] = {}
         self.repeated: str | None = None
+        self.shortcut = True
         self._root, self._defaults = root, defaults
         self._providers: dict[str, dict[str, Any]] = {}
 
@@ -79,14 +80,29 @@ class Monitor(MockMonitor):
     def _provider(self, request: Any) -> dict[str, Any]:
         return self._providers.get(request.provider.rpartition("::")[0], self._defaults)
 
+    def note_plain(self, token: str, lineage: str, name: str, inputs: dict[str, Any]) -> str:
+        """Records a resource of cxwire's that has the default provider, and gives its URN."""
+        urn, kind = str(super().make_urn("", lineage, name)), kind_of(token)
+        inputs.pop("__provider", None)
+        if urn in self.resources:
+            self.repeated = self.repeated or f"{kind} {name}"
+        entry = {"kind": kind, "name": name, "properties": inputs, "provider": self._defaults}
+        self.recorded.append(entry | {"source": None, "package": package_of(token)})
+        self.resources[urn] = self.ResourceRegistration(urn, "", inputs)
+        return urn
+
+    def made_by_user(self, file: str) -> bool | None:
+        """What a frame in this file says of who made a resource; None if a frame further out must tell."""
+        if file.startswith(PACKAGE) and not file.endswith(("resources.py", "shortcut.py")):
+            return False
+        return is_users(file, self._root) or None
+
     def _source(self, request: Any) -> tuple[str, int] | None:
         """The innermost line of the user's own code. What cxwire makes comes from the stack file instead."""
         for frame in request.stackTrace.frames:
             file = unquote(frame.pc.uri.removeprefix("file://"))
-            if file.startswith(PACKAGE) and not file.endswith("resources.py"):
-                break
-            if is_users(file, self._root):
-                return file, frame.pc.line
+            if (users := self.made_by_user(file)) is not None:
+                return (file, frame.pc.line) if users else None
         return None
 
 

@@ -35,7 +35,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 class _Log(logging.Handler):
-    """The engine fails a run whose program logs an error."""
+    """A program that logs an error has failed."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -51,6 +51,7 @@ def record(root: Path, stack: str) -> dict[str, Any]:
 
     from cxwire.policy.blind_spots import BlindSpots
     from cxwire.policy.monitor import Monitor
+    from cxwire.policy.shortcut import take_shortcut
 
     settings = read_settings(root, stack)
     defaults = {key: settings.config.get(f"gcp:{key}", "") for key in ("project", "region")}
@@ -61,6 +62,7 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     sys.path.insert(0, str(Path.cwd()))
     blind_spots = BlindSpots(root)
     blind_spots.watch()
+    take_shortcut(monitor)
 
     def program() -> None:
         runpy.run_path(str(settings.main), run_name="__main__")
