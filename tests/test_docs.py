@@ -1,5 +1,6 @@
 import re
 import shutil
+import textwrap
 
 import pytest
 
@@ -15,7 +16,10 @@ PROJECTS = "projects: {default: {id: acme-support-dev, number: 481516234200}}\n"
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [
+        textwrap.dedent(each)
+        for each in re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
+    ]
 
 
 EXAMPLES = [
@@ -25,14 +29,38 @@ EXAMPLES = [
 ]
 
 
+def example_in(root, text):
+    """The example as a whole stack, under the name in its first line."""
+    name = re.match(r"# stacks/(\w+\.yaml)", text)[1]
+    lay_out(root)
+    shutil.copytree(root / "examples/weather-agent", root / "agent")
+    parts = {"projects.yaml": PROJECTS, "example.yaml": text, name: "extends: [projects.yaml, example.yaml]"}
+    write_files(root / "stacks", parts)
+    return root / "stacks" / name
+
+
+def assert_grants_as_said(path, text):
+    """Its `# Grants:` lines name each role and resource, but for the service agent's own role."""
+    said = {each for line in re.findall(r"# Grants: (.*)", text) for each in line.split("; ")}
+    made = set()
+    for grant in (
+        each for each in wire(load_stack_file(path)).grants if each.role != "roles/ces.serviceAgent"
+    ):
+        on = grant.resource
+        name = "an engine" if on.kind == "engine" else on.id.partition("@")[0] or on.project
+        made.add(f"{grant.role.rpartition('/')[2]} on {name}")
+    assert made == said
+
+
 @pytest.mark.parametrize("text", EXAMPLES)
-def test_every_stack_file_example_loads(tmp_path, text):
-    assert re.match(r"# stacks/\w+\.yaml", text)
-    lay_out(tmp_path)
-    shutil.copytree(tmp_path / "examples/weather-agent", tmp_path / "agent")
-    parents = "extends: [projects.yaml, example.yaml]"
-    write_files(tmp_path / "stacks", {"projects.yaml": PROJECTS, "example.yaml": text, "whole.yaml": parents})
-    assert wire(load_stack_file(tmp_path / "stacks/whole.yaml")).stack == "whole"
+def test_every_stack_file_example_makes_the_grants_that_it_says(tmp_path, text):
+    assert_grants_as_said(example_in(tmp_path, text), text)
+
+
+@pytest.mark.parametrize("name", ["adviser", "bank", "phone-desk"])
+def test_every_example_stack_makes_the_grants_that_it_says(name):
+    path = REPOSITORY / f"examples/stacks/{name}.yaml"
+    assert_grants_as_said(path, path.read_text())
 
 
 @pytest.mark.parametrize("text", blocks(REPOSITORY / "docs/own-program.md", "python"), ids=["added", "own"])

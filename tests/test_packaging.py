@@ -14,6 +14,7 @@ pytestmark = pytest.mark.engine
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+BRIDGED = "extends: dev.yaml\nremotes: {weather_agent: {via: bridge}}\n"
 
 
 def run(*command, cwd, env=None):
@@ -34,7 +35,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("published", [wheel, git_url])
-def test_init_plan_check_and_a_sandbox_up_work_from_an_installed_copy(tmp_path, published):
+def test_init_plan_check_and_a_call_through_a_bridge_work_from_an_installed_copy(tmp_path, published):
     source, venv, project = tmp_path / "source", tmp_path / "venv", tmp_path / "my agents"
     shutil.copytree(REPOSITORY / "infra", source / "infra")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
@@ -59,5 +60,7 @@ def test_init_plan_check_and_a_sandbox_up_work_from_an_installed_copy(tmp_path, 
     assert requirement.startswith(f"cxwire @ {url}")
     assert "roles/run.invoker" in cxwire("plan", "-s", "dev")
     cxwire("check")
-    cxwire("sandbox", "-s", "dev", "--", "pulumi", "up", "--yes", "--skip-preview", "--parallel=32")
-    assert "weather-481516234200" in (project / "out/dev/cards/weather_agent.json").read_text()
+    (project / "stacks/bridged.yaml").write_text(BRIDGED)
+    up = "pulumi up --yes --skip-preview --parallel=32 && cxwire call support 'Ask weather_agent' -s bridged"
+    assert "weather_agent answered" in cxwire("sandbox", "-s", "bridged", "--", "sh", "-c", up)
+    assert "weather-481516234200" in (project / "out/bridged/cards/weather_agent.json").read_text()

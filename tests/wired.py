@@ -119,8 +119,8 @@ def wired(root, *, served=None, text=STACK):
         yield google
 
 
-def cxwire(*arguments, expect=0, member="owner", env=None):
+def cxwire(*arguments, expect=0, member="owner", env=None, input=None):
     environment = {"GOOGLE_OAUTH_ACCESS_TOKEN": member} | (env or {})
-    result = CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
+    result = CliRunner().invoke(main, arguments, env=environment, input=input, catch_exceptions=False)
     assert expect in (None, result.exit_code), result.output
     return result

@@ -52,6 +52,16 @@ callers:
 """
 FILES = {"stacks/dev.yaml": STACK, "agent/main.py": "agent = None\n", "agent/requirements.txt": ""}
 
+# It drops a hosted engine and a caller, moves a service, and changes a credential.
+EDITED = (
+    re.sub(r"  research:\n(    .*\n)+|      research: .*\n|  contact-center: .*\n", "", STACK)
+    .replace("service: weather", "service: forecast")
+    .replace("x-api-key", "x-key")
+    .replace("questions.}", "questions., on_destroy: delete}")
+    + "  qa: {member: group:qa@example.com, calls: [support]}\n"
+)
+PHASES = ("create", "update", "destroy")
+
 # What an `up` that a fault has stopped must say. The other faults must not stop it.
 CAUSES = {
     "expired token": "401|UNAUTHENTICATED",
@@ -97,7 +107,7 @@ def facts(deployed, rival=None):
     state = json.loads(deployed.run("pulumi stack export").stdout)["deployment"]
     lines += [
         f"state {each['urn']} {each.get('initErrors', '')}"
-        for each in state["resources"]
+        for each in state.get("resources") or ()
         if not each["type"].startswith("pulumi:providers:")
     ]
     lines += [f"pending {each['resource']['urn']}" for each in state.get("pending_operations", ())]
@@ -114,9 +124,22 @@ def facts(deployed, rival=None):
     return sorted([*of_versions, *(line for line in text.splitlines() if line not in of_versions)])
 
 
-def undisturbed_facts(root):
+def _run(deployed, phase, **options):
+    if phase == "destroy":
+        return deployed.run("pulumi destroy --yes --skip-preview --parallel=64", **options)
+    deployed.write({"stacks/dev.yaml": STACK if phase == "create" else EDITED})
+    return deployed.up(**options)
+
+
+def _reach(deployed, phase):
+    for earlier in PHASES[: PHASES.index(phase)]:
+        _run(deployed, earlier)
+
+
+def undisturbed_facts(root, phase="create"):
     with fresh_project(root) as deployed:
-        deployed.up()
+        _reach(deployed, phase)
+        _run(deployed, phase)
         return facts(deployed)
 
 
@@ -124,20 +147,25 @@ def undisturbed_facts(root):
 class Trial:
     struck: dict
     ending: str
-    """How the first `up` ended: "succeeded", or the fault that its message names, or "unexplained"."""
+    """How the first run ended: "succeeded", or the fault that its message names, or "unexplained"."""
     second_code: int
     facts: list
     output: str
 
 
-def run_trial(root, faults):
-    """One `up` under the faults, and one without. A rival stays for both."""
+def run_trial(root, faults, phase="create"):
+    """One run under the faults, and one without. A rival stays for both.
+
+    It comes only to a first deployment: later runs delete things that it would have added to.
+    """
+    faults = [each for each in faults if phase == "create" or not isinstance(each, Rival)]
     with fresh_project(root) as deployed:
+        _reach(deployed, phase)
         with disturbed(deployed, *faults):
-            first = deployed.up(expect=None)
+            first = _run(deployed, phase, expect=None)
         rivals = [each for each in faults if isinstance(each, Rival)]
         with disturbed(deployed, *rivals):
-            second = deployed.up(expect=None)
+            second = _run(deployed, phase, expect=None)
         struck = {fault.name: fault.struck for fault in faults if fault.struck}
         diagnostics = first.output.partition("Diagnostics:")[2]
         named = [name for name in struck if name in CAUSES and re.search(CAUSES[name], diagnostics)]

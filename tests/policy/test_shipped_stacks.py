@@ -19,17 +19,40 @@ def shipped(stack):
     return program(stack, REPOSITORY)
 
 
+def besides_the_bridge(stack, agent):
+    """The other grants. The app may invoke the bridge, the bridge read the key, and its build build."""
+    project, bindings = f"acme-support-{stack}", shipped(stack).bindings
+    place, bridge = (
+        f"{project}/locations/us-central1",
+        f"serviceAccount:bridge-servicenow@{project}.iam.gserviceaccount.com",
+    )
+    calling = {
+        Binding(f"{RUN}/{place}/services/bridge-servicenow", "roles/run.invoker", agent),
+        Binding(f"{SECRETS}/{project}/secrets/servicenow-key", "roles/secretmanager.secretAccessor", bridge),
+    }
+    building = {
+        each for each in bindings if each.member.startswith("serviceAccount:bridge-servicenow-build-")
+    }
+    assert calling <= bindings
+    assert sorted(
+        (each.role, each.resource.rpartition("/")[2], "/buckets/" in (each.condition or ""))
+        for each in building
+    ) == [
+        ("roles/artifactregistry.writer", "cxwire-bridge-servicenow", False),
+        ("roles/logging.logWriter", project, False),
+        ("roles/storage.objectViewer", project, True),
+    ]
+    return bindings - calling - building
+
+
 def test_dev_grants_exactly_this():
     agent = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
     desk = "serviceAccount:contact-center@acme-support-dev.iam.gserviceaccount.com"
-    assert shipped("dev").bindings == {
+    assert besides_the_bridge("dev", agent) == {
         Binding(f"{PROJECTS}/acme-support-dev", "roles/ces.serviceAgent", agent),
         Binding(f"{RUN}/acme-agents-dev/locations/us-central1/services/weather", "roles/run.invoker", agent),
         Binding(f"{PROJECTS}/acme-billing-dev", "roles/ces.client", agent),
         Binding(f"{PROJECTS}/acme-agents-dev", "roles/aiplatform.user", agent),
-        Binding(
-            f"{SECRETS}/acme-support-dev/secrets/servicenow-key", "roles/secretmanager.secretAccessor", agent
-        ),
         Binding(f"{PROJECTS}/acme-support-dev", "roles/ces.client", desk),
         Binding(f"{PROJECTS}/acme-support-dev", "roles/ces.client", QA),
         Binding(f"{PROJECTS}/acme-support-dev", "roles/serviceusage.serviceUsageConsumer", QA),
@@ -43,14 +66,12 @@ def test_staging_grants_exactly_this():
     engine = (
         f"{ENGINES}/acme-agents-staging/locations/us-central1/reasoningEngines/<engine-id:research_agent>"
     )
-    secret = f"{SECRETS}/acme-support-staging/secrets/servicenow-key"
-    assert shipped("staging").bindings == {
+    assert besides_the_bridge("staging", agent) == {
         Binding(f"{PROJECTS}/acme-support-staging", "roles/ces.serviceAgent", agent),
         Binding(
             f"{RUN}/acme-agents-staging/locations/us-central1/services/weather", "roles/run.invoker", agent
         ),
         Binding(engine, "projects/acme-agents-staging/roles/cxwireEngineQuery", agent),
-        Binding(secret, "roles/secretmanager.secretAccessor", agent),
         Binding(f"{PROJECTS}/acme-agents-staging", "roles/aiplatform.user", weather),
         Binding(f"{PROJECTS}/acme-support-staging", "roles/ces.client", f"serviceAccount:{desk}"),
         Binding(
@@ -67,11 +88,10 @@ def test_prod_grants_exactly_this():
     engine = f"{ENGINES}/acme-agents-prod/locations/us-central1/reasoningEngines/5764607523034234880"
     app, reads = "projects/acme-support-prod/locations/us/apps/support", "roles/secretmanager.secretAccessor"
     only_support = f'resource.name == "{app}" || resource.name.startsWith("{app}/")'
-    assert shipped("prod").bindings == {
+    assert besides_the_bridge("prod", agent) == {
         Binding(f"{PROJECTS}/acme-support-prod", "roles/ces.serviceAgent", agent),
         Binding(f"{RUN}/acme-agents-prod/locations/us-central1/services/weather", "roles/run.invoker", agent),
         Binding(engine, "projects/acme-agents-prod/roles/cxwireEngineQuery", agent),
-        Binding(f"{SECRETS}/acme-support-prod/secrets/servicenow-key", reads, agent),
         Binding(f"{SECRETS}/acme-support-prod/secrets/salesforce-client", reads, agent),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/ces.client", desk, only_support),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/agentregistry.viewer", desk),

@@ -17,7 +17,7 @@ from cxwire.text import quoted, suggestion
 if TYPE_CHECKING:
     from cxwire.wiring import Wiring
 
-_EXTRA_MODULES = ("a2a", "googleapiclient", "msgpack", "rattler", "uvicorn")
+_EXTRA_MODULES = ("a2a", "msgpack", "rattler", "uvicorn")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP)
 _MEMBER = r"owner|(user|group|serviceAccount):[!-~]+@[!-~]+|principal(Set)?://[!-~]+"
@@ -63,11 +63,8 @@ def sandbox(
     """
     if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
         raise InputError("The sandbox is not installed.", "Run `pip install 'cxwire[sandbox]'`.")
-    from cxwire.sandbox.programs import engine_program, provider_program
-
     if fetch and not command:
-        engine_program()
-        provider_program()
+        _fetch()
         return
     if not stack_name or not (command or reset or seed):
         raise click.UsageError("Name a stack and a command, as in: cxwire sandbox -s dev -- pulumi up")
@@ -93,8 +90,7 @@ def sandbox(
     ):
         tell(f"The snapshot could not read {refusal.query.relative_name}, so the copy lacks it.")
     injected = [] if faults is None else bad_day(faults)
-    engine_program()
-    provider_program()
+    _fetch()
     with open_sandbox(root, reset=reset or bool(seed), served=served) as box:
         if estate:
             box.start_from(estate, export)
@@ -105,6 +101,14 @@ def sandbox(
         counts = ", ".join(f"{fault.name}: {fault.struck}" for fault in injected)
         click.echo(f"Requests that the faults of seed {faults} disturbed: {counts}.", err=True)
     raise SystemExit(status)
+
+
+def _fetch() -> None:
+    from cxwire.sandbox.programs import discovery_documents, engine_program, provider_program
+
+    engine_program()
+    provider_program()
+    discovery_documents()
 
 
 def _served(typed: str, wiring: "Wiring") -> tuple[str, str]:

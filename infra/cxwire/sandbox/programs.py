@@ -1,7 +1,8 @@
-"""The programs that the sandbox runs, fetched once from conda-forge into the user's cache folder."""
+"""The programs that the sandbox runs, fetched once into the user's cache folder."""
 
 import fcntl
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ VERSIONS = {
     "actionlint": "1.7.12",
     "google-cloud-sdk": "588.0.0",
 }
+DISCOVERY_VERSION = "2.204.1"
+_FETCH_AGAIN = "Check the network, then run `cxwire sandbox --fetch`."
 
 
 def cache_folder() -> Path:
@@ -58,6 +61,26 @@ def provider_program() -> Path:
     return next(fetch("terraform-provider-google").glob("plugins/**/terraform-provider-google_*"))
 
 
+def discovery_documents() -> Path:
+    """A zip with Google's discovery documents: its Python client's wheel, which is 111 MB once installed."""
+    wheel = cache_folder() / f"google-api-python-client_{DISCOVERY_VERSION}.whl"
+    if not wheel.exists():
+        with exclusive(cache_folder() / "lock", "Waiting for another download to finish..."):
+            if not wheel.exists():
+                with tempfile.TemporaryDirectory(dir=cache_folder()) as draft:
+                    _download(f"google-api-python-client=={DISCOVERY_VERSION}", Path(draft)).rename(wheel)
+    return wheel
+
+
+def _download(requirement: str, folder: Path) -> Path:
+    print(f"Fetching {requirement} with pip into {cache_folder()}...", file=sys.stderr)
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+    done = subprocess.run([*pip, f"--dest={folder}", requirement], capture_output=True, text=True)
+    if done.returncode:
+        raise CxwireError(f"Could not fetch {requirement}: {done.stderr.strip()}", _FETCH_AGAIN)
+    return next(folder.glob("*.whl"))
+
+
 def _install(packages: tuple[str, ...], draft: Path) -> None:
     import asyncio
 
@@ -78,6 +101,4 @@ def _install(packages: tuple[str, ...], draft: Path) -> None:
     try:
         asyncio.run(download())
     except Exception as error:  # py-rattler's errors have no common base
-        raise CxwireError(
-            f"Could not fetch {packages[0]}: {error}", "Check the network, then run `cxwire sandbox --fetch`."
-        ) from error
+        raise CxwireError(f"Could not fetch {packages[0]}: {error}", _FETCH_AGAIN) from error

@@ -1,14 +1,15 @@
 """Google's own description of each API: its methods, and what their messages may hold."""
 
-import importlib.resources
 import json
 import re
+import zipfile
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import invalid
+from cxwire.sandbox.programs import discovery_documents
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "object": dict,
@@ -76,5 +77,7 @@ def _methods(node: Json) -> Iterator[Json]:
 
 @cache
 def document(api: str, version: str) -> Document:
-    folder = importlib.resources.files("googleapiclient") / "discovery_cache" / "documents"
-    return Document(json.loads((folder / f"{api}.{version}.json").read_bytes()))
+    with zipfile.ZipFile(discovery_documents()) as wheel:
+        return Document(
+            json.loads(wheel.read(f"googleapiclient/discovery_cache/documents/{api}.{version}.json"))
+        )
