@@ -32,6 +32,7 @@ APPS = {
     "one name": f"apps:\n  support: {{id: {ID}, location: us, calls: old}}\n",
     "alias": f"x-calls: &calls {{old: }}\napps:\n  support: {{id: {ID}, location: us, calls: *calls}}\n",
     "blank apps": "apps:\nwaivers:\n- rule: a\n  subject: b\n  reason: |\n    Two\n    lines.\n",
+    "tabs": f"apps:\t# ours\n  support:\n    id:\t{ID}\t\n    location: us\n",
     "document marks": "...\n",
 }
 
@@ -41,6 +42,7 @@ APPS = {
     [
         *((each, "\n", "utf-8") for each in APPS),
         *(("block", "\r\n", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16")),
+        ("block", "\r", "utf-8"),
     ],
 )
 def test_only_text_is_added(console, root, apps, newline, encoding):
@@ -52,7 +54,7 @@ def test_only_text_is_added(console, root, apps, newline, encoding):
     after = path.read_bytes().decode(encoding)
     remaining = iter(after)
     assert all(character in remaining for character in before)
-    assert after.startswith(HEAD.replace("\n", newline)) and after.count("\n") == after.count(newline)
+    assert after.startswith(HEAD.replace("\n", newline)) and not {"\r", "\n"} & {*after.replace(newline, "")}
     (app,) = load_stack("dev").apps.values()
     assert set(app.calls) == {"new", *(["old"] if "old" in APPS[apps] else [])}
 

@@ -151,7 +151,7 @@ def test_a_version_whose_grant_is_gone_is_not_released_or_gone_back_to(serving):
 def test_a_release_warns_before_the_limit_of_versions_and_deletes_none(serving):
     ours, google = serving.ours, serving.google
     for number in range(185):
-        google.call("POST", f"{CES}/{ours.app}/versions", {}, appVersionId=f"old-{number:03}")
+        google.cloud.add(f"//ces.googleapis.com/{ours.app}/versions/old-{number:03}", {})
     ours.up({"alpha": "south"})
     assert "200" in ours.release().output
     assert not [
@@ -172,3 +172,34 @@ def test_a_console_edit_during_a_release_stops_it(serving):
     google.interceptors.append(edit_first)
     ours.release(expect=1)
     assert google.call("GET", f"{CES}/{ours.app}/deployments/phone-line")["appVersion"] == before
+
+
+def test_a_setting_is_left_as_the_console_has_it_until_it_is_stated_and_is_cleared_when_dropped(world):
+    ours, url = world.ours, f"{CES}/{world.ours.app}/tools/alpha"
+
+    def after(backend, **tool):
+        ours.more = {"apps": {"support": {"calls": {"alpha": {"tool": tool}}}}}
+        ours.up({"alpha": backend})
+        live = world.google.call("GET", url)
+        return live["remoteAgentTool"]["description"], live.get("executionType")
+
+    after("north")
+    edit = {"remoteAgentTool": {"description": "Tuned."}, "executionType": "ASYNCHRONOUS"}
+    world.google.call("PATCH", url, edit, updateMask="remoteAgentTool.description,executionType")
+    assert after("south") == ("Tuned.", "ASYNCHRONOUS")
+    assert after("south", description="Stated.") == ("Stated.", "ASYNCHRONOUS")
+    assert after("south") == ("Helps.", "ASYNCHRONOUS")
+
+
+def test_a_rename_in_a_full_app_stops_with_a_fix_that_works(world):
+    ours = world.ours
+    ours.up({"alpha": "north"})
+    for number in range(199):
+        world.google.cloud.add(
+            f"//ces.googleapis.com/{ours.app}/tools/tool-{number}", {"clientFunction": {"name": f"t{number}"}}
+        )
+    with pytest.raises(CxwireError, match="remove a call in one `up` and add this in the next"):
+        ours.up({"bravo": "north"})
+    ours.up({})
+    ours.up({"bravo": "north"})
+    assert "[Stand-in for" in world.google.say(ours.app, "Ask bravo")

@@ -43,16 +43,14 @@ def with_additions(content: bytes, additions: Json, remark: str = "") -> bytes:
     """`additions` has only keys that the file lacks, below any that it has. `remark` goes at the end."""
     encoding = json.detect_encoding(content)
     text = content.decode(encoding)
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = next((each for each in ("\r\n", "\r") if each in text), "\n")
     text += newline if text and not text.endswith(("\n", "\r")) and (additions or remark) else ""
-    roots = (
-        _span(parsed)
-        for parsed in [iter(YAML().parse(text))]
-        for event in parsed
-        if isinstance(event, events.DocumentStartEvent)
-    )
+    # Of the same length, and with none of the tabs that only cxwire's own parser accepts.
+    plain = re.sub("\r(?!\n)", "\n", text).replace("\t", " ")
+    parsed = iter(YAML().parse(plain))
+    roots = (_span(parsed) for event in parsed if isinstance(event, events.DocumentStartEvent))
     root = next((each for each in roots if isinstance(each.event, events.MappingStartEvent)), None)
-    edits = list(_add(text, root, additions)) if root else [(len(text), len(text), _block(additions, 0))]
+    edits = list(_add(plain, root, additions)) if root else [(len(text), len(text), _block(additions, 0))]
     # At one place, what belongs to an inner map was listed first, and must stand first.
     for start, end, new in sorted(edits, key=lambda edit: edit[0])[::-1]:
         text = text[:start] + new.replace("\n", newline) + text[end:]

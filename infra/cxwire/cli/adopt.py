@@ -1,6 +1,7 @@
 """`cxwire adopt`."""
 
 import difflib
+import json
 import os
 import re
 from pathlib import Path
@@ -81,7 +82,7 @@ def _edits(adoption: "Adoption") -> str:
     """The stack file's, which is the last."""
     for path, content in list(adoption.files.items())[-1:]:
         old, new = (
-            each.decode(errors="replace").splitlines()
+            each.decode(json.detect_encoding(each)).splitlines()
             for each in (path.read_bytes() if path.exists() else b"", content)
         )
         return (
