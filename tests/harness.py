@@ -4,13 +4,16 @@
 is a Pulumi project on which real commands run; its emulator is in this process too.
 """
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import uuid
 from dataclasses import dataclass
@@ -178,6 +181,21 @@ class Running:
             return Result(code, self._files[1].read(), self._files[2].read())
 
 
+@functools.cache
+def _quicker():
+    """The engine has pip list every package at each run. This Python answers that from one listing."""
+    folder = Path(tempfile.mkdtemp(prefix="cxwire-"))
+    atexit.register(shutil.rmtree, folder)
+    listing = [sys.executable, "-m", "pip", "list", "-v", "--format", "json"]
+    (folder / "packages").write_bytes(subprocess.check_output(listing))
+    script = (
+        f'[ "$*" = "{" ".join(listing[1:])}" ] && exec cat "{folder}/packages"\nexec "{sys.executable}" "$@"'
+    )
+    (folder / "python").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "python").chmod(0o755)
+    return {"PULUMI_PYTHON_CMD": str(folder / "python")}
+
+
 class Project(Google):
     def __init__(self, box, stack_name):
         super().__init__(box.emulator)
@@ -190,7 +208,7 @@ class Project(Google):
         """Begin a command, as `cxwire sandbox -s STACK --as MEMBER -- COMMAND` would."""
         with contextlib.suppress(InputError):  # the command reports a broken stack file itself
             self.seed()
-        return Running(command, self.root, self._box.environment(member) | (env or {}), stdin)
+        return Running(command, self.root, self._box.environment(member) | _quicker() | (env or {}), stdin)
 
     def run(self, command, *, expect=0, **options):
         """Run a command, given as a line or a list. `expect=None` accepts any exit status."""

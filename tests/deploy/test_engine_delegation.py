@@ -109,7 +109,7 @@ def test_a_console_edit_shows_on_refresh_and_a_strangers_tool_is_adopted_only_on
         p.call("POST", tools, {"remoteAgentTool": BY_HAND}, toolId="taken")
         refused = p.up(expect=None)
         assert refused.code != 0
-        assert "set `adopt: true` on the call" in refused.output
+        assert "set `adopt: true` on the call" in refused.output, refused.output
         assert "Traceback" not in refused.output
         assert p.call("GET", f"{tools}/taken")["remoteAgentTool"]["description"] == "By hand."
 
@@ -117,7 +117,8 @@ def test_a_console_edit_shows_on_refresh_and_a_strangers_tool_is_adopted_only_on
         p.up()
         wanted = p.call("GET", f"{tools}/signed")["remoteAgentTool"]
         assert wanted["apiAuthentication"] == {"serviceAgentIdTokenAuthConfig": {}}
-        assert p.call("GET", f"{tools}/taken")["remoteAgentTool"]["description"] == "Helps."
+        taken = p.call("GET", f"{tools}/taken")["remoteAgentTool"]
+        assert (taken["description"], taken["agentCard"]["description"]) == ("By hand.", "Helps.")
 
         edited = {key: value for key, value in wanted.items() if key != "apiAuthentication"}
         p.call("PATCH", f"{tools}/signed", {"remoteAgentTool": edited}, updateMask="remoteAgentTool")

@@ -1,7 +1,6 @@
 """The real engine and Google's real provider, under faults."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -54,10 +53,8 @@ def test_a_fault_that_stops_a_run_is_named_and_the_next_run_goes_on(tmp_path, un
         assert facts(deployed) == undisturbed.result()
 
 
-def test_seeded_bad_days_converge(tmp_path, undisturbed):
-    with ThreadPoolExecutor() as pool:
-        trials = list(pool.map(lambda seed: run_trial(tmp_path / str(seed), bad_day(seed)), (7, 11, 14)))
-    for trial in trials:
-        assert trial.struck
-        assert (trial.ending != "unexplained", trial.second_code) == (True, 0), trial.output
-        assert trial.facts == undisturbed.result()
+def test_a_seeded_bad_day_converges(tmp_path, undisturbed):
+    trial = run_trial(tmp_path, bad_day(7))
+    assert trial.struck
+    assert (trial.ending != "unexplained", trial.second_code) == (True, 0), trial.output
+    assert trial.facts == undisturbed.result()

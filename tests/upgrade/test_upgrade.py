@@ -22,8 +22,8 @@ APP = "//ces.googleapis.com/projects/acme-support-dev/locations/us/apps/support"
 MANUAL_SECRET = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets/tickets-client"
 KEPT = (MANUAL_SECRET, "//iam.googleapis.com/projects/acme-agents-dev/roles/cxwireEngineQuery")
 STAMPS = ("etag", "updateTime")
-CORRECTED = {"//aiplatform.googleapis.com/": ("spec", "agentCard")}
-"""The fields that an upgrade may correct in place. docs/upgrading.md must list each of them."""
+ENGINE_FIELDS = ("agentCard", "effectiveIdentity")
+"""A correction that docs/upgrading.md lists, and an output that the release's emulator did not give."""
 
 
 def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it(tmp_path):
@@ -105,9 +105,8 @@ def settings(resources):
     """One entry for each field. `createTime` is among them, so a replacement shows."""
     found = {}
     for name, body in copy.deepcopy(resources).items():
-        for service, (part, field) in CORRECTED.items():
-            if name.startswith(service):
-                body.get(part, {}).pop(field, None)
+        for field in ENGINE_FIELDS if name.startswith("//aiplatform.") else ():
+            body.get("spec", {}).pop(field, None)
         if not is_bookkeeping(name):
             found |= {(name, key): value for key, value in body.items() if key not in STAMPS}
     return found

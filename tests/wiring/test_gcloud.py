@@ -30,7 +30,7 @@ del sys.argv[0]
 sys.path.insert(0, os.path.dirname(sys.argv[0]))
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-APIS = ("cloudresourcemanager", "iam", "run", "secretmanager", "serviceusage", "artifactregistry")
+APIS = ("cloudresourcemanager", "iam", "secretmanager", "serviceusage", "artifactregistry")
 
 
 @pytest.fixture
@@ -51,6 +51,7 @@ def console(tmp_path):
                 for api in APIS
             },
             **dict.fromkeys(("http_proxy", "https_proxy"), google.endpoint),  # which refuses to be one
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_RUN": f"{google.endpoint}/us-central1-run.googleapis.com/",
             "no_proxy": "127.0.0.1",
             "PATH": os.pathsep.join(map(str, folders)),
             "HOME": str(tmp_path),

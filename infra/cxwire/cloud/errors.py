@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from cxwire.errors import CxwireError
-from cxwire.wiring.gcloud import LOGIN
+
+LOGIN = "gcloud auth application-default login"
 
 _ADVICE = {
     "SERVICE_DISABLED": "Enable that API; `pulumi up` does so only where the stack creates something.",

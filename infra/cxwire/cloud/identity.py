@@ -9,11 +9,10 @@ import google.oauth2.credentials
 import google.oauth2.service_account
 
 from cxwire.cloud.endpoint import local_endpoint
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import LOGIN, ApiError
 from cxwire.cloud.session import Json, Session
 from cxwire.cloud.sign_in import SCOPE, TokenRequest
 from cxwire.errors import CxwireError
-from cxwire.wiring.gcloud import LOGIN
 
 _TOKEN_INFO = "https://oauth2.googleapis.com/tokeninfo"
 

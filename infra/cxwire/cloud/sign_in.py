@@ -14,9 +14,8 @@ import google.oauth2.credentials
 from google.auth.credentials import Credentials, with_scopes_if_required
 
 from cxwire.cloud.endpoint import local_endpoint, route
-from cxwire.cloud.errors import TRANSIENT_CODES, ApiError
+from cxwire.cloud.errors import LOGIN, TRANSIENT_CODES, ApiError
 from cxwire.errors import CxwireError, InputError
-from cxwire.wiring.gcloud import LOGIN
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 

@@ -10,7 +10,6 @@ from cxwire.wiring.iam import Condition, CustomRole, Grant, Resource
 
 Verb = Literal["add", "remove"]
 
-LOGIN = "gcloud auth application-default login"
 
 _CURL = 'curl -sS --fail-with-body -H "Authorization: Bearer $(gcloud auth print-access-token)"'
 _SIGNED_IN = (

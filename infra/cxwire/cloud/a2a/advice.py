@@ -5,7 +5,7 @@ import re
 from cxwire.cards import JSON_RPC
 from cxwire.cloud.a2a.destination import Destination, Dialect
 from cxwire.cloud.a2a.refusals import CallError
-from cxwire.wiring.gcloud import LOGIN
+from cxwire.cloud.errors import LOGIN
 
 _NOT_A2A = (
     "This agent publishes no A2A interface. Choose one whose registry entry has an A2A_AGENT protocol; "
