@@ -1,10 +1,13 @@
 import json
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pulumi
 import pytest
 
 from cxwire.deploy import preflight as checks
 from cxwire.deploy.earlier import Earlier
+from cxwire.deploy.private import recorded_state
 from cxwire.deploy.secrets import configured_values
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import Reply
@@ -63,3 +66,11 @@ def test_a_missing_plain_or_broken_value_is_refused_unseen(tmp_path, monkeypatch
     with pytest.raises(CxwireError, match=said) as raised:
         configured_values(wire(load(tmp_path, "secrets: {key: {source: pulumi}}")))
     assert "Zq81" not in str(raised.value)
+
+
+def test_a_state_that_is_being_written_is_read_again(monkeypatch):
+    answers = [Exception("failed to load checkpoint: EOF"), SimpleNamespace(value={"outputs": {"urn": {}}})]
+    monkeypatch.setattr(pulumi.runtime, "invoke", Mock(side_effect=answers))
+    monkeypatch.setattr(pulumi.runtime, "is_dry_run", lambda: False)
+    monkeypatch.setattr(pulumi.runtime, "get_root_resource", lambda: None)
+    assert recorded_state() == {"urn": {}}

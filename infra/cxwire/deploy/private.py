@@ -6,6 +6,8 @@ grants from other people's nor keep what it no longer declares.
 
 import pulumi
 from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.sync_await import _sync_await
+from tenacity import retry, stop_after_attempt, wait_random_exponential
 
 from cxwire.errors import CxwireError
 from cxwire.wiring.model import Json
@@ -20,12 +22,16 @@ def recorded_state() -> dict[str, Json] | None:
     """Each resource's `type` and `outputs`, by URN. None in a preview that cannot be sure of a state."""
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
 
+    # A backend cannot be read while it is written, as it is after each of the program's earlier resources.
+    @retry(stop=stop_after_attempt(6), wait=wait_random_exponential(0.2), reraise=True)
     def read(function: str, **arguments: str) -> Json:
         return dict(pulumi.runtime.invoke(f"pulumi:pulumi:{function}", arguments).value.get("outputs", {}))
 
     try:
-        # The second function crashes the engine if no state was ever saved. An `up` has saved one by now;
-        # a preview knows that there is one only if the stack has outputs.
+        # The second function crashes the engine if no state was ever saved. An `up` has saved one once the
+        # root is registered; a preview knows that there is one only if the stack has outputs.
+        if root := pulumi.runtime.get_root_resource():
+            _sync_await(root.urn.future())
         if pulumi.runtime.is_dry_run() and not read("readStackOutputs", name=stack):
             return None
         return read("readStackResourceOutputs", stackName=stack)
