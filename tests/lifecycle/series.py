@@ -63,18 +63,21 @@ def _step(world, owner, dice, number):
     owner.callers = set(dice.sample(["ana", "bo"], dice.randint(0, 2)))
     moment = dice.randrange(16) if kind != "edit" else None
     owner.up(killed_after=moment)
-    if moment is None:
+    if moment is None:  # offboarding is immediate
         granted = {
             grant[2]
             for grant in world.google.grants()
             if grant[2].startswith(f"principal://example.com/{owner.name}/")
         }
-        assert {each.rpartition("/")[2] for each in granted} == owner.callers
+        assert {each.rpartition("/")[2] for each in granted} <= owner.callers, granted
     return kind, dict(owner.calls), moment
 
 
 def _needed(world):
-    """For the stacks as they stand, and for what a deployment serves because a release was refused."""
+    """For the stacks as they stand, and for what a deployment serves because a release was refused.
+
+    A tool that a killed run made and never recorded stays in the draft, and so in later versions.
+    """
     served = str([each for name, each in world.google.cloud.resources.items() if "/deployments/" in name])
     snapshots = str(
         [

@@ -203,3 +203,10 @@ def test_a_rename_in_a_full_app_stops_with_a_fix_that_works(world):
     ours.up({})
     ours.up({"bravo": "north"})
     assert "[Stand-in for" in world.google.say(ours.app, "Ask bravo")
+
+
+def test_a_call_can_be_removed_after_an_up_was_killed_at_any_moment(world):
+    for moment in range(12):
+        world.ours.up({f"call{moment}x": "north"}, killed_after=moment)
+        world.ours.up({})
+        assert not world.google.call("GET", f"{CES}/{world.ours.app}/agents/root-agent").get("tools")

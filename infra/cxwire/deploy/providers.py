@@ -105,6 +105,10 @@ class ToolProvider(_Provider):
     def name(self, props: Props) -> str:
         return f"{props['app']}/{self.collection}/{props['tool_id']}"
 
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        """Learning its agents is no reason to update a tool of the first release's."""
+        return super().diff(_id, {"agents": _news.get("agents")} | _olds, {"agents": None} | _news)
+
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         earlier = _wish(old | {"body": old.get("written", old["body"])}) if old else None
         tools.put_tool(
@@ -125,7 +129,13 @@ class ToolProvider(_Provider):
         return props | {"body": json.dumps(drifted | {"drifted": differing}), "written": written}
 
     def remove(self, session: Session, props: Props) -> None:
-        tools.delete_tool(session, self.name(props))
+        try:
+            tools.delete_tool(session, self.name(props))
+        except CxwireError:  # an interrupted run may have attached it, and not recorded that
+            share = _share({self.collection: {props["tool_id"]: ""}})
+            for agent in props.get("agents", ()):
+                agents.attach(session, f"{props['app']}/agents/{agent}", share, agents.Share())
+            tools.delete_tool(session, self.name(props))
 
 
 def _wish(props: Props) -> Wish:

@@ -23,6 +23,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
     """An A2A tool in a CX Agent Studio app.
 
     `body` is the REST Tool as JSON text. `stated` names its optional fields that must be as `body` has them.
+    `agents` are the ids of those that an `Attachment` is about to give it to.
     """
 
     _provider_class = providers.ToolProvider
@@ -36,11 +37,15 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         variables: Sequence[str] = (),
         adopt: bool = False,
         stated: Sequence[str] = (),
+        agents: Sequence[str] = (),
         opts: Options = None,
     ) -> None:
         props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
         super().__init__(
-            self._provider_class(), f"{short(app)}/{tool_id}", props | _present(stated=list(stated)), opts
+            self._provider_class(),
+            f"{short(app)}/{tool_id}",
+            props | _present(stated=list(stated), agents=list(agents)),
+            opts,
         )
 
 

@@ -49,6 +49,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection) -> resources.T
         variables=tool.variables,
         adopt=tool.adopt,
         stated=tool.stated,
+        agents=tool.agents,
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)
