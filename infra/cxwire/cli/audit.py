@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cxwire.cli.options import format_option, other_wirings, show, show_json, show_progress, stack_option
+from cxwire.cli.options import format_option, other_wirings, show, show_progress, stack_option
 
 if TYPE_CHECKING:
     from cxwire.audit import Audit
@@ -61,7 +61,7 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
     if earlier:
         found = auditing.changes(judge(earlier), found)
     if output_format == "json":
-        show_json(report.as_json(found, strict=strict))
+        click.echo(report.as_json(found, strict=strict))
     else:
         show((report.as_text if output_format == "text" else report.as_markdown)(found, strict=strict))
     if not found.passes(strict=strict):
