@@ -16,9 +16,8 @@ from cxwire.verify.inspection import Inspection
 from cxwire.wiring import Grant, gcloud
 from cxwire.wiring.iam import GrantKey
 
-_MANAGER = "//cloudresourcemanager.googleapis.com"
 _GOOGLES_OWN = re.compile(
-    r"serviceAccount:service-(?P<above>org-|folder-)?(?P<number>\d+)@(gcp-sa-[a-z\d-]+|gcp-gae-service"
+    r"serviceAccount:service-(?:org-|folder-)?(?P<number>\d+)@(gcp-sa-[a-z\d-]+|gcp-gae-service"
     r"|serverless-robot-prod|gcf-admin-robot|compute-system|container-engine-robot|containerregistry"
     r"|cloud-ml\.google\.com|cloud-tpu|cloudcomposer-accounts|dataflow-service-producer-prod"
     r"|dataproc-accounts|gae-api-prod\.google\.com|sourcerepo-service-accounts)\.iam\.gserviceaccount\.com"
@@ -43,9 +42,8 @@ class Callers:
 
     def lines(self) -> Iterator[Inbound]:
         for gate in gates(self.at.wiring, self.unknown):
-            names: list[str] = []
+            names = names_of(gate.app)
             try:
-                names += names_of(gate.app)
                 yield from self._past_iam(gate, names)
             except UnreadableError as error:
                 self._reach.unread(f"the settings of {gate.target}", error)
@@ -123,7 +121,7 @@ class Callers:
 
 
 def _holder(entry: Entry) -> str:
-    return f"{_MANAGER}/{entry.on}" if isinstance(entry.on, str) else entry.on.full_name
+    return ask.policy(entry.on).name
 
 
 def _removal(entry: Entry) -> str:

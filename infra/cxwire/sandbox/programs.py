@@ -5,8 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from cxwire.errors import CxwireError
@@ -41,16 +42,24 @@ def exclusive(lock_file: Path, waiting: str) -> Iterator[None]:
         yield
 
 
+def _once(path: Path, download: Callable[[Path], Path]) -> Path:
+    """`download` is given a draft folder, and what it returns becomes `path`, whole or not at all."""
+    if not path.exists():
+        with exclusive(cache_folder() / "lock", "Waiting for another download to finish..."):
+            if not path.exists():
+                with tempfile.TemporaryDirectory(dir=cache_folder()) as draft:
+                    download(Path(draft)).rename(path)
+    return path
+
+
 def fetch(*packages: str) -> Path:
     """The folder that the packages are installed in. Programs are in its `bin`."""
-    prefix = cache_folder() / f"{packages[0]}_{VERSIONS[packages[0]]}"
-    if not prefix.exists():
-        with exclusive(cache_folder() / "lock", "Waiting for another download to finish..."):
-            if not prefix.exists():
-                with tempfile.TemporaryDirectory(dir=cache_folder()) as draft:
-                    _install(packages, Path(draft))
-                    (Path(draft) / "prefix").rename(prefix)
-    return prefix
+
+    def install(draft: Path) -> Path:
+        _install(packages, draft)
+        return draft / "prefix"
+
+    return _once(cache_folder() / f"{packages[0]}_{VERSIONS[packages[0]]}", install)
 
 
 def engine_program() -> Path:
@@ -64,12 +73,7 @@ def provider_program() -> Path:
 def discovery_documents() -> Path:
     """A zip with Google's discovery documents: its Python client's wheel, which is 111 MB once installed."""
     wheel = cache_folder() / f"google-api-python-client_{DISCOVERY_VERSION}.whl"
-    if not wheel.exists():
-        with exclusive(cache_folder() / "lock", "Waiting for another download to finish..."):
-            if not wheel.exists():
-                with tempfile.TemporaryDirectory(dir=cache_folder()) as draft:
-                    _download(f"google-api-python-client=={DISCOVERY_VERSION}", Path(draft)).rename(wheel)
-    return wheel
+    return _once(wheel, partial(_download, f"google-api-python-client=={DISCOVERY_VERSION}"))
 
 
 def _download(requirement: str, folder: Path) -> Path:
