@@ -9,7 +9,7 @@ from pathlib import Path
 from cxwire.adopt import access
 from cxwire.adopt.bundle import read_bundle
 from cxwire.adopt.draft import Draft, start_draft
-from cxwire.adopt.entries import Entry, LeftOut, entry_for, use_in
+from cxwire.adopt.entries import Entry, LeftOut, entry_for
 from cxwire.adopt.fitting import Fitting
 from cxwire.adopt.found import FoundApp, FoundTool, read_app
 from cxwire.adopt.keys import slug, unused
@@ -97,22 +97,15 @@ def _look_up(app: FoundApp, draft: Draft, before: Wiring, estate: Estate) -> Non
 def _entries(
     tools: Sequence[FoundTool], draft: Draft, left_out: list[tuple[str, str]], *, live: bool
 ) -> list[Entry]:
-    stack, entries = draft.stack, []
-    taken = {
-        draft.app_key,
-        *((*stack.apps, *stack.remotes, *stack.callers) if stack else ()),
-        *draft.typed_keys,
-    }
+    entries, taken = [], {draft.app_key, *draft.typed_keys}
     # An address that names its project and region shows where to look for those that do not.
-    for tool in sorted(
-        tools, key=lambda tool: (not draft.places.note(use_in(tool).urls), use_in(tool).label)
-    ):
+    for tool in sorted(tools, key=lambda tool: (not draft.places.note(tool.use.urls), tool.use.label)):
         try:
             entry = entry_for(tool, draft.places, draft.home)
         except LeftOut as why:
-            left_out.append((use_in(tool).label, str(why)))
+            left_out.append((tool.use.label, str(why)))
             continue
-        entry.key = unused(slug(entry.use.label, slug(host_of(entry.url), "remote")), taken)
+        entry.key = unused(slug(entry.tool.use.label, slug(host_of(entry.url), "remote")), taken)
         entry.call |= {"adopt": True} if live else {}
         taken.add(entry.key)
         entries.append(entry)
@@ -124,7 +117,7 @@ def _undeclared(app: FoundApp, fitting: Fitting, before: Wiring, adoption: Adopt
     declared = fitting.tools(before).values()
     by_id, by_name = {each.id: each for each in declared}, {each.display_name: each for each in declared}
     for found in app.tools:
-        if tool := by_id.get(found.id) or by_name.get(use_in(found).label):
+        if tool := by_id.get(found.id) or by_name.get(found.use.label):
             adoption.differences += _differences(tool, found, fitting)
         else:
             yield found
@@ -139,7 +132,7 @@ def _differences(tool: Tool, found: FoundTool, fitting: Fitting) -> Iterator[str
         fields |= {"id": (tool.id, found.id), "agents": (sorted(tool.agents), sorted(found.agents))}
     for name, (ours, theirs) in fields.items():
         if name in ("agentCard", "openApiSchema", "serverAddress"):
-            ours, theirs = bare_url(tool.url), ", ".join(map(bare_url, use_in(found).urls))
+            ours, theirs = bare_url(tool.url), ", ".join(map(bare_url, found.use.urls))
         if ours != theirs:
             yield (
                 f"{tool.remote}, {name}: the stack has {shown_value(str(ours))}; the app has "
@@ -177,7 +170,7 @@ def _judge_access(
 
 
 def _tokens_sent(tools: Sequence[FoundTool]) -> Iterator[str]:
-    for use in map(use_in, tools):
+    for use in (tool.use for tool in tools):
         hosts = {host for host in map(host_of, use.urls) if host and not host.endswith(".googleapis.com")}
         if hosts and use.account:
             yield f"{use.label} sends a Google access token of {use.account} to {', '.join(sorted(hosts))}."

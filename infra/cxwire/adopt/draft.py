@@ -39,10 +39,9 @@ class Draft:
     notes: list[str]
 
     def guesses(self, entries: Sequence[Entry]) -> list[str]:
-        used = {self.home, *(key for entry in entries for key in entry.projects)}
         return [
             f"The bundle gives no id for the project `{key}`. Replace {self.places.projects[key]['id']}."
-            for key in sorted(self.places.invented & used)
+            for key in sorted(self.places.invented & self._projects(entries))
         ]
 
     def files(self, entries: Sequence[Entry], remark: str = "") -> dict[Path, bytes]:
@@ -77,6 +76,9 @@ class Draft:
                 load_stack_file(self.path, with_additions(self.content, self._additions(entries, place)))
             )
 
+    def _projects(self, entries: Sequence[Entry]) -> set[str]:
+        return {self.home, *(key for entry in entries for key in entry.projects)}
+
     def _additions(self, entries: Sequence[Entry], place: Callable[[str, File], str]) -> Json:
         def placed(key: str, value: Any) -> Any:
             if isinstance(value, dict):
@@ -94,7 +96,7 @@ class Draft:
             return {name: each for name, each in (entry.call | {"tool": tool}).items() if each}
 
         listed, secrets = (self.stack.projects, self.stack.secrets) if self.stack else ({}, {})
-        used = {self.home, *(key for entry in entries for key in entry.projects)} - listed.keys()
+        used = self._projects(entries) - listed.keys()
         calls = {each.key: placed(each.key, call(each)) for each in entries}
         app = (self.app or {}) | ({"calls": calls} if calls else {})
         sections = {

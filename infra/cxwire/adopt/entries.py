@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import re
 import ssl
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 from cxwire.adopt.found import FoundTool
 from cxwire.adopt.places import Places
 from cxwire.cards.model import HTTP_JSON, is_current
-from cxwire.estate import Use, use_of
 from cxwire.estate.needs import host_of
+from cxwire.estate.policies import secret_named
 from cxwire.files import json_text
 from cxwire.stack.values import account_project
 from cxwire.text import looks_like_key
@@ -49,7 +48,6 @@ class Entry:
     """`key` is the remote's. `remote` is None where the stack already has it."""
 
     tool: FoundTool
-    use: Use
     key: str = ""
     url: str = ""
     remote: Json | None = None
@@ -59,20 +57,15 @@ class Entry:
     notes: list[str] = field(default_factory=list)
 
 
-def use_in(tool: FoundTool) -> Use:
-    body: Any = tool.body
-    return use_of(body)
-
-
 def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
     """`home` is the key of the app's project. Raises `LeftOut`."""
-    entry, variant = Entry(tool=tool, use=use_in(tool)), variant_of(tool.body)
+    entry, variant = Entry(tool=tool), variant_of(tool.body)
     if not variant:
-        kind = entry.use.type or "of a type that cxwire does not know"
+        kind = entry.tool.use.type or "of a type that cxwire does not know"
         raise LeftOut(_OTHER_TYPES.get(kind, f"it is no A2A tool, OpenAPI toolset or MCP toolset ({kind})"))
-    if tool.fault or not entry.use.urls:
+    if tool.fault or not entry.tool.use.urls:
         raise LeftOut(tool.fault or "it names no address")
-    backend, entry.url = tool.body[variant], entry.use.urls[0]
+    backend, entry.url = tool.body[variant], entry.tool.use.urls[0]
     if card := backend.get("agentCard"):
         speaks = _card(entry, card)
     elif text := backend.get("openApiSchema"):
@@ -151,10 +144,14 @@ def _credential(entry: Entry, auth: Json, places: Places) -> Json:
         case "bearerTokenConfig", bearer:
             found = {"kind": "bearer", "variable": _variable(bearer.get("token", ""), "token")}
         case "serviceAccountAuthConfig", account:
-            found = {"kind": "service_account", "email": entry.use.account, "scopes": account.get("scopes")}
-            if entry.use.account and entry.use.account.endswith(".iam.gserviceaccount.com"):
+            found = {
+                "kind": "service_account",
+                "email": entry.tool.use.account,
+                "scopes": account.get("scopes"),
+            }
+            if entry.tool.use.account and entry.tool.use.account.endswith(".iam.gserviceaccount.com"):
                 entry.projects |= {
-                    each for each in [places.key_of(account_project(entry.use.account))] if each
+                    each for each in [places.key_of(account_project(entry.tool.use.account))] if each
                 }
         case "serviceAgentIdTokenAuthConfig", _:
             found = {"kind": "id_token"}
@@ -170,21 +167,20 @@ def _credential(entry: Entry, auth: Json, places: Places) -> Json:
 
 
 def _secret(entry: Entry, places: Places) -> str:
-    named = re.fullmatch(
-        r"projects/([\w.:-]+)/secrets/([\w-]+)/versions/([\w-]+)", entry.use.secret_version or ""
-    )
-    if not named:
+    named = entry.tool.use.secret_version or ""
+    if not (secret := secret_named(named)):
         raise LeftOut("its key is not named as projects/P/secrets/S/versions/V")
-    if not (key := places.key_of(named[1])):
+    if not (key := places.key_of(secret.project)):
         raise LeftOut(
-            f"its secret is in the project {named[1]}, whose id cannot be read; list it under `projects`"
+            f"its secret is in the project {secret.project}, whose id cannot be read; list it under "
+            "`projects`"
         )
     entry.projects.add(key)
-    project = {} if key == "default" else {"project": key}
-    version = int(named[3]) if named[3].isdecimal() else named[3]
-    odd = {"not_a_key": True} if looks_like_key(named[2]) else {}
-    entry.secrets[named[2]] = {"source": "existing", **project, "version": version, **odd}
-    return named[2]
+    project, version = {} if key == "default" else {"project": key}, named.rpartition("/")[2]
+    odd = {"not_a_key": True} if looks_like_key(secret.id) else {}
+    stated = {"version": int(version) if version.isdecimal() else version}
+    entry.secrets[secret.id] = {"source": "existing", **project, **stated, **odd}
+    return secret.id
 
 
 def _call(entry: Entry, backend: Json) -> Json:
@@ -200,7 +196,7 @@ def _call(entry: Entry, backend: Json) -> Json:
         raise LeftOut("one of its certificates is damaged") from None
     settings = {
         "id": entry.tool.id,
-        "name": field_of(body, "name") or entry.use.label,
+        "name": field_of(body, "name") or entry.tool.use.label,
         "description": field_of(body, "description"),
         "card_name": backend.get("agentCard", {}).get("name"),
         "execution": {"ASYNCHRONOUS": "asynchronous"}.get(body.get("executionType", "")),
@@ -209,7 +205,7 @@ def _call(entry: Entry, backend: Json) -> Json:
             for name, value in backend.get("customHeaders", {}).items()
         },
         "ca_certs": certificates,
-        "service_directory": entry.use.directory,
+        "service_directory": entry.tool.use.directory,
     }
     # `operations` also cuts an OpenAPI document down, which would change the toolset.
     shared_limit = list(min(limits)) if len(limits) == 1 and "serverAddress" in backend else None

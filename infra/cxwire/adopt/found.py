@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
-from cxwire.estate import Estate, UnreadableError, Version, ask, read
+from cxwire.estate import Estate, UnreadableError, Use, Version, ask, read, use_of
 from cxwire.estate.reading import Progress
 from cxwire.text import quoted
 from cxwire.wiring.model import Json
@@ -27,6 +29,11 @@ class FoundTool:
     body: Json
     agents: dict[str, tuple[str, ...]]
     fault: str = ""
+
+    @cached_property
+    def use(self) -> Use:
+        body: Any = self.body
+        return use_of(body)
 
 
 @dataclass(frozen=True, kw_only=True)
