@@ -22,7 +22,7 @@ def write_stack(root: Path, connections: int) -> None:
     ]
     for index in range(connections):
         if index % CALLS_PER_APP == 0:
-            lines += [f"  app{index // CALLS_PER_APP}:", "    location: us", "    calls:"]
+            lines += [f"  support{index // CALLS_PER_APP}:", "    location: us", "    calls:"]
         lines.append(f"      agent_{index}: {{agents: [root-agent]}}")
     # A stack file holds 2 MiB, so the largest stack keeps most of its remotes in files that it extends.
     files = [lines, *([] for _ in range(REMOTES_PER_FILE, connections, REMOTES_PER_FILE))]

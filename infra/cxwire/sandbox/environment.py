@@ -4,7 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-_REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "GCE_", "USER_PROJECT_OVERRIDE")
+from cxwire.sandbox.launcher import stand_in_for
+from cxwire.sandbox.state_key import key_settings
+
+_REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "GCE_", "VAULT_", "USER_PROJECT_OVERRIDE")
 _ENDPOINTS = {
     "ARTIFACT_REGISTRY": "artifactregistry.googleapis.com/v1",
     "CLOUD_RUN_V2": "run.googleapis.com/v2",
@@ -33,9 +36,10 @@ def environment(*, endpoint: str, token: str, state: Path, scratch: Path) -> dic
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
         **{f"GOOGLE_{name}_CUSTOM_ENDPOINT": f"{endpoint}/{base}/" for name, base in _ENDPOINTS.items()},
+        **key_settings(endpoint),
         "PATH": os.pathsep.join(map(str, folders)),
         "CXWIRE_ENDPOINT": endpoint,
-        "CXWIRE_BOOTSTRAP_SETTINGS": str(state / "projects" / "bootstrap%2FPulumi.yaml"),
+        "CXWIRE_BOOTSTRAP_SETTINGS": str(stand_in_for("bootstrap/Pulumi.yaml", state)),
         "CXWIRE_GRANT_SECONDS": "0",  # here a grant takes effect at once
         "GOOGLE_OAUTH_ACCESS_TOKEN": token,
         # A search for credentials ends at this missing file, before the user's own or a metadata server.
@@ -43,7 +47,7 @@ def environment(*, endpoint: str, token: str, state: Path, scratch: Path) -> dic
         "CLOUDSDK_CONFIG": str(scratch / "gcloud"),
         "PLUGIN_UNIX_SOCKET_DIR": str(scratch),
         "PULUMI_BACKEND_URL": f"file://{state}",
-        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+        "PULUMI_CONFIG_PASSPHRASE": "sandbox",  # for a stack that `pulumi stack init` made
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         "PULUMI_HOME": str(state / "home"),
         "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",

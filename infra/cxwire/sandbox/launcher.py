@@ -18,6 +18,7 @@ import yaml
 
 from cxwire.files import write_atomically
 from cxwire.sandbox.programs import engine_program, exclusive
+from cxwire.sandbox.state_key import SECRETS_PROVIDER
 
 STAND_IN_VALUE = "generated-for-a-rehearsal"
 EXPORT = "export.json"
@@ -56,10 +57,15 @@ def main(launch: Launch, arguments: list[str]) -> None:
     os.execv(engine_program(), ["pulumi", *arguments, *verbatim])
 
 
+def stand_in_for(project_file: str, state: Path) -> Path:
+    """The folder that stands in for a Pulumi project, given the path of its file from the root."""
+    return state / "projects" / quote(project_file, safe="")
+
+
 def _prepare(launch: Launch, project: Path, named: str | None) -> None:
     """Enter the stand-in, with the stacks that the command needs in it."""
     settings = _read(project)
-    stand_in = Path(launch.state, "projects", quote(os.path.relpath(project, launch.root), safe=""))
+    stand_in = stand_in_for(os.path.relpath(project, launch.root), Path(launch.state))
     kept = {key: settings[key] for key in ("name", "config") if key in settings}
     program = project.parent / settings.get("main", ".")
     # Without the `virtualenv` option, the program runs in the sandbox's own Python.
@@ -71,12 +77,12 @@ def _prepare(launch: Launch, project: Path, named: str | None) -> None:
     selected = Path(launch.scratch, SELECTED)
     if project.parent == Path(launch.root) and not selected.exists():
         _copy_settings(real_settings, launch.stack)
-        _pulumi("stack", "select", "--create", launch.stack)
+        _pulumi("stack", "select", "--create", f"--secrets-provider={SECRETS_PROVIDER}", launch.stack)
         _generate_secrets(launch)
         _import_state(launch)
         selected.touch()
     if named and _copy_settings(real_settings, named.rpartition("/")[2]):
-        _pulumi("stack", "init", "--no-select", named)
+        _pulumi("stack", "init", "--no-select", f"--secrets-provider={SECRETS_PROVIDER}", named)
 
 
 def _copy_settings(real: Path, stack: str) -> bool:
@@ -103,11 +109,9 @@ def _generate_secrets(launch: Launch) -> None:
 
 def _import_state(launch: Launch) -> None:
     if (file := Path(launch.state, EXPORT)).exists():
-        export, salt = (
-            json.loads(file.read_bytes()),
-            _read(Path(f"Pulumi.{launch.stack}.yaml"))["encryptionsalt"],
-        )
-        export["deployment"]["secrets_providers"] = {"type": "passphrase", "state": {"salt": salt}}
+        export, settings = json.loads(file.read_bytes()), _read(Path(f"Pulumi.{launch.stack}.yaml"))
+        key = {"url": SECRETS_PROVIDER, "encryptedkey": settings["encryptedkey"]}
+        export["deployment"]["secrets_providers"] = {"type": "cloud", "state": key}
         write_atomically(file, json.dumps(export))
         _pulumi("stack", "import", "--file", str(file))
         file.unlink()

@@ -18,6 +18,7 @@ from cxwire.sandbox.emulator.cloud import Cloud
 from cxwire.sandbox.emulator.discovery import camel
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.state_key import KEY_HOST, transit
 
 Interceptor = Callable[[Request, Callable[[], Reply]], Reply]
 """Gets a request and the way to carry it out. It may raise `Refusal`, or `ConnectionError` to hang up."""
@@ -111,6 +112,8 @@ class _Connection(BaseHTTPRequestHandler):
             headers={name.lower(): value for name, value in self.headers.items()},
             data=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
+        if request.host == KEY_HOST:  # no part of the cloud, so no fault strikes it and no log shows it
+            return self._send(Reply.of(transit(request.data)))
         return self._send(self.server.answer(request))
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
