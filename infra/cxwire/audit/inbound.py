@@ -7,7 +7,7 @@ from functools import cached_property
 
 from cxwire.audit.gates import Gate, gates
 from cxwire.audit.lines import Inbound, Verdict
-from cxwire.audit.reach import Reach, Way
+from cxwire.audit.reach import Holder, Reach, Way
 from cxwire.estate import UnreadableError, ask
 from cxwire.estate.access import PUBLIC
 from cxwire.estate.needs import names_of
@@ -35,6 +35,7 @@ class Callers:
     waived: Mapping[str, str]
     unknown: set[str]
     _verdicts: dict[int, Verdict] = field(default_factory=dict)
+    _holders: dict[Holder, str] = field(default_factory=dict)
 
     @cached_property
     def _reach(self) -> Reach:
@@ -58,7 +59,14 @@ class Callers:
             )
         through = tuple(each.member.partition(":")[2] for each in way[1:])
         condition = entry.condition.expression if entry.condition else ""
-        return Inbound(gate.target, entry.member, entry.role, _holder(entry), condition, through, verdict)
+        return Inbound(
+            gate.target, entry.member, entry.role, self._holder(entry), condition, through, verdict
+        )
+
+    def _holder(self, entry: Entry) -> str:
+        if entry.on not in self._holders:
+            self._holders[entry.on] = ask.policy(entry.on).name
+        return self._holders[entry.on]
 
     def _verdict(self, entry: Entry) -> Verdict:
         if id(entry) not in self._verdicts:  # `_reach` keeps each entry alive, and hashing one is slow
@@ -67,7 +75,7 @@ class Callers:
 
     def _judged(self, entry: Entry) -> Verdict:
         subject, condition = str(entry), entry.condition.expression if entry.condition else ""
-        key = (_holder(entry), entry.role, folded(entry.member), condition)
+        key = (self._holder(entry), entry.role, folded(entry.member), condition)
         if entry.member.startswith(_GROUPS):
             self.unknown.add(f"Who is in {entry.member} was not read.")
         if key in self.declared:
@@ -118,10 +126,6 @@ class Callers:
             if widget.get("securitySettings", {}).get("enablePublicAccess"):
                 fix = "Turn off public access in the web widget's security settings, in the console."
                 yield anyone("enablePublicAccess", f"//ces.googleapis.com/{name}", fix)
-
-
-def _holder(entry: Entry) -> str:
-    return ask.policy(entry.on).name
 
 
 def _removal(entry: Entry) -> str:

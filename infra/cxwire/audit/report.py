@@ -11,7 +11,6 @@ from cxwire.policy.waivers import INBOUND, OUTBOUND
 from cxwire.review.diagram import MAX_CHARACTERS, MAX_EDGES, label
 from cxwire.review.markdown import code
 from cxwire.review.words import count
-from cxwire.text import printable_json
 from cxwire.verify.findings import Hold
 
 Quote = Callable[[str], str]
@@ -29,7 +28,7 @@ _NAMED_TARGETS = 12
 
 
 def as_json(audit: Audit, *, strict: bool) -> str:
-    """One row on each line: there may be tens of thousands, and they are easier to search so."""
+    """In ASCII, one row on each line: there may be tens of thousands, and indenting takes twice as long."""
     report = {
         "stack": audit.stack,
         "ok": audit.passes(strict=strict),
@@ -39,18 +38,13 @@ def as_json(audit: Audit, *, strict: bool) -> str:
         "unused_waivers": [asdict(waiver) for waiver in audit.unused_waivers],
         **({"gone": _lines(audit.gone)} if audit.gone else {}),
     }
-    encode = json.JSONEncoder(ensure_ascii=False).encode
 
     def written(value: object) -> str:
-        return (
-            "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]"
-            if value and isinstance(value, list)
-            else encode(value)
-        )
+        if value and isinstance(value, list):
+            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+        return json.dumps(value)
 
-    return printable_json(
-        "{\n" + ",\n".join(f'  "{key}": {written(each)}' for key, each in report.items()) + "\n}"
-    )
+    return "{\n" + ",\n".join(f'  "{key}": {written(each)}' for key, each in report.items()) + "\n}"
 
 
 def _lines(audit: Audit) -> dict[str, Any]:

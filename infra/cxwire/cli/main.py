@@ -1,12 +1,12 @@
 """The command group. A command's module is imported only when it is asked for."""
 
-import gc
 import importlib
 from typing import Any
 
 import click
 
 from cxwire.errors import CxwireError, InputError
+from cxwire.lifetime import collect_rarely
 from cxwire.text import printable
 
 _COMMANDS = {
@@ -42,7 +42,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(100_000)  # a large stack is many small objects that all stay in use
+        collect_rarely()
         try:
             return super().invoke(ctx)
         except CxwireError as error:

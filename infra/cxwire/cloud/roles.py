@@ -1,10 +1,15 @@
 """Custom roles. They are never deleted, because a deleted role blocks its id for up to 37 days."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from cxwire.cloud.ownership import MARK
 from cxwire.cloud.retry import retrying
-from cxwire.cloud.session import Json, Session
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Json, Session
 
 IAM_URL = "https://iam.googleapis.com/v1"
 

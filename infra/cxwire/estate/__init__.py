@@ -3,6 +3,8 @@
 estate = read(session, [ask.project("acme"), *ask.contents(app)], follow.served_versions)
 for use in uses_in(Version(estate, app)):
     ...
+
+Importing it loads neither `requests` nor google-auth, which judging a snapshot has no use for.
 """
 
 from cxwire.estate import ask, follow

@@ -1,16 +1,21 @@
 """Which of some grants and resources the live tools still need."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
-from cxwire.cloud.session import Session
 from cxwire.estate import ask, follow
 from cxwire.estate.model import Estate, UnreadableError
 from cxwire.estate.needs import User, apps_in, fixed_address, passages, users_in
 from cxwire.estate.reading import read, read_for
 from cxwire.wiring import Grant, Resource
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Session
 
 Needed = Grant | Resource | str
 """A grant, a resource with a policy, or an app by its resource name."""

@@ -1,20 +1,23 @@
 """Reads an `Estate` in rounds: what was asked for, then what those answers refer to, and so on."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from cxwire.cloud.ces.api import find
 from cxwire.cloud.errors import ApiError
-from cxwire.cloud.identity import Identity
-from cxwire.cloud.session import Session
 from cxwire.estate.ask import Query
 from cxwire.estate.catalog import collection_of, topic
 from cxwire.estate.model import NOT_ASKED, Estate, T, Unreadable, UnreadableError
 from cxwire.parallel import in_parallel
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Session
 
 Follower = Callable[[Query[Any], Any], Iterable[Query[Any]]]
 """Gives the questions that one answer raises. It sees no refusal, and nothing that is absent."""
@@ -108,6 +111,8 @@ def _fetch(session: Session, query: Query[Any]) -> object:
         case "list", "serviceusage":
             return list(session.pages(url, collection, filter="state:ENABLED", pageSize=200))
         case "list", "agentregistry":
+            from cxwire.cloud.identity import Identity
+
             billed = Identity(session).session(quota_project=query.project)
             return list(billed.pages(url, collection, pageSize=100))
         case "list", _:

@@ -1,11 +1,12 @@
 """What to read for a stack, and what the live projects add to its wiring."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cxwire.cloud.ces.api import last_segment
-from cxwire.cloud.session import Session
 from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
@@ -16,6 +17,9 @@ from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, W
 from cxwire.wiring.owned import Build, Engine
 from cxwire.wiring.targets import ExpectedApp, ExpectedListing
 from cxwire.wiring.unknowns import EngineIdentity, references
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Session
 
 
 def engines_named(estate: Estate, engine: EngineId) -> list[EngineBody]:

@@ -1,12 +1,17 @@
 """Requests to CES, paced to stay inside its quota."""
 
+from __future__ import annotations
+
 import threading
 import time
 from collections import defaultdict, deque
+from typing import TYPE_CHECKING
 
-from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.wiring.names import CES_URL
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Json, Session
 
 # CES allows 200 changes and 600 reads a minute for a project and location. The rest is left to others.
 _PER_MINUTE = {"change": 180, "read": 540}
