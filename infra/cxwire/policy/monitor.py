@@ -42,8 +42,6 @@ class Monitor(MockMonitor):
         urn, kind = self.make_urn(request.parent, request.type, request.name), kind_of(request.type)
         if urn in self.resources and kind == ROOT:
             return resource_pb2.RegisterResourceResponse(urn=urn)
-        if urn in self.resources:
-            self.repeated = self.repeated or f"{kind} {request.name}"
         properties = MessageToDict(request.object)
         properties.pop("__provider", None)
         inputs, provider = from_wire(properties)[0], self._provider(request)
@@ -53,8 +51,15 @@ class Monitor(MockMonitor):
             why = _TRANSFORMS if request.transforms else "Its resources are made by a plugin."
             self.unseen[f"{kind} {request.name}"] = why
         package = package_of(request.type) if request.custom else ""
-        entry = {"kind": kind, "name": request.name, "properties": properties, "provider": provider}
-        self.recorded.append(entry | {"source": self._source(request), "package": package})
+        self._record(
+            urn,
+            kind,
+            request.name,
+            properties=properties,
+            provider=provider,
+            source=self._source(request),
+            package=package,
+        )
         outputs = _implied(kind, inputs, str(inputs.get("project") or provider.get("project") or UNKNOWN))
         outputs = {key: value for key, value in outputs.items() if UNKNOWN not in str(value)}
         reply = resource_pb2.RegisterResourceResponse(
@@ -84,12 +89,22 @@ class Monitor(MockMonitor):
         """Records a resource of cxwire's that has the default provider, and gives its URN."""
         urn, kind = str(super().make_urn("", lineage, name)), kind_of(token)
         inputs.pop("__provider", None)
-        if urn in self.resources:
-            self.repeated = self.repeated or f"{kind} {name}"
-        entry = {"kind": kind, "name": name, "properties": inputs, "provider": self._defaults}
-        self.recorded.append(entry | {"source": None, "package": package_of(token)})
+        self._record(
+            urn,
+            kind,
+            name,
+            properties=inputs,
+            provider=self._defaults,
+            source=None,
+            package=package_of(token),
+        )
         self.resources[urn] = self.ResourceRegistration(urn, "", inputs)
         return urn
+
+    def _record(self, urn: str, kind: str, name: str, **details: object) -> None:
+        if urn in self.resources:
+            self.repeated = self.repeated or f"{kind} {name}"
+        self.recorded.append({"kind": kind, "name": name, **details})
 
     def made_by_user(self, file: str) -> bool | None:
         """What a frame in this file says of who made a resource; None if a frame further out must tell."""
