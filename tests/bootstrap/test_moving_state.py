@@ -27,6 +27,7 @@ def test_a_moved_stack_keeps_the_secrets_of_its_config_and_its_state(tmp_path):
     backend = (tmp_path / "bucket").as_uri()
     vault = Starlette(routes=[Route("/v1/transit/{verb}/ci", transit, methods=["PUT"])])
     with project(tmp_path / "project", files) as box, serving(vault) as url:
+        box.run(["sh", "-c", "pulumi stack rm dev --yes && pulumi stack init dev"])  # with a passphrase
         box.run("pulumi config set key --secret s3cret")
         box.up()
         keys = {"VAULT_SERVER_URL": url, "VAULT_SERVER_TOKEN": "token"}

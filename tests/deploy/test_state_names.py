@@ -83,5 +83,6 @@ def test_a_provider_in_state_is_only_a_reference_to_a_fixed_import_path(kind):
     assert type(dill.loads(stored)) is provider
 
     written = base64.b64decode(serialize_provider(provider()))
-    assert b"cxwire.deploy.providers" in written
+    in_state_alone = kind in ("Guard", "ServiceAgent", "Ledger", "Bindable")
+    assert (b"cxwire.deploy.state_providers" if in_state_alone else b"cxwire.deploy.providers") in written
     assert len(written) < 100  # no code and no state

@@ -15,7 +15,7 @@ import pulumi
 from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.stack import wait_for_rpcs
 
-from cxwire.deploy import Connections, connections, providers
+from cxwire.deploy import Connections, connections, providers, state_providers
 from cxwire.policy.monitor import Monitor
 from cxwire.policy.registered import from_wire
 from cxwire.sandbox.emulator.access import add_service_agent
@@ -64,7 +64,7 @@ class Engine:
         self._left = None
         with (
             mock.patch.object(sys, "tracebacklimit", 1000, create=True),
-            mock.patch.multiple(providers, _finished=set(), _updating=[]),
+            mock.patch.multiple(state_providers, _finished=set(), _updating=[]),
         ):
             self._delete(set(self.state))
 

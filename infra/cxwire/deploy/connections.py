@@ -10,11 +10,11 @@ from cxwire.cloud.one_identity import as_one_identity
 from cxwire.deploy import bookkeeping, identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
 from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
-from cxwire.deploy.earlier import COMPONENT, Earlier
+from cxwire.deploy.earlier import COMPONENT, LEDGER, Earlier
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph, owner_name
 from cxwire.deploy.preflight import Course, first_course, preflight
-from cxwire.deploy.private import is_offline, recorded_state
+from cxwire.deploy.private import is_offline, recorded_state, send_registered
 from cxwire.deploy.registry import register
 from cxwire.text import printable
 from cxwire.wiring import Wirable, Wiring, wire
@@ -54,8 +54,10 @@ class Connections(pulumi.ComponentResource):
         super().__init__(COMPONENT, name, None, opts)
         graph, wiring = Graph(self, course), self.wiring
         bookkeeping.open_ledger(graph)
+        send_registered()  # so that the providers start while the program goes on
         identities.enable_apis(graph)
         identities.create_service_agents(graph)
+        send_registered()
         identities.create_custom_roles(graph)
         self.accounts = identities.create_accounts(graph)
         secrets.store_secrets(graph, values)
@@ -90,6 +92,7 @@ class Connections(pulumi.ComponentResource):
         wiring, hosted = graph.wiring, dict[str, pulumi.CustomResource]()
         # New grants go first: Google's provider sleeps after each, and the rest is registered meanwhile.
         waiting = sorted((g for g in wiring.grants if not g.manual), key=lambda g: not graph.makes(g))
+        last_new = next(filter(graph.makes, reversed(waiting)), None)
         to_come = {each.resource for each in wiring.hosted}
         for agent in (*wiring.hosted, None):
             blocked = []
@@ -100,6 +103,8 @@ class Connections(pulumi.ComponentResource):
                     blocked.append(grant)
                 else:
                     self.grants[grant.key] = make_grant(graph, grant)
+                    if grant is last_new and not pulumi.runtime.is_dry_run():
+                        send_registered(*graph.providing(LEDGER, grant.member))
             waiting = blocked
             if agent:
                 graph.provide(agent.resource, made := self._host(graph, agent))

@@ -41,10 +41,12 @@ class Graph:
         """Note that `resource` makes an Api, a member, a Resource, a role, a grant's key or a tool's name."""
         self._providers[what] = resource
 
+    def providing(self, *needed: Hashable) -> list[pulumi.Resource]:
+        return list(dict.fromkeys(self._providers[what] for what in needed if what in self._providers))
+
     def after(self, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child. What the stack does not provide is taken to exist already."""
-        waits = dict.fromkeys(self._providers[what] for what in needed if what in self._providers)
-        return pulumi.ResourceOptions(parent=self._parent, depends_on=list(waits), **options)
+        return pulumi.ResourceOptions(parent=self._parent, depends_on=self.providing(*needed), **options)
 
     def options(self, thing: Thing | str, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """The same for something, or a subject, that the course may retain or import."""

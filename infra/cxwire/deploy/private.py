@@ -4,6 +4,8 @@ A program has no documented way to see its own stack's state, and without that i
 grants from other people's nor keep what it no longer declares.
 """
 
+import asyncio
+
 import pulumi
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.sync_await import _sync_await
@@ -12,10 +14,27 @@ from tenacity import retry, stop_after_attempt, wait_random_exponential
 from cxwire.errors import CxwireError
 from cxwire.wiring.model import Json
 
+_SENDING_SECONDS, _PATIENCE_SECONDS = 0.04, 3
+
 
 def is_offline() -> bool:
     """Under Pulumi's mocks, as in `cxwire check` and in tests, there are no credentials and no config."""
     return isinstance(pulumi.runtime.settings.get_monitor(), MockMonitor)
+
+
+def send_registered(*awaited: pulumi.Resource) -> None:
+    """Send the engine what is registered so far, and what waits only for the `awaited` if they end soon.
+
+    The SDK sends nothing until its event loop runs, which is otherwise when the program ends.
+    """
+
+    async def send() -> None:
+        ended = asyncio.gather(*(each.urn.future() for each in awaited), return_exceptions=True)
+        await asyncio.wait([ended], timeout=_PATIENCE_SECONDS)
+        await asyncio.sleep(_SENDING_SECONDS)
+
+    if not is_offline():
+        _sync_await(send())
 
 
 def recorded_state() -> dict[str, Json] | None:

@@ -4,6 +4,7 @@ import pulumi
 
 from cxwire.deploy.connections import Connections
 from cxwire.errors import CxwireError
+from cxwire.lifetime import collect_rarely
 from cxwire.stack import find_root
 from cxwire.text import printable
 from cxwire.wiring import load_wiring
@@ -11,6 +12,7 @@ from cxwire.wiring import load_wiring
 
 def deploy_stack() -> Connections:
     """Deploy `stacks/NAME.yaml` for the selected Pulumi stack, export its cards and URLs, write its files."""
+    collect_rarely()
     try:
         root = find_root()
         wiring = load_wiring(pulumi.get_stack(), root)

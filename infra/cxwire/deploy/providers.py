@@ -1,102 +1,30 @@
-"""Dynamic providers. Users' state holds this module's path and these class names: never move or rename them.
-
-They are stateless and pickled by reference, so a resource is always handled by the installed code.
-"""
+"""Providers of cloud resources. Users' state holds this module's path and these class names."""
 
 import hashlib
 import json
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
 
 from pulumi import dynamic
 
-from cxwire.cloud import bindings, builds, roles, secrets
+from cxwire.cloud import builds, roles, secrets
 from cxwire.cloud.ces import agents, api, apps, tools
-from cxwire.cloud.errors import tolerating
 from cxwire.cloud.lookup import numbered
 from cxwire.cloud.session import Session
 from cxwire.deploy.archive import build_context
-from cxwire.deploy.records import Ledger, grant_from, needed_from
+from cxwire.deploy.provider_base import Props, Provider
+from cxwire.deploy.state_providers import (  # noqa: F401  (earlier states name them here)
+    BindableProvider,
+    GuardProvider,
+    LedgerProvider,
+    ServiceAgentProvider,
+)
 from cxwire.errors import CxwireError
-from cxwire.estate.holds import Withdrawal
-from cxwire.text import printable
 from cxwire.wiring import Resource, bridges
 from cxwire.wiring.tool_fields import Wish, differences, patch, variant_of
 
-Props = dict[str, Any]
-WITHDRAW_VARIABLE = "CXWIRE_WITHDRAW"
-# The serials of the guards that this process has deleted. Each shows that its run was recorded whole.
-_finished: set[int] = set()
-# In an `up`, what it is to fail with, or "". Empty in a `destroy`.
-_updating: list[str] = []
 
-
-@contextmanager
-def _session() -> Iterator[Session]:
-    try:
-        yield Session()
-    except CxwireError as error:
-        sys.tracebacklimit = 0  # Pulumi's provider host would print the message below a traceback
-        raise CxwireError(printable(str(error))) from None
-
-
-def _own(props: Props) -> Props:
-    return {key: value for key, value in props.items() if key != "__provider"}
-
-
-class _Provider(dynamic.ResourceProvider):
-    """A resource's Pulumi name says what it is, so a change is always an update, never a replacement."""
-
-    serialize_as_secret_always = False
-    optional: ClassVar[tuple[str, ...]] = ()
-    """Inputs that may be absent, so that one that is dropped is a change."""
-
-    def name(self, props: Props) -> str:
-        raise NotImplementedError
-
-    def write(self, session: Session, old: Props | None, new: Props) -> Props | None:
-        """Returns what the state must remember besides `new`."""
-        raise NotImplementedError
-
-    def observe(self, session: Session, props: Props) -> Props | None:
-        """`props` as they would have to be to describe the live resource; None if it is gone."""
-        raise NotImplementedError
-
-    def remove(self, session: Session, props: Props) -> None:
-        raise NotImplementedError
-
-    def create(self, props: Props) -> dynamic.CreateResult:
-        with _session() as session:
-            learnt = self.write(session, None, props) or {}
-        return dynamic.CreateResult(self.name(props), _own(props) | learnt)
-
-    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        keys = (*_own(_news), *self.optional)
-        return dynamic.DiffResult(changes=any(_olds.get(key) != _news.get(key) for key in keys))
-
-    def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:
-        with _session() as session:
-            learnt = self.write(session, _olds, _news) or {}
-        return dynamic.UpdateResult(_own(_news) | learnt)
-
-    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
-        with _session() as session:
-            live = self.observe(session, _own(props))
-        if live is None:
-            return dynamic.ReadResult("", {})
-        return dynamic.ReadResult(id_, live, inputs=None if live == _own(props) else live)
-
-    def delete(self, _id: str, _props: Props) -> None:
-        with _session() as session:
-            self.remove(session, _props)
-
-
-class ToolProvider(_Provider):
+class ToolProvider(Provider):
     """After a refresh, `body` has the drift, and `written` what the stack wrote last."""
 
     optional = ("stated",)
@@ -131,7 +59,7 @@ class ToolProvider(_Provider):
     def remove(self, session: Session, props: Props) -> None:
         try:
             tools.delete_tool(session, self.name(props))
-        except CxwireError:  # an interrupted run may have attached it, and not recorded that
+        except tools.StillAttachedError:  # an interrupted run may have attached it, and not recorded that
             share = _share({self.collection: {props["tool_id"]: ""}})
             for agent in props.get("agents", ()):
                 agents.attach(session, f"{props['app']}/agents/{agent}", share, agents.Share())
@@ -146,7 +74,7 @@ class ToolsetProvider(ToolProvider):
     collection = "toolsets"
 
 
-class AttachmentProvider(_Provider):
+class AttachmentProvider(Provider):
     optional = ("toolsets", "filters", "kept")
 
     def name(self, props: Props) -> str:
@@ -180,7 +108,7 @@ def _share(props: Props, staying: Props | None = None) -> agents.Share:
     return share
 
 
-class AppProvider(_Provider):
+class AppProvider(Provider):
     def name(self, props: Props) -> str:
         return str(props["app"])
 
@@ -212,7 +140,7 @@ class AppProvider(_Provider):
         apps.delete_app(session, props["app"])
 
 
-class SecretProvider(_Provider):
+class SecretProvider(Provider):
     """A secret that is not `owned` is tracked too, so that changing its source never deletes it."""
 
     optional = ("owner",)
@@ -243,7 +171,7 @@ class SecretProvider(_Provider):
             secrets.delete_secret(session, self.name(props))
 
 
-class CustomRoleProvider(_Provider):
+class CustomRoleProvider(Provider):
     def name(self, props: Props) -> str:
         return f"projects/{props['project']}/roles/{props['role_id']}"
 
@@ -258,7 +186,7 @@ class CustomRoleProvider(_Provider):
         """The role stays: it grants nothing by itself, and another stack may use it."""
 
 
-class BuildStoreProvider(_Provider):
+class BuildStoreProvider(Provider):
     def name(self, props: Props) -> str:
         return Resource(**props["repository"]).name
 
@@ -294,96 +222,3 @@ class ImageProvider(BuildStoreProvider):
 
     def remove(self, session: Session, props: Props) -> None:
         """Images go with their repository: a held service may still run this one."""
-
-
-class _StateOnly(_Provider):
-    """Has nothing of its own in the cloud to read or to delete."""
-
-    def observe(self, session: Session, props: Props) -> Props | None:
-        return props
-
-    def remove(self, session: Session, props: Props) -> None:
-        pass
-
-
-class ServiceAgentProvider(_StateOnly):
-    def name(self, props: Props) -> str:
-        return str(props["member"])
-
-    def write(self, session: Session, old: Props | None, new: Props) -> None:
-        bindings.await_service_agent(session, new["project"], new["member"])
-
-
-class BindableProvider(_StateOnly):
-    def name(self, props: Props) -> str:
-        return str(props["grant"]["role"])
-
-    def write(self, session: Session, old: Props | None, new: Props) -> None:
-        if old is None:
-            bindings.grant_patiently(session, grant_from(new["grant"]))
-
-
-class LedgerProvider(_StateOnly):
-    """With a `failure`, it is replaced, and deleting the old one fails.
-
-    That is the last step of a run. A program that fails would keep Pulumi from revoking anything.
-    """
-
-    optional = ("failure",)
-
-    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        _updating[:] = [_news.get("failure", "")]
-        return dynamic.DiffResult(True, ["failure"]) if _updating[0] else super().diff(_id, _olds, _news)
-
-    def name(self, props: Props) -> str:
-        return "ledger"
-
-    def write(self, session: Session, old: Props | None, new: Props) -> None:
-        ledger = Ledger.of(new)
-        _revoke(session, ledger.abandoned)
-        for url in ledger.duplicates:
-            with tolerating(404):  # without `force`, Google refuses to delete one that has sessions
-                session.request("DELETE", url)
-
-    def remove(self, session: Session, props: Props) -> None:
-        ledger = Ledger.of(props)
-        if any(_updating):
-            raise CxwireError(_updating[0])
-        if not _updating and ledger.serial > max(_finished, default=-1):
-            _revoke(session, [record for record in ledger.making.values() if record])
-
-
-def _revoke(session: Session, records: list[Props]) -> None:
-    for record in records:
-        with tolerating(403):  # whoever may not revoke it cannot have made it
-            bindings.revoke(session, grant_from(record))
-
-
-class GuardProvider(_StateOnly):
-    def name(self, props: Props) -> str:
-        return "still-in-use"
-
-    def write(self, session: Session, old: Props | None, new: Props) -> None:
-        pass
-
-    def remove(self, session: Session, props: Props) -> None:
-        """The first release's guard lists nothing that is going."""
-        waived = [*props.get("waived", ()), *os.environ.get(WITHDRAW_VARIABLE, "").split(",")]
-        withdrawal = Withdrawal(
-            projects=props.get("projects", ()),
-            going=[needed_from(record) for record in json.loads(props.get("going", "[]"))],
-            rewritten=set(props.get("rewritten", ())),
-            waived=waived,
-        )
-        override = f"To go on regardless, set {WITHDRAW_VARIABLE}=all."
-        try:
-            users = sorted({str(user) for found in withdrawal.read(session).values() for user in found})
-        except CxwireError as error:
-            cause = f"What the apps still use could not be read, so nothing was destroyed. {error.cause}"
-            raise CxwireError(cause, f"{error.fix} {override}") from None
-        if users:
-            raise CxwireError(
-                "Nothing was destroyed, since that would break calls of:\n  " + "\n  ".join(users),
-                f"Release a version without these, or deploy their entries with `hand_over:`. {override}",
-            )
-        _finished.add(int(props.get("serial", -1)))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import pulumi
 from pulumi import dynamic
 
-from cxwire.deploy import providers
+from cxwire.deploy import providers, state_providers
 from cxwire.deploy.subjects import short
 
 Options = pulumi.ResourceOptions | None
@@ -149,14 +149,14 @@ class ServiceAgent(dynamic.Resource, module="cxwire", name="ServiceAgent"):
 
     def __init__(self, *, project: str, member: str, opts: Options = None) -> None:
         props = {"project": project, "member": member}
-        super().__init__(providers.ServiceAgentProvider(), project, props, opts)
+        super().__init__(state_providers.ServiceAgentProvider(), project, props, opts)
 
 
 class Bindable(dynamic.Resource, module="cxwire", name="Bindable"):
     """Ready once IAM has accepted a grant of a custom role, which it refuses while the role is new."""
 
     def __init__(self, name: str, *, grant: pulumi.Input[Mapping[str, object]], opts: Options = None) -> None:
-        super().__init__(providers.BindableProvider(), name, {"grant": grant}, opts)
+        super().__init__(state_providers.BindableProvider(), name, {"grant": grant}, opts)
 
 
 class BuildStore(dynamic.Resource, module="cxwire", name="BuildStore"):
@@ -193,7 +193,7 @@ class Ledger(dynamic.Resource, module="cxwire", name="Ledger"):
     """The stack's record of what is its own, in the state alone."""
 
     def __init__(self, props: Mapping[str, object], opts: Options = None) -> None:
-        super().__init__(providers.LedgerProvider(), "ledger", props, opts)
+        super().__init__(state_providers.LedgerProvider(), "ledger", props, opts)
 
 
 class Guard(dynamic.Resource, module="cxwire", name="Guard"):
@@ -210,4 +210,6 @@ class Guard(dynamic.Resource, module="cxwire", name="Guard"):
         opts: Options = None,
     ) -> None:
         props = {"serial": serial, "projects": list(projects), "going": going, "rewritten": list(rewritten)}
-        super().__init__(providers.GuardProvider(), "still-in-use", props | {"waived": list(waived)}, opts)
+        super().__init__(
+            state_providers.GuardProvider(), "still-in-use", props | {"waived": list(waived)}, opts
+        )

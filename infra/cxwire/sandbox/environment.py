@@ -45,6 +45,7 @@ def environment(*, endpoint: str, token: str, state: Path, scratch: Path) -> dic
         # A search for credentials ends at this missing file, before the user's own or a metadata server.
         "GOOGLE_APPLICATION_CREDENTIALS": str(scratch / "the-sandbox-has-no-credentials"),
         "CLOUDSDK_CONFIG": str(scratch / "gcloud"),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",  # Pulumi has pip list the packages
         "PLUGIN_UNIX_SOCKET_DIR": str(scratch),
         "PULUMI_BACKEND_URL": f"file://{state}",
         "PULUMI_CONFIG_PASSPHRASE": "sandbox",  # for a stack that `pulumi stack init` made

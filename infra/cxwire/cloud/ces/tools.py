@@ -85,6 +85,10 @@ def _require_variables(app: Json, name: str, variables: Iterable[str]) -> None:
         )
 
 
+class StillAttachedError(CxwireError):
+    """CES refuses to delete a tool that an agent has."""
+
+
 def delete_tool(session: Session, name: str) -> None:
     """Never forced: an agent that someone else gave the tool to would lose it without a word."""
     if find(session, name) is None:
@@ -95,6 +99,6 @@ def delete_tool(session: Session, name: str) -> None:
     except ApiError as error:
         if error.status == "FAILED_PRECONDITION":
             fix = f"Remove {last_segment(name)} from the agents that still have it, in the console."
-            raise CxwireError(error.cause, fix) from None
+            raise StillAttachedError(error.cause, fix) from None
         if error.code != 404:
             raise

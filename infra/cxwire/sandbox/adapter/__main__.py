@@ -7,10 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from pulumi.runtime.proto import provider_pb2_grpc
 
 from cxwire.sandbox.adapter.protocol import Plugin
-from cxwire.sandbox.adapter.servicer import Servicer
 from cxwire.sandbox.programs import provider_program
 
 _MAX_PARALLEL = 1024
@@ -18,6 +16,12 @@ _MAX_PARALLEL = 1024
 engine = os.getppid()
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # the engine decides when its plugins stop
 plugin = Plugin(provider_program())
+
+# Imported only now, so that the provider starts meanwhile.
+from pulumi.runtime.proto import provider_pb2_grpc  # noqa: E402
+
+from cxwire.sandbox.adapter.servicer import Servicer  # noqa: E402
+
 server = grpc.server(ThreadPoolExecutor(_MAX_PARALLEL), options=[("grpc.max_receive_message_length", -1)])
 provider_pb2_grpc.add_ResourceProviderServicer_to_server(Servicer(plugin, sys.argv[1]), server)
 port = server.add_insecure_port("127.0.0.1:0")

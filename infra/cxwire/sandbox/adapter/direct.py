@@ -6,9 +6,8 @@ from typing import ClassVar
 
 from pulumi.runtime.rpc import UNKNOWN
 
-from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
-from cxwire.sandbox.adapter.resources import Difference, Live
+from cxwire.sandbox.adapter.resources import Difference, Live, session
 from cxwire.sandbox.emulator.cloud import Json
 
 
@@ -42,7 +41,7 @@ class ServiceIdentity(_Direct):
         if preview:
             return Live(id=name, outputs=inputs | {"email": UNKNOWN, "member": UNKNOWN})
         url = f"https://serviceusage.googleapis.com/v1beta1/{name}:generateServiceIdentity"
-        email = Session().request("POST", url)["response"]["email"]
+        email = session().request("POST", url)["response"]["email"]
         return Live(id=name, outputs=inputs | {"email": email, "member": f"serviceAccount:{email}"})
 
     def read(self, old: Live) -> Live | None:
@@ -70,13 +69,13 @@ class RegistryService(_Direct):
             body["agentSpec"] = body["agentSpec"] | {"content": json.loads(body["agentSpec"]["content"])}
         if old:
             mask = ",".join(key for key in self.compare(old, inputs).changed if key in self._FIELDS)
-            Session().request("PATCH", f"{self._API}/{name}", body, updateMask=mask)
+            session().request("PATCH", f"{self._API}/{name}", body, updateMask=mask)
         else:
-            Session().request("POST", f"{self._API}/{parent}", body, serviceId=inputs["serviceId"])
-        return self._live(name, inputs, Session().get(f"{self._API}/{name}"))
+            session().request("POST", f"{self._API}/{parent}", body, serviceId=inputs["serviceId"])
+        return self._live(name, inputs, session().get(f"{self._API}/{name}"))
 
     def read(self, old: Live) -> Live | None:
-        found = Session().find(f"{self._API}/{old.id}")
+        found = session().find(f"{self._API}/{old.id}")
         return self._live(old.id, old.outputs, found) if found else None
 
     def delete(self, old: Live) -> None:
@@ -84,7 +83,7 @@ class RegistryService(_Direct):
         if policy == "PREVENT":
             raise CxwireError(f"{old.id} has the deletion policy PREVENT.")
         if policy != "ABANDON" and self.read(old):
-            Session().request("DELETE", f"{self._API}/{old.id}")
+            session().request("DELETE", f"{self._API}/{old.id}")
 
     def _live(self, name: str, known: Json, found: Json) -> Live:
         outputs = {key: value for key, value in found.items() if key in (*self._FIELDS, *self._COMPUTED)}

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from pulumi.runtime.rpc import UNKNOWN
 
-from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError
 from cxwire.sandbox.adapter.bridged import Bridged
-from cxwire.sandbox.adapter.resources import Difference, HalfMade, Live
+from cxwire.sandbox.adapter.resources import Difference, HalfMade, Live, session
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.collection import masked
 
@@ -35,7 +34,7 @@ class BridgedEngine(Bridged):
                 body["spec"]["containerSpec"]["port"] = int(port)
             url = f"https://{live.outputs['region']}-aiplatform.googleapis.com/v1beta1/{live.id}"
             try:
-                Session().request("PATCH", url, body, updateMask=",".join(_NEWER))
+                session().request("PATCH", url, body, updateMask=",".join(_NEWER))
             except CxwireError as error:
                 raise error if old else HalfMade(str(error), live) from None
         return replace(live, outputs=_with_newer(live.outputs, inputs))

@@ -2,14 +2,13 @@
 
 import os
 import subprocess
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from cxwire.cloud.sign_in import IMPERSONATION_VARIABLE
 from cxwire.errors import CxwireError
 
 # Fields are `name:type`, numbered by position; `-` skips a number and `*` marks a repeated field.
@@ -50,6 +49,7 @@ _HANDSHAKE = {
     "TF_LOG_PROVIDER_GOOGLE": "off",
 }
 _ERROR = 1
+IMPERSONATION_VARIABLE = "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"
 
 
 @cache
@@ -67,9 +67,10 @@ def message_classes() -> dict[str, Any]:
 
 
 class Plugin:
-    """A running provider."""
+    """A provider, which is not waited for until the first call."""
 
     def __init__(self, program: Path) -> None:
+        self._program = program
         self._process = subprocess.Popen(
             [program],
             env=os.environ | _HANDSHAKE | {IMPERSONATION_VARIABLE: ""},
@@ -77,12 +78,17 @@ class Plugin:
             stderr=subprocess.DEVNULL,
             text=True,
         )
+
+    @cached_property
+    def _channel(self) -> grpc.Channel:
         assert self._process.stdout
         greeting = self._process.stdout.readline().split("|")
         if len(greeting) < 4:
-            raise CxwireError(f"{program} did not start.", "Delete it, then run `cxwire sandbox --fetch`.")
+            raise CxwireError(
+                f"{self._program} did not start.", "Delete it, then run `cxwire sandbox --fetch`."
+            )
         options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
-        self._channel = grpc.insecure_channel(f"unix:{greeting[3]}", options)
+        return grpc.insecure_channel(f"unix:{greeting[3]}", options)
 
     def call(self, method: str, **fields: Any) -> Any:
         send: Any = self._channel.unary_unary(f"/tfplugin5.Provider/{method}")

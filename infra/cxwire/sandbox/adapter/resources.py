@@ -1,10 +1,20 @@
 """What the adapter needs of a resource type, in Pulumi's terms."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.cloud import Json
+
+if TYPE_CHECKING:
+    from cxwire.cloud.session import Session
+
+
+def session() -> "Session":
+    """Most runs make no request of the adapter's own, and the engine waits for every import."""
+    from cxwire.cloud.session import Session
+
+    return Session()
 
 
 @dataclass(frozen=True, kw_only=True)

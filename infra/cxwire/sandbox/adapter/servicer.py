@@ -10,14 +10,12 @@ from google.protobuf import any_pb2, empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2  # type: ignore[import-untyped]
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
-from cxwire.cloud import sign_in
-from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.adapter.bridged import Bridged
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES
 from cxwire.sandbox.adapter.engine import BridgedEngine
-from cxwire.sandbox.adapter.protocol import Plugin, errors
-from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType
+from cxwire.sandbox.adapter.protocol import IMPERSONATION_VARIABLE, Plugin, errors
+from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType, session
 from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
 from cxwire.sandbox.adapter.values import pack, to_terraform
 from cxwire.sandbox.emulator.cloud import Json
@@ -131,9 +129,9 @@ def _identity(given: Json) -> Json:
     settings: Json = {}
     if "userProjectOverride" in given:
         settings["userProjectOverride"] = str(given["userProjectOverride"]).lower() == "true"
-    if account := given.get("impersonateServiceAccount") or os.environ.get(sign_in.IMPERSONATION_VARIABLE):
-        os.environ[sign_in.IMPERSONATION_VARIABLE] = account
-        settings["accessToken"] = Session().authorization()["authorization"].removeprefix("Bearer ")
+    if account := given.get("impersonateServiceAccount") or os.environ.get(IMPERSONATION_VARIABLE):
+        os.environ[IMPERSONATION_VARIABLE] = account
+        settings["accessToken"] = session().authorization()["authorization"].removeprefix("Bearer ")
     return settings
 
 
