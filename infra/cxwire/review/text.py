@@ -11,6 +11,7 @@ from cxwire.review.words import ADMITTED_ANYWAY, count, facts, grant_phrase, ope
 from cxwire.text import printable
 from cxwire.wiring import Connection, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring.owned import Account, Secret
 
 _WIDTH = 100
 _COLOURS = {"destructive": "red", "finding": "red"} | dict.fromkeys(
@@ -39,6 +40,7 @@ def plan_text(wiring: Wiring) -> str:
         _section("Identities", _identities(wiring)),
         _section("Other grants", _other_grants(wiring)),
         _section("Secrets", _secrets(wiring)),
+        _section("Also created", _created(wiring)),
         _section("Origins that CES must be allowed to reach", _origins(wiring)),
         _section("Manual grants: ask the target's owners to run", _commands(wiring), "yellow"),
         _section("Warnings", (_wrapped("  - ", warning) for warning in wiring.warnings), "yellow"),
@@ -131,6 +133,12 @@ def _other_grants(wiring: Wiring) -> Iterator[str]:
 def _secrets(wiring: Wiring) -> Iterator[str]:
     for name, secret in sorted(wiring.secrets.items()):
         yield f"  {secret.label}: {_SOURCES[secret.source].format(name)}"
+
+
+def _created(wiring: Wiring) -> Iterator[str]:
+    for owned in sorted(wiring.owned, key=lambda each: (each.noun.lower(), each.label)):
+        if not isinstance(owned, Account | Secret):
+            yield _wrapped("  ", f"{owned.noun} {owned.label}")
 
 
 def _origins(wiring: Wiring) -> Iterator[str]:
