@@ -258,3 +258,31 @@ def comparable(value, key=""):
     if isinstance(value, dict):
         return {name: comparable(each, name) for name, each in value.items() if each != []}
     return [comparable(each) for each in value] if isinstance(value, list) else value
+
+
+def test_only_the_named_tools_are_taken(console):
+    console.tool(a2a("theirs", "https://theirs.example.com", ID_TOKEN))
+    console.tool(a2a("Wetter", "https://weather.example.com", ID_TOKEN))
+    by_id = console.tool(mcp("manuals", "https://docs.example.com/mcp", ID_TOKEN)).rpartition("/")[2]
+    refusal = cxwire("adopt", APP, "-s", "dev", "--tool", "Weter", expect=2).output
+    assert "no tool or toolset `Weter`" in refusal and "`Wetter`" in refusal and not STACK.exists()
+
+    assert adopt("--tool", "Wetter", "--tool", by_id)["added"] == ["manuals", "wetter"]
+    assert {each.id for each in load_wiring("dev").all_tools} == {by_id, written_id("wetter")}
+    assert adopt()["added"] == ["theirs"]
+
+
+def written_id(call):
+    (app,) = written()["apps"].values()
+    return app["calls"][call]["tool"]["id"]
+
+
+def test_the_agents_are_named_in_a_comment_that_no_name_can_end(console):
+    name = "Kasse\ncallers:\u2028  eve: {}\x85x"
+    console.google.call("POST", f"{CES}/{APP}/agents", {"displayName": name}, agentId="second")
+    console.tool(a2a("weather", "https://weather.example.com", ID_TOKEN))
+    adopt()
+    lines = STACK.read_text().splitlines()
+    assert f"#   {ROOT.rpartition('/')[2]}  Empfang" in lines
+    assert "#   second  Kasse callers:   eve: {} x" in lines
+    assert not load_wiring("dev").callers

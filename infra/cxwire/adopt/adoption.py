@@ -14,6 +14,7 @@ from cxwire.adopt.fitting import Fitting
 from cxwire.adopt.found import FoundApp, FoundTool, read_app
 from cxwire.adopt.keys import slug, unused
 from cxwire.audit import audit
+from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
 from cxwire.errors import InputError, Location
 from cxwire.estate import Estate, ask, read, read_for
@@ -51,10 +52,16 @@ class Adoption:
             undo.pop_all()
 
 
-def adopt(source: str, path: Path, progress: Progress = lambda done, total: None) -> Adoption:
-    """What the stack file at `path`, which need not exist, lacks of the app at `source`."""
+def adopt(
+    source: str, path: Path, progress: Progress = lambda done, total: None, *, tools: Sequence[str] = ()
+) -> Adoption:
+    """What the stack file at `path`, which need not exist, lacks of the app at `source`.
+
+    Given the names or ids of `tools`, the app's other tools are passed over.
+    """
     session = Session()
     app = read_bundle(Path(source)) if os.path.exists(source) else read_app(source, session, progress)  # noqa: PTH110
+    app = app.with_only(tools) if tools else app
     draft = start_draft(path, app)
     estate, before = app.estate, wire(draft.stack) if draft.stack else Wiring.empty(path.stem)
     if estate:
@@ -74,7 +81,7 @@ def adopt(source: str, path: Path, progress: Progress = lambda done, total: None
     remark = ""
     if estate:
         estate = read_whole(session, wiring, progress, estate)
-        remark = _judge_access(entries, wiring, fitting, estate, adoption)
+        remark = _agents_named(app, adoption.app) + _judge_access(entries, wiring, fitting, estate, adoption)
     _refuse_side_effects(before, wiring, draft, entries)
     adoption.files = draft.files(entries, remark if draft.app else "")
     adoption.added = [each.key for each in entries]
@@ -167,6 +174,13 @@ def _judge_access(
             f"More may be able to call it: `cxwire audit -s {wiring.stack}` says what was not read."
         )
     return remark
+
+
+def _agents_named(app: FoundApp, key: str) -> str:
+    """A comment, since the ids that the console gives tell a reader nothing."""
+    lines = (f"#   {last_segment(each['name'])}  {each.get('displayName', '')}" for each in app.agents)
+    inert = ("".join(letter if letter.isprintable() else " " for letter in line).rstrip() for line in lines)
+    return "\n".join([f"\n# The agents of {key}, by id:", *inert, ""]) if app.agents else ""
 
 
 def _tokens_sent(tools: Sequence[FoundTool]) -> Iterator[str]:

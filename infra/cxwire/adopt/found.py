@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.estate import Estate, UnreadableError, Use, Version, ask, read, use_of
 from cxwire.estate.reading import Progress
-from cxwire.text import quoted
+from cxwire.text import quoted, suggestion
 from cxwire.wiring.model import Json
 
 _APP = re.compile(
@@ -48,6 +48,15 @@ class FoundApp:
     agents: Sequence[Json]
     deployments: Sequence[str] = ()
     estate: Estate | None = field(default=None, repr=False)
+
+    def with_only(self, named: Sequence[str]) -> "FoundApp":
+        """The same, with just the tools that have these names or ids."""
+        labels, known = [tool.use.label for tool in self.tools], {tool.id for tool in self.tools} - {""}
+        for name in named:
+            if name not in known and name not in labels:
+                fix = suggestion(name, labels) or "Check that this is the right app."
+                raise InputError(f"The app has no tool or toolset {quoted(name)}.", fix)
+        return replace(self, tools=[tool for tool in self.tools if {tool.id, tool.use.label} & {*named}])
 
 
 def read_app(source: str, session: Session, progress: Progress) -> FoundApp:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cxwire.cli.options import format_option, show, show_json, show_progress, stack_option, tell
+from cxwire.cli.options import format_option, show, show_json, show_progress, stack_option, tell, tool_option
 
 if TYPE_CHECKING:
     from cxwire.adopt import Adoption
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source")
 @stack_option()
+@tool_option()
 @click.option("--dry-run", is_flag=True, help="Show the edit, and write nothing.")
 @format_option()
-def adopt(source: str, stack_name: str, dry_run: bool, output_format: str) -> None:
+def adopt(source: str, stack_name: str, tools: tuple[str, ...], dry_run: bool, output_format: str) -> None:
     """Write what an existing app calls into the stack file.
 
     SOURCE is the app's resource name, its address in the console, or an exported folder or zip. Nothing
@@ -29,11 +30,11 @@ def adopt(source: str, stack_name: str, dry_run: bool, output_format: str) -> No
     \b
     Examples:
       cxwire adopt projects/acme-support/locations/us/apps/support -s prod
-      cxwire adopt support.zip -s prod --dry-run
+      cxwire adopt support.zip -s prod --tool weather_agent --dry-run
     """
     from cxwire.stack import find_root
 
-    adoption = propose(source, find_root(), stack_name)
+    adoption = propose(source, find_root(), stack_name, tools)
     edits = _edits(adoption) if dry_run else ""
     if not dry_run:
         adoption.write()
@@ -47,7 +48,7 @@ def adopt(source: str, stack_name: str, dry_run: bool, output_format: str) -> No
         tell(f"\nNext: read the change, then run `cxwire plan -s {stack_name}`.")
 
 
-def propose(source: str, root: Path, stack_name: str) -> "Adoption":
+def propose(source: str, root: Path, stack_name: str, tools: tuple[str, ...] = ()) -> "Adoption":
     from cxwire import adopt as adopting
     from cxwire.stack.project import stack_file
 
@@ -57,7 +58,7 @@ def propose(source: str, root: Path, stack_name: str) -> "Adoption":
         raise click.BadParameter("Give the stack's name alone, such as prod.", param_hint="--stack")
     exists = any((root / "stacks" / f"{stack_name}{ending}").is_file() for ending in (".yaml", ".yml"))
     path = stack_file(stack_name, root) if exists else root / "stacks" / f"{stack_name}.yaml"
-    return adopting.adopt(source, path, show_progress)
+    return adopting.adopt(source, path, show_progress, tools=tools)
 
 
 def summary(adoption: "Adoption", verb: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cxwire.cli.options import show, tell
+from cxwire.cli.options import show, tell, tool_option
 
 
 @click.command()
@@ -18,7 +18,8 @@ from cxwire.cli.options import show, tell
 @click.option(
     "-s", "--stack", "stack_name", default="dev", show_default=True, help="The adopted app's stack."
 )
-def init(folder: Path, name: str | None, source: str | None, stack_name: str) -> None:
+@tool_option()
+def init(folder: Path, name: str | None, source: str | None, stack_name: str, tools: tuple[str, ...]) -> None:
     """Start a Pulumi project with a stack, a policy pack and GitHub workflows.
 
     The stack describes an existing app or, without --adopt, an example.
@@ -31,9 +32,9 @@ def init(folder: Path, name: str | None, source: str | None, stack_name: str) ->
     from cxwire.cli.adopt import propose, summary
     from cxwire.scaffold import create_project
 
-    if not source and stack_name != "dev":
-        raise click.UsageError("--stack applies only to --adopt.")
-    adoption = propose(source, folder, stack_name) if source else None
+    if not source and (tools or stack_name != "dev"):
+        raise click.UsageError(f"{'--tool' if tools else '--stack'} applies only to --adopt.")
+    adoption = propose(source, folder, stack_name, tools) if source else None
     show("\n".join(map(str, create_project(folder, name, example=not adoption))))
     if adoption:
         adoption.write()
@@ -44,7 +45,5 @@ def init(folder: Path, name: str | None, source: str | None, stack_name: str) ->
         else "  cxwire sandbox -s dev -- pulumi up    # rehearse it, with no cloud\n"
         "Then put your own projects and agents in stacks/dev.yaml."
     )
-    tell(
-        f"\nNext:\n  cd {shlex.quote(str(folder.resolve()))}\n  cxwire plan -s {stack_name}    # who can "
-        f"call whom\n{steps}"
-    )
+    enter = "" if folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(folder.resolve()))}\n"
+    tell(f"\nNext:\n{enter}  cxwire plan -s {stack_name}    # who can call whom\n{steps}")

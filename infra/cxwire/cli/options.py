@@ -43,6 +43,11 @@ def format_option(*more: str) -> Callable[[F], F]:
     return click.option("--format", "output_format", type=choices, default="text", show_default=True)
 
 
+def tool_option() -> Callable[[F], F]:
+    text = "Adopt only this tool or toolset, by name or id. Repeat it for more."
+    return click.option("--tool", "tools", multiple=True, metavar="NAME", help=text)
+
+
 def show(text: str) -> None:
     """A result, on standard output."""
     click.echo(printable(text))
