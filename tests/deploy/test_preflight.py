@@ -12,6 +12,7 @@ from cxwire.deploy.secrets import configured_values
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import Reply
 from cxwire.wiring import wire
+from tests.console import APP, Console
 from tests.harness import emulated
 from tests.stacks import load
 
@@ -74,3 +75,30 @@ def test_a_state_that_is_being_written_is_read_again(monkeypatch):
     monkeypatch.setattr(pulumi.runtime, "is_dry_run", lambda: False)
     monkeypatch.setattr(pulumi.runtime, "get_root_resource", lambda: None)
     assert recorded_state() == {"urn": {}}
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("root-agent", "The app has `7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c` (Empfang)."),
+        (
+            "empfang",
+            "`agents:` takes ids, not display names. The agent of that name has the id "
+            "`7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c`.",
+        ),
+        ("7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4", "Did you mean `7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c`?"),
+        ("7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c", None),
+    ],
+)
+def test_an_agent_that_the_app_lacks_is_pointed_out_before_any_change(tmp_path, typed, advice):
+    text = f"""
+apps:
+  support: {{id: {APP.rpartition("/")[2]}, location: us, calls: {{manuals: {{agents: [{typed}]}}}}}}
+remotes:
+  manuals: {{kind: external, url: "https://docs.example.com/mcp", mcp: true, auth: {{kind: none}}}}
+"""
+    with emulated() as google:
+        Console(google)
+        warnings = preflight(load(tmp_path, text)).warnings
+    said = f"{APP} has no agent `{typed}` to give manuals to, so `up` will stop there. {advice}"
+    assert warnings == ([said] if advice else [])

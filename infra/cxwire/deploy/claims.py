@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cxwire.cloud.ces.agents import which_agent
 from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.ces.tools import taken, unusable_key
 from cxwire.deploy.earlier import Earlier
@@ -52,6 +53,7 @@ class Claims:
 
     def __post_init__(self) -> None:
         self._kept_before = set(self.earlier.ledger.kept)
+        self._attached = {each.outputs.get("agent") for each in self.earlier.resources.values()}
 
     def grant(self, grant: Grant, estate: Estate) -> None:
         subject = subject_of(grant)
@@ -92,6 +94,18 @@ class Claims:
                     "and `adopt: true` on the call. To leave it, choose another `tool.name`."
                 )
                 self.problems.append(Problem(None, cause, fix))
+
+    def agents(self, tool: Tool, estate: Estate) -> None:
+        """Only a warning, since the user's own program may be about to create the agent."""
+        if new := [key for key in tool.agents if f"{tool.app}/agents/{key}" not in self._attached]:
+            live = estate.found(ask.agents(tool.app)) or ()
+            ids = {last_segment(each["name"]) for each in live}
+            self.warnings += [
+                f"{tool.app} has no agent {quoted(key)} to give {tool.display_name} to, so `up` will stop "
+                f"there. {which_agent(key, live)}"
+                for key in new
+                if ids and key not in ids
+            ]
 
     def _found(self, tool: Tool, live: Json, estate: Estate) -> None:
         differing = differences(Wish(tool.body, tool.stated), live, by_id=estate.by_id)

@@ -142,6 +142,11 @@ def _survey(wiring: Wiring, earlier: Earlier, owner: str, estate: Estate) -> _Su
         *((found.namesakes.judge, each) for each in wiring.owned),
         *((found.claims.grant, each) for each in wiring.grants if not each.manual),
         *((found.claims.tool, each) for each in wiring.all_tools if each.managed),
+        *(
+            (found.claims.agents, each)
+            for each in wiring.all_tools
+            if each.managed and not wiring.studio[each.app_key].created
+        ),
     ]
     for check, thing in checks:
         try:

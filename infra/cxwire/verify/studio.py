@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from cxwire.card_files import bundle_folder
-from cxwire.cloud.ces.agents import attached_tools, attached_toolsets
+from cxwire.cloud.ces.agents import attached_tools, attached_toolsets, which_agent
 from cxwire.cloud.ces.api import declared_variables, last_segment
 from cxwire.estate import Use, Version, served_versions, use_of, uses_in
 from cxwire.estate.policies import secret_named
 from cxwire.estate.tool_bodies import ToolBody
-from cxwire.text import suggestion
 from cxwire.verify.findings import Finding, run
 from cxwire.verify.foundations import key_usable
 from cxwire.verify.inspection import Chain, Inspection
@@ -108,7 +107,7 @@ def _routed(at: Inspection, tool: Tool, found: ToolBody, version: Version) -> Fi
     for key in tool.agents:
         broken = partial(Finding, link="attachment", subject=f"{tool.app}/agents/{key}")
         if key not in agents:
-            fix = f"Create it, or correct `agents` in the stack. {suggestion(key, agents)}".rstrip()
+            fix = f"Create it, or correct `agents` in the stack. {which_agent(key, version.agents)}"
             return broken(cause="The agent does not exist.", fix=fix)
         fix = at.redeploy if tool.managed else in_bundle
         if key not in holders:

@@ -1,6 +1,6 @@
 """Giving tools to an agent that someone else may own and be editing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +8,11 @@ from cxwire.cloud.ces.api import change, find, last_segment, writable_app
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.text import suggestion
+from cxwire.text import nearest
 from cxwire.wiring.limits import MAX_TOOLS_PER_AGENT
 from cxwire.wiring.names import CES_URL
+
+_LISTED_AGENTS = 15
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,23 @@ def _instruction(text: str, old: Mapping[str, str], new: Mapping[str, str]) -> s
     return text
 
 
+def which_agent(typed: str, agents: Iterable[Mapping[str, Any]]) -> str:
+    """Advice on an id that none of the agents has. The console's ids are random, so names are given too."""
+    names = {last_segment(each["name"]): each.get("displayName", "") for each in agents}
+    if named := next((key for key, name in names.items() if name.lower() == typed.lower()), None):
+        return f"`agents:` takes ids, not display names. The agent of that name has the id `{named}`."
+    if near := nearest(typed, names):
+        return f"Did you mean `{near}`?"
+    listed = [f"`{key}` ({name})" for key, name in names.items()]
+    more = ", ..." if listed[_LISTED_AGENTS:] else ""
+    return f"The app has {', '.join(listed[:_LISTED_AGENTS]) or 'no agents'}{more}."
+
+
 def _missing_agent(session: Session, app: str, agent: str) -> CxwireError:
     writable_app(session, app)
-    agents = {last_segment(each["name"]): each for each in session.pages(f"{CES_URL}/{app}/agents", "agents")}
-    typed = last_segment(agent)
-    by_name = [key for key, each in agents.items() if each.get("displayName", "").lower() == typed.lower()]
-    hint = f"The agent of that name has the id `{by_name[0]}`." if by_name else suggestion(typed, agents)
+    advice = which_agent(last_segment(agent), session.pages(f"{CES_URL}/{app}/agents", "agents"))
     return CxwireError(
         f"The agent {agent} does not exist.",
-        f"`agents:` takes ids, not display names. {hint} If it was the root agent of an app that the stack "
-        "creates, `pulumi up --refresh` makes it again.",
+        f"{advice} If it was the root agent of an app that the stack creates, `pulumi up --refresh` makes "
+        "it again.",
     )
