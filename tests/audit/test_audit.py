@@ -133,9 +133,12 @@ def test_googles_own_agents_stand_apart_but_not_those_of_other_projects(google):
 def test_the_waiver_that_it_prints_settles_a_finding_and_check_accepts_it(google):
     google.grant(project(HOME), "roles/owner", EVE)
     add_tool(google, {"pythonFunction": {"name": "greet", "pythonCode": "def greet(): pass"}})
-    printed = re.findall(r"`waivers`: (.*)", cxwire("audit", "-s", "dev", expect=1).stdout)
+    printed = re.findall(r"with your reason: (.*)", cxwire("audit", "-s", "dev", expect=1).stdout)
+    unwaived = STACK.read_text()
+    STACK.write_text(f"{unwaived}waivers: [{printed[0]}]\n")
+    assert "waivers.0.reason: This is blank." in cxwire("audit", "-s", "dev", expect=2).output
     waivers = [yaml.safe_load(each) | {"reason": "Agreed."} for each in printed]
-    STACK.write_text(STACK.read_text() + yaml.safe_dump({"waivers": waivers}))
+    STACK.write_text(unwaived + yaml.safe_dump({"waivers": waivers}))
     assert {each["waived"] for each in audit()["inbound"] if each["member"] == EVE} == {"Agreed."}
     assert "unused-waiver" not in cxwire("check", "-s", "dev", expect=None).output
     google.revoke(project(HOME), "roles/owner", EVE)

@@ -232,3 +232,10 @@ _WORDS = st.sampled_from(
 )
 def test_a_scheme_of_no_known_shape_suggests_no_stored_secret(junk):
     assert "secret" not in (suggested_auth({"securitySchemes": {"a": junk}, "security": junk}, "new") or {})
+
+
+def test_a_document_with_no_address_is_not_called_a_card():
+    Path("api.yaml").write_text(ORDERS.replace('servers: [{url: "URL"}]\n', ""))
+    assert (
+        "Fill in `url`: the document names no address." in cxwire("import", "api.yaml", "--as", "api").output
+    )

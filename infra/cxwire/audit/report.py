@@ -103,8 +103,8 @@ def _items(audit: Audit, name: Quote) -> Iterator[tuple[Verdict, Item]]:
     def settling(verdict: Verdict, rule: str) -> Item:
         if verdict.status != "finding":
             return [f"Reason: {name(verdict.waived)}"] if verdict.waived else []
-        waiver = f"{{rule: {rule}, subject: {json.dumps(verdict.subject, ensure_ascii=False)}, reason: ...}}"
-        return [f"Fix: {name(verdict.fix)}", f"Or add to `waivers`: {name(waiver)}"]
+        waiver = f"{{rule: {rule}, subject: {json.dumps(verdict.subject, ensure_ascii=False)}, reason: ''}}"
+        return [f"Fix: {name(verdict.fix)}", f"Or add to `waivers`, with your reason: {name(waiver)}"]
 
     grouped: dict[tuple[object, ...], list[Inbound]] = defaultdict(list)
     for way in audit.inbound:

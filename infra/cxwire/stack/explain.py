@@ -108,6 +108,6 @@ def _describe(error: ErrorDetails, key: str) -> tuple[KeyPath, str, str]:
         inner = ("kind",) if "tag" in context else ()
         shown = "This" if key == "source" else quoted(typed)
         return inner, f"{shown} is not one of {', '.join(choices)}.", suggestion(typed, choices)
-    if value is None:
+    if value is None or (isinstance(value, str) and not value.strip()):
         return (), "This is blank.", "Fill it in, or remove it."
     return (), *_WRONG_TYPE.get(kind, (f"{error['msg']}.", "Correct the value."))

@@ -14,7 +14,7 @@ from cxwire.stack.values import BaseUrl, HttpsUrl
 from cxwire.wiring import Wiring, recognise
 
 # Placeholders are ones that the stack file refuses, so none can be deployed by accident.
-_NO_URL = "https://YOUR_HOST/a2a"
+_NO_URL = "https://YOUR_HOST/YOUR_PATH"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,14 +87,16 @@ def _proxied(source: Source, notes: list[str]) -> Json:
 def _base_url(source: Source, claimed: str, notes: list[str], *, exact: bool = False) -> str:
     """A card may say where on its host the agent is, but not send the credential to another host."""
     own, given = _usable(claimed, exact), _usable(source.url or "", exact)
+    what = "document" if source.document else "card"
     if given and (source.registered or not own or urlsplit(own).netloc != urlsplit(given).netloc):
         if own != given and claimed:
-            notes.append(f"The card gives its URL as {claimed}, which is not used.")
+            notes.append(f"The {what} gives its URL as {claimed}, which is not used.")
         return given
     if not own:
-        notes.append(f"Fill in `url`: the card's own ({claimed or 'none'}) is not a public HTTPS address.")
+        lack = f"'s own ({claimed}) is not a public HTTPS address" if claimed else " names no address"
+        notes.append(f"Fill in `url`: the {what}{lack}.")
     elif not given:
-        notes.append(f"The address {own} is the card's own claim. Check it: the credential will go there.")
+        notes.append(f"The address {own} is the {what}'s own claim. Check it: the credential will go there.")
     return own or _NO_URL
 
 
