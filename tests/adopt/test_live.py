@@ -1,6 +1,8 @@
 """`cxwire adopt` on an app that was built through the API alone."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -286,3 +288,17 @@ def test_the_agents_are_named_in_a_comment_that_no_name_can_end(console):
     assert f"#   {ROOT.rpartition('/')[2]}  Empfang" in lines
     assert "#   second  Kasse callers:   eve: {} x" in lines
     assert not load_wiring("dev").callers
+
+
+@pytest.mark.parametrize("command", ["audit", "verify"])
+def test_the_fix_for_an_undeclared_tool_takes_that_tool_alone(console, command):
+    console.tool(a2a("first", console.service("first")[1][0], ID_TOKEN))
+    adopt()
+    console.google.grant(project_of(AGENTS), "roles/aiplatform.user", AGENT)
+    console.tool(a2a("later", console.engine("later")))
+    said = cxwire(command, "-s", "dev", "--format", "json", expect=command == "audit").stdout
+    (fix,) = set(re.findall(r"`cxwire (adopt [^`]+)`", said))
+    console.tool(a2a("theirs", "https://theirs.example.com", ID_TOKEN))
+
+    cxwire(*shlex.split(fix))
+    assert set(written()["remotes"]) == {"first", "later"}

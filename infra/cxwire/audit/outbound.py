@@ -89,7 +89,7 @@ class Destinations:
             return Verdict(status="declared", subject=subject)
         if subject in self.waived:
             return Verdict(status="waived", subject=subject, waived=self.waived[subject])
-        use, stack = found.use, self.at.wiring.stack
+        use = found.use
         ours = use and any(use.name.split("/")[6:] == [tool.collection, tool.id] for tool in tools)
         if _IN_DRAFT not in served_by:
             if ours or use in self.held:
@@ -98,10 +98,8 @@ class Destinations:
         elif ours:
             fix = f"The stack declares this tool otherwise. {self.at.redeploy}"
         elif use and use.type in VARIANTS:
-            fix = (
-                f"Declare it with `cxwire adopt {self.at.wiring.apps[key]} -s {stack}`, or delete it in the "
-                "console."
-            )
+            adopt = self.at.adopt(self.at.wiring.apps[key], use)
+            fix = f"Declare it with `{adopt}`, or delete it in the console."
         else:
             fix = "A stack cannot declare this. Remove it in the console, or waive it."
         return Verdict(status="finding", subject=subject, fix=fix)

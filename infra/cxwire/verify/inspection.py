@@ -1,10 +1,12 @@
 """A `Wiring` beside an `Estate`, and the way in which a chain of checks is followed."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cxwire.estate import Estate, UnreadableError, Version, grants_on
+from cxwire.cloud.ces.api import last_segment
+from cxwire.estate import Estate, UnreadableError, Use, Version, grants_on
 from cxwire.estate.catalog import topic
 from cxwire.estate.needs import Regions
 from cxwire.estate.versions import DRAFT
@@ -61,6 +63,10 @@ class Inspection:
 
     def release(self, app_key: str) -> str:
         return f"cxwire release {app_key} -s {self.wiring.stack}"
+
+    def adopt(self, app: str, use: Use) -> str:
+        """By id, since a name is text that anyone with the console can choose."""
+        return shlex.join(["cxwire", "adopt", app, "-s", self.wiring.stack, "--tool", last_segment(use.name)])
 
     def version(self, app: str, version: str = DRAFT) -> Version:
         return Version(self.estate, app, version)

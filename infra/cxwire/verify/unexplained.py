@@ -66,7 +66,7 @@ def _extra(at: Inspection, grant: Grant, description: str, users: list[User]) ->
     cause = f"{grant.member} holds it{condition}, and no stack here grants that."
     if users:
         cause += f" The tool {users[0].use.label} uses it."
-        fix = run(f"cxwire adopt {users[0].version.app_name} -s {at.wiring.stack}")
+        fix = run(at.adopt(users[0].version.app_name, users[0].use))
     elif not public:
         fix += " If it is needed, list the role under `allowed_roles`."
     allowed = bool(users) or (not public and grant.role in at.wiring.allowed_roles)
