@@ -69,6 +69,14 @@ def test_pulumi_works_on_copies_and_never_on_the_real_settings(root):
     assert found == FILES
 
 
+@pytest.mark.parametrize("first", ["", "pulumi stack rm --yes dev && pulumi stack init dev &&"])
+def test_settings_that_outlive_their_stack_keep_their_secrets(root, first):
+    remove = "pulumi stack rm --yes --preserve-config dev"
+    script = f"{first} pulumi config set --secret key mine && {remove} && pulumi stack init dev && {remove}"
+    assert start(root, "sh", "-c", script).wait().code == 0
+    assert start(root, "pulumi", "config", "get", "key").wait().stdout == "mine\n"
+
+
 def test_the_command_gets_no_credentials_and_no_way_out(root):
     script = """
 import http.client, json, os, sys

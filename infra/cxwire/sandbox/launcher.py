@@ -52,6 +52,9 @@ def main(launch: Launch, arguments: list[str]) -> None:
             _prepare(
                 launch, project, None if {"init", "rm"} & {*arguments} else _option(arguments, "--stack")
             )
+    if arguments[:2] == ["stack", "init"]:  # the user's own option comes later, and wins
+        name = _option(arguments, "--stack") or next((each for each in arguments[2:] if each[:1] != "-"), "")
+        arguments.insert(2, _key_option(name, "default"))
     if arguments[:1] == ["import"]:
         arguments.append("--generate-code=false")  # that needs the schema of the real pulumi-gcp plugin
     os.execv(engine_program(), ["pulumi", *arguments, *verbatim])
@@ -77,12 +80,20 @@ def _prepare(launch: Launch, project: Path, named: str | None) -> None:
     selected = Path(launch.scratch, SELECTED)
     if project.parent == Path(launch.root) and not selected.exists():
         _copy_settings(real_settings, launch.stack)
-        _pulumi("stack", "select", "--create", f"--secrets-provider={SECRETS_PROVIDER}", launch.stack)
+        _pulumi("stack", "select", "--create", _key_option(launch.stack, SECRETS_PROVIDER), launch.stack)
         _generate_secrets(launch)
         _import_state(launch)
         selected.touch()
     if named and _copy_settings(real_settings, named.rpartition("/")[2]):
         _pulumi("stack", "init", "--no-select", f"--secrets-provider={SECRETS_PROVIDER}", named)
+
+
+def _key_option(stack: str, otherwise: str) -> str:
+    """Settings outlive `stack rm --preserve-config`, and their secrets open only with the key they had."""
+    file = _file(Path(), f"Pulumi.{stack.rpartition('/')[2]}")
+    kept = _read(file) if file else {}
+    had = "passphrase" if "encryptionsalt" in kept else otherwise
+    return f"--secrets-provider={kept.get('secretsprovider', had)}"
 
 
 def _copy_settings(real: Path, stack: str) -> bool:
