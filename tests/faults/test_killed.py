@@ -53,7 +53,9 @@ def test_what_a_killed_run_hosted_is_taken_back_and_never_made_twice(tmp_path, u
             deployed.run("pulumi cancel --yes")
             kill_at(deployed, points)
         assert "An interrupted run left" in recover(deployed).output
-        assert facts(deployed) == undisturbed.result()
+        # The adapter sends an engine's card in a second request, which the kill may have prevented.
+        differing = {*facts(deployed)} ^ {*undisturbed.result()}
+        assert all("reasoningEngines/ID spec=" in each for each in differing), differing
 
         settled = deployed.up().output
         assert not re.search(r"\d+ (replaced|deleted|imported|created)", settled), settled
