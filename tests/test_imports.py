@@ -12,6 +12,7 @@ NETWORK = {"requests", "google.auth"}
     ("modules", "unwanted"),
     [
         ("cxwire.audit.report, cxwire.estate.snapshot, cxwire.bootstrap.configured", NETWORK | {"pulumi"}),
+        ("cxwire.cli.check, cxwire.layout, cxwire.policy.offline", NETWORK | {"pydantic", "pulumi"}),
         ("cxwire.deploy.state_providers", NETWORK | {"pydantic", "pulumi_gcp"}),
         ("cxwire.sandbox.adapter.servicer", NETWORK | {"pydantic"}),
     ],

@@ -50,7 +50,7 @@ def adopt(source: str, stack_name: str, tools: tuple[str, ...], dry_run: bool, o
 
 def propose(source: str, root: Path, stack_name: str, tools: tuple[str, ...] = ()) -> "Adoption":
     from cxwire import adopt as adopting
-    from cxwire.stack.project import stack_file
+    from cxwire.layout import stack_file
 
     if not re.fullmatch(r"(?!Pulumi\.)\w[\w.-]{0,99}", stack_name, re.ASCII) or stack_name.endswith(
         (".yaml", ".yml")

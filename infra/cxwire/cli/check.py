@@ -21,7 +21,7 @@ def check(stack_name: str | None, output_format: str) -> None:
       cxwire check -s prod --format json
       cxwire check --format github
     """
-    from cxwire.stack.project import find_root, stack_file, stack_names
+    from cxwire.layout import find_root, stack_file, stack_names
 
     root = find_root()
     if stack_name:
@@ -31,10 +31,14 @@ def check(stack_name: str | None, output_format: str) -> None:
     if not checked:
         raise InputError("There is no stack in stacks/.", "Add one, such as stacks/dev.yaml.")
 
+    from cxwire.policy.offline import record_all
+
+    started = record_all(root, [*checked, *names])  # first, so that the programs run during these imports
+
     from cxwire.policy import report
     from cxwire.policy.survey import survey
 
-    surveyed = survey(root, [*checked, *names])
+    surveyed = survey(root, [*checked, *names], started)
     for text in surveyed.printed:
         tell(text)
     try:

@@ -59,7 +59,7 @@ def settings(stack_name: str | None) -> None:
       cxwire ci settings -s prod >> "$GITHUB_OUTPUT"
     """
     from cxwire.bootstrap.environments import CLOUD_VARIABLE, SET_VARIABLE, read_clouds
-    from cxwire.stack.project import find_root, stack_names
+    from cxwire.layout import find_root, stack_names
     from cxwire.text import quoted, suggestion
 
     names = stack_names(find_root())
@@ -84,7 +84,7 @@ def watch() -> None:
       cxwire ci watch
     """
     from cxwire.bootstrap import watch as scheduled
-    from cxwire.stack.project import find_root, stack_names
+    from cxwire.layout import find_root, stack_names
 
     if issue := scheduled.watch(stack_names(find_root()), os.environ):
         raise CxwireError("The scheduled check needs attention.", f"See {issue}")

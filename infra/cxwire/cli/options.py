@@ -18,7 +18,7 @@ _READS_PER_LINE = 50
 
 
 def complete_stack(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from cxwire.stack.project import find_root, stack_names
+    from cxwire.layout import find_root, stack_names
 
     try:
         return [name for name in stack_names(find_root()) if name.startswith(typed)]
@@ -73,7 +73,7 @@ def show_progress(done: int, total: int) -> None:
 
 def other_wirings(stack_name: str) -> list["Wiring"]:
     """The project's other stacks, whose grants are no strangers'."""
-    from cxwire.stack.project import find_root, stack_names
+    from cxwire.layout import find_root, stack_names
     from cxwire.wiring import load_wiring
 
     others = []

@@ -25,8 +25,8 @@ def upgrade(dry_run: bool, overwrite: tuple[str, ...], output_format: str) -> No
       cxwire upgrade
       cxwire upgrade --overwrite .github/workflows/deploy.yml
     """
+    from cxwire.layout import find_root
     from cxwire.scaffold import renew, renewals
-    from cxwire.stack.project import find_root
 
     root = find_root()
     found = renewals(root, [name.removeprefix("./") for name in overwrite])

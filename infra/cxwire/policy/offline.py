@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cxwire.errors import InputError, Location, Problem
+from cxwire.parallel import in_parallel
 from cxwire.policy.registered import Registered, from_wire
 
 PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
@@ -25,6 +27,9 @@ class Recording:
     unseen: list[tuple[str, str]]
     files: list[Path]
     printed: str
+
+
+Recordings = Iterator[Recording | InputError]
 
 
 def is_users(file: str, root: Path) -> bool:
@@ -80,6 +85,18 @@ def record(root: Path, stack: str) -> Recording:
     return Recording(
         resources=resources, unseen=unseen, files=[*map(Path, outcome["files"])], printed=printed
     )
+
+
+def record_all(root: Path, stacks: Iterable[str]) -> Recordings:
+    """The programs start at once, and run while the caller does something else."""
+
+    def run(stack: str) -> Recording | InputError:
+        try:
+            return record(root, stack)
+        except InputError as error:
+            return error
+
+    return in_parallel(run, dict.fromkeys(stacks), os.cpu_count() or 1)
 
 
 def _place(at: tuple[str, int] | None) -> Location | None:

@@ -1,15 +1,13 @@
 """A project's stacks, run offline and judged together."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cxwire.errors import InputError
-from cxwire.parallel import in_parallel
 from cxwire.policy.inventory import Docket, Inventory
 from cxwire.policy.judge import Finding, Judge
-from cxwire.policy.offline import Recording, record
+from cxwire.policy.offline import Recordings, record_all
 from cxwire.wiring import Known, ProjectNumber, Wiring, load_wiring
 
 
@@ -44,15 +42,10 @@ class Survey:
         return sorted(found, key=lambda each: (each.stack, each.location, each.subject, each.rule))
 
 
-def survey(root: Path, names: Iterable[str]) -> Survey:
-    def run(name: str) -> Recording | InputError:
-        try:
-            return record(root, name)
-        except InputError as error:
-            return error
-
+def survey(root: Path, names: Iterable[str], started: Recordings | None = None) -> Survey:
+    """`started` is the result of `record_all` for the same stacks."""
     names = list(dict.fromkeys(names))
-    recordings = in_parallel(run, names, os.cpu_count() or 1)  # the stacks load while their programs run
+    recordings = started or record_all(root, names)  # the stacks load while their programs run
     inventories, failures, printed = {}, {}, []
     for name in names:
         try:

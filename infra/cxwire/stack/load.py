@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from cxwire.document import Node
 from cxwire.errors import FileError, Problem
+from cxwire.layout import find_root, stack_file
 from cxwire.stack.checks import refusals
 from cxwire.stack.explain import explain, problem_at
 from cxwire.stack.inherit import BLOCKS, SECTIONS, drop_disabled, read_with_parents, relative_to_file
 from cxwire.stack.model import Stack
-from cxwire.stack.project import find_root, stack_file
 from cxwire.stack.references import Declared
 
 _FILE_KEYS = (("card",), ("openapi",), ("deploy", "source"), ("calls", "*", "tool", "ca_certs", "*"))
