@@ -36,6 +36,11 @@ def test_an_engine_that_is_declared_as_a_third_party_is_told_its_kind(tmp_path):
     assert "`kind: agent_engine`" in "".join(wire(stack).warnings)
 
 
+def test_a_withdrawal_is_a_warning_for_as_long_as_it_stays_in_the_file(tmp_path):
+    (warning,) = wire(load(tmp_path, "withdraw: [tickets, crm]")).warnings
+    assert "holds no access for tickets, crm" in warning
+
+
 def test_the_service_agents_own_role_is_named_above_all_when_the_call_is_removed(tmp_path):
     before = load(tmp_path, NEIGHBOUR + "apps: {support: {location: us, calls: [weather]}}")
     after = load(tmp_path, NEIGHBOUR + "apps: {support: {location: us}}")

@@ -9,6 +9,11 @@ from cxwire.wiring.studio import impossible_ids
 
 
 def warnings_of(wiring: Wiring) -> Iterator[str]:
+    if wiring.withdraw:
+        yield (
+            f"`withdraw` is set, so `up` holds no access for {', '.join(wiring.withdraw)}, and served calls "
+            "can fail. Remove that line after the emergency."
+        )
     for target in wiring.targets.values():
         of_card = target.card.warnings if target.card else ()
         yield from (f"{target.name}: {warning}" for warning in (*of_card, *target.warnings))
