@@ -9,13 +9,14 @@ import pytest
 
 from cxwire.errors import InputError
 from cxwire.sandbox.adapter.bridged import Bridged
-from cxwire.sandbox.adapter.direct import DIRECT_TYPES
+from cxwire.sandbox.adapter.direct import DIRECT_TYPES, RegistryService
 from cxwire.sandbox.adapter.protocol import Plugin
 from cxwire.sandbox.adapter.schema import TYPES, load_shapes
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.programs import provider_program
 from tests.harness import project
 from tests.sandbox.conformance import check_replies
+from tests.wired import wired
 
 P = "projects/acme-support-dev"
 AGENT = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
@@ -109,3 +110,21 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
         assert box.grants() == set()
         assert SERVICE not in box.cloud.resources
         assert "run.projects.locations.services.patch" in check_replies(box)
+
+
+def test_a_registry_entry_is_deleted_though_the_reply_is_lost(tmp_path):
+    def lose_the_reply(request, proceed):
+        reply = proceed()
+        if request.method == "DELETE":
+            raise Refusal("UNAVAILABLE", "The reply was lost.")
+        return reply
+
+    with wired(tmp_path) as google:
+        entries = RegistryService(project="acme-support-dev")
+        card = json.dumps(google.wiring.targets["weather"].a2a_card())
+        spec = {"type": "A2A_AGENT_CARD", "content": card}
+        inputs = entries.check({"location": "global", "serviceId": "weather", "agentSpec": spec})
+        made = entries.write(None, inputs, preview=False)
+        google.interceptors.append(lose_the_reply)
+        entries.delete(made)
+        assert entries.read(made) is None

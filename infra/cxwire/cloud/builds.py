@@ -50,7 +50,8 @@ def delete_store(session: Session, repository: Resource, bucket: str) -> None:
     url = f"{_STORAGE}/storage/v1/b/{bucket}"
     with tolerating(404):
         for each in list(session.pages(f"{url}/o", "items")):
-            session.request("DELETE", f"{url}/o/{quote(each['name'], safe='')}")
+            with tolerating(404):
+                session.request("DELETE", f"{url}/o/{quote(each['name'], safe='')}")
         session.request("DELETE", url)
     with tolerating(404):
         session.request("DELETE", repository.url)
