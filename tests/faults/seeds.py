@@ -39,7 +39,8 @@ def main(seeds, jobs):
             )
             verdict = "DID NOT CONVERGE" if difference or trial.second_code else "converged"
             struck = ", ".join(f"{name} x{count}" for name, count in trial.struck.items())
-            click.echo(f"seed {seed:<3} {phases[seed]:<8} {trial.ending:<20} {verdict:<10} {struck}")
+            again = " (asked for one more run)" * trial.asked_again
+            click.echo(f"seed {seed:<3} {phases[seed]:<8} {trial.ending:<20} {verdict:<10} {struck}{again}")
             if verdict != "converged" or trial.ending == "unexplained":
                 failed.append(seed)
                 click.echo("\n".join([trial.output, *difference]), err=True)

@@ -149,6 +149,8 @@ class Trial:
     ending: str
     """How the first run ended: "succeeded", or the fault that its message names, or "unexplained"."""
     second_code: int
+    asked_again: bool
+    """The second run imported something and asked for one more, which then counts as the second."""
     facts: list
     output: str
 
@@ -166,6 +168,8 @@ def run_trial(root, faults, phase="create"):
         rivals = [each for each in faults if isinstance(each, Rival)]
         with disturbed(deployed, *rivals):
             second = _run(deployed, phase, expect=None)
+            if asked_again := "run `pulumi up` once more" in second.output:
+                second = _run(deployed, phase, expect=None)
         struck = {fault.name: fault.struck for fault in faults if fault.struck}
         diagnostics = first.output.partition("Diagnostics:")[2]
         named = [name for name in struck if name in CAUSES and re.search(CAUSES[name], diagnostics)]
@@ -173,6 +177,7 @@ def run_trial(root, faults, phase="create"):
             struck=struck,
             ending="succeeded" if first.code == 0 else next(iter(named), "unexplained"),
             second_code=second.code,
+            asked_again=asked_again,
             facts=facts(deployed, *rivals),
             output=first.output + second.output,
         )
