@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.faults import Rival
 from tests.harness import project
 
@@ -85,6 +86,13 @@ def disturbed(google, *interceptors):
         yield
     finally:
         google.interceptors.clear()
+
+
+def lose_replies_to_deletions(request, proceed):
+    reply = proceed()
+    if request.method == "DELETE":
+        raise Refusal("UNAVAILABLE", "The reply was lost.")
+    return reply
 
 
 def facts(deployed, rival=None):

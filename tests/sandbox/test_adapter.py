@@ -14,6 +14,7 @@ from cxwire.sandbox.adapter.protocol import Plugin
 from cxwire.sandbox.adapter.schema import TYPES, load_shapes
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.programs import provider_program
+from tests.faults.trial import lose_replies_to_deletions
 from tests.harness import project
 from tests.sandbox.conformance import check_replies
 from tests.wired import wired
@@ -113,18 +114,12 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
 
 
 def test_a_registry_entry_is_deleted_though_the_reply_is_lost(tmp_path):
-    def lose_the_reply(request, proceed):
-        reply = proceed()
-        if request.method == "DELETE":
-            raise Refusal("UNAVAILABLE", "The reply was lost.")
-        return reply
-
     with wired(tmp_path) as google:
         entries = RegistryService(project="acme-support-dev")
         card = json.dumps(google.wiring.targets["weather"].a2a_card())
         spec = {"type": "A2A_AGENT_CARD", "content": card}
         inputs = entries.check({"location": "global", "serviceId": "weather", "agentSpec": spec})
         made = entries.write(None, inputs, preview=False)
-        google.interceptors.append(lose_the_reply)
+        google.interceptors.append(lose_replies_to_deletions)
         entries.delete(made)
         assert entries.read(made) is None
