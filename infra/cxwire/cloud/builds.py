@@ -48,13 +48,11 @@ def create_store(session: Session, repository: Resource, bucket: str, owner: str
 
 def delete_store(session: Session, repository: Resource, bucket: str) -> None:
     url = f"{_STORAGE}/storage/v1/b/{bucket}"
-    with tolerating(404):
+    with tolerating(404):  # a bucket that is gone cannot be listed
         for each in list(session.pages(f"{url}/o", "items")):
-            with tolerating(404):
-                session.request("DELETE", f"{url}/o/{quote(each['name'], safe='')}")
-        session.request("DELETE", url)
-    with tolerating(404):
-        session.request("DELETE", repository.url)
+            session.delete(f"{url}/o/{quote(each['name'], safe='')}")
+        session.delete(url)
+    session.delete(repository.url)
 
 
 def build_image(

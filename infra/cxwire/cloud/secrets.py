@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Collection
 
-from cxwire.cloud.errors import ApiError, tolerating
+from cxwire.cloud.errors import ApiError
 from cxwire.cloud.ownership import ANNOTATION, LABELS, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
@@ -66,8 +66,7 @@ def mark_secret(session: Session, name: str, owner: str) -> None:
 
 
 def delete_secret(session: Session, name: str) -> None:
-    with tolerating(404):
-        session.request("DELETE", f"{SECRETS_URL}/{name}")
+    session.delete(f"{SECRETS_URL}/{name}")
 
 
 def add_version(session: Session, name: str, value: str) -> str:

@@ -98,6 +98,11 @@ class Session:
             return retrying(lambda: self.request("POST", url, body, **params), when=lambda e: e.conflict)
         return None
 
+    def delete(self, url: str) -> None:
+        """What is already gone counts as deleted, as it is when a lost reply has the request repeated."""
+        with tolerating(404):
+            self.request("DELETE", url)
+
     def pages(self, url: str, field: str, **params: str | int) -> Iterator[Json]:
         while True:
             page = self.get(url, **params)

@@ -82,8 +82,7 @@ class LedgerProvider(_StateOnly):
         ledger = Ledger.of(new)
         _revoke(session, ledger.abandoned)
         for url in ledger.duplicates:
-            with tolerating(404):  # without `force`, Google refuses to delete one that has sessions
-                session.request("DELETE", url)
+            session.delete(url)  # without `force`, Google refuses to delete one that has sessions
 
     def remove(self, session: Session, props: Props) -> None:
         from cxwire.deploy.records import Ledger

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from pulumi.runtime.rpc import UNKNOWN
 
-from cxwire.cloud.errors import tolerating
 from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.adapter.resources import Difference, Live, session
 from cxwire.sandbox.emulator.cloud import Json
@@ -84,8 +83,7 @@ class RegistryService(_Direct):
         if policy == "PREVENT":
             raise CxwireError(f"{old.id} has the deletion policy PREVENT.")
         if policy != "ABANDON":
-            with tolerating(404):
-                session().request("DELETE", f"{self._API}/{old.id}")
+            session().delete(f"{self._API}/{old.id}")
 
     def _live(self, name: str, known: Json, found: Json) -> Live:
         outputs = {key: value for key, value in found.items() if key in (*self._FIELDS, *self._COMPUTED)}
