@@ -29,7 +29,10 @@ def main(seeds, jobs):
         undisturbed = {
             each: pool.submit(undisturbed_facts, Path(folder, each), each) for each in {*phases.values()}
         }
-        trials = pool.map(lambda seed: run_trial(Path(folder, str(seed)), bad_day(seed), phases[seed]), seeds)
+        trials = pool.map(
+            lambda seed: run_trial(Path(folder, str(seed)), bad_day(seed), phases[seed], again_if_asked=True),
+            seeds,
+        )
         for seed, trial in zip(seeds, trials, strict=True):
             endings[trial.ending] += 1
             days.update(trial.struck.keys())
