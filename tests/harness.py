@@ -9,6 +9,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -43,8 +44,12 @@ class Google:
         self.log, self.interceptors = emulator.log, emulator.interceptors
 
     def grants(self):
-        """The live grants: a set of (full resource name, role, member, condition's expression or None)."""
-        return self.cloud.grants()
+        """The live grants: a set of (full resource name, role, member, condition's expression or None).
+
+        The two that every project starts with are left out. `cloud.grants()` has those too.
+        """
+        default = r"roles/editor serviceAccount:\d+(-compute@developer|@cloudservices)\.gserviceaccount\.com"
+        return {each for each in self.cloud.grants() if not re.fullmatch(default, f"{each[1]} {each[2]}")}
 
     def send(self, method, url, body=None, *, member="owner", headers=None, **params):
         """The `requests` reply to a call of `https://HOST/PATH`."""
