@@ -1,7 +1,7 @@
 """Who may do what, judged by the allow and deny policies on a resource and on all that is above it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
 from cxwire.sandbox.emulator.cloud import Cloud, Json, relative
@@ -18,8 +18,10 @@ _IN_DENY_RULES = {
 }
 
 
-def allowed(cloud: Cloud, member: str | None, permission: str, resource: str) -> bool:
-    """`member` is None for a caller who has no token."""
+def allowed(
+    cloud: Cloud, member: str | None, permission: str, resource: str, modified: Collection[str] | None = ()
+) -> bool:
+    """`member` is None for a caller who has no token. `modified` is as a condition sees it."""
     if member == OWNER:
         return True
     names = _names(member)
@@ -27,15 +29,20 @@ def allowed(cloud: Cloud, member: str | None, permission: str, resource: str) ->
         _folded(granted) in names
         and cloud.spreading.get((holder, binding["role"], granted), 0) <= time.monotonic()
         and _role_holds(cloud, binding["role"], permission)
-        and ("condition" not in binding or admits(binding["condition"]["expression"], relative(resource)))
+        and (
+            "condition" not in binding
+            or admits(binding["condition"]["expression"], relative(resource), modified)
+        )
         for holder in _lineage(cloud, resource)
         for binding in cloud.policies.get(holder, {}).get("bindings", ())
         for granted in binding["members"]
     ) and not any(_denies(rule, member, permission) for rule in _deny_rules(cloud, resource))
 
 
-def require(cloud: Cloud, member: str | None, permission: str, resource: str) -> None:
-    if not allowed(cloud, member, permission, resource):
+def require(
+    cloud: Cloud, member: str | None, permission: str, resource: str, modified: Collection[str] | None = ()
+) -> None:
+    if not allowed(cloud, member, permission, resource, modified):
         message = (
             f"Permission '{permission}' denied on resource '{relative(resource)}' (or it may not exist)."
         )

@@ -5,6 +5,7 @@ import re
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.api import Api
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
+from cxwire.sandbox.emulator.conditions import limits
 from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.roles import PREDEFINED
@@ -12,6 +13,9 @@ from cxwire.sandbox.emulator.roles import PREDEFINED
 _EMPTY: Json = {"etag": "ACAB", "bindings": []}
 _MAX_PRINCIPALS = 1500
 _MAX_OPERATORS = 12
+_MAX_GRANTABLE = 10
+# Only these tell a condition which roles a request changes. Elsewhere a limited administrator is refused.
+_TELL_MODIFIED_ROLES = ("cloudkms", "cloudresourcemanager", "iam", "run", "secretmanager", "storage")
 _MEMBER = re.compile(
     r"allUsers|allAuthenticatedUsers|domain:\S+|(deleted:)?(user|group|serviceAccount):\S+@\S+|principal(Set)?://.+"
 )
@@ -21,10 +25,29 @@ _POOL = re.compile(r"principal(?:Set)?://iam\.googleapis\.com/(projects/.+?/work
 def serve_policies(api: Api, methods: str, permissions: str) -> None:
     """The three IAM methods of a collection; the arguments are as for a `Collection`."""
     api.method(f"{methods}.getIamPolicy", f"{permissions}.getIamPolicy")(get_policy)
-    api.method(f"{methods}.setIamPolicy", f"{permissions}.setIamPolicy")(
-        lambda call: set_policy(call, call.body.get("policy", {}))
-    )
     api.method(f"{methods}.testIamPermissions", None)(_test_permissions)
+
+    @api.method(f"{methods}.setIamPolicy", f"{permissions}.setIamPolicy")
+    def _set(call: Call) -> Json:
+        require_grantable(call, call.body.get("policy", {}), f"{permissions}.setIamPolicy")
+        return set_policy(call, call.body.get("policy", {}))
+
+
+def require_grantable(call: Call, policy: Json, permission: str) -> None:
+    """The caller must hold `permission` for all the roles whose bindings `policy` changes, at once."""
+
+    def entries(of: Json) -> set[tuple[str, str, str]]:
+        return {
+            (binding.get("role", ""), member, str(sorted(binding.get("condition", {}).items())))
+            for binding in of.get("bindings", ())
+            for member in binding.get("members", ())
+        }
+
+    stored = call.cloud.policies.get(call.resource, _EMPTY)
+    if policy.get("etag", stored["etag"]) == stored["etag"]:  # a stale write is a conflict, whatever it holds
+        told = call.resource[2:].partition(".")[0] in _TELL_MODIFIED_ROLES
+        modified = {role for role, *_ in entries(stored) ^ entries(policy)} if told else None
+        access.require(call.cloud, call.token, permission, call.resource, modified)
 
 
 def get_policy(call: Call) -> Json:
@@ -86,6 +109,11 @@ def _check_binding(call: Call, binding: Json, stored: Json) -> None:
             raise invalid("A condition needs a title and an expression.")
         if len(re.findall(r"&&|\|\|", condition["expression"])) > _MAX_OPERATORS:
             raise invalid(f"A condition has more than {_MAX_OPERATORS} logic operators.")
+        for roles in limits(condition["expression"]):
+            if not call.resource.startswith("//cloudresourcemanager."):
+                raise invalid("Only a project, a folder or an organization accepts a limit on granting.")
+            if len(roles) > _MAX_GRANTABLE:
+                raise invalid(f"A limit on granting lists more than {_MAX_GRANTABLE} roles.")
     for member in set(binding.get("members", ())) - held:
         _check_member(call.cloud, member)
 
