@@ -1,25 +1,34 @@
-"""The pinned release, taken from git's history and run in its own sandbox."""
+"""An earlier release, taken from git's history and run in its own sandbox."""
 
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
-from tests.harness import REPOSITORY, Running
-
-COMMIT = "4317cdd"
+from tests.harness import REPOSITORY, Running, lay_out
 
 
 class Release:
-    def __init__(self, folder):
+    def __init__(self, commit, folder):
         archive = subprocess.run(
-            ["git", "archive", "--format=zip", COMMIT, "infra"], cwd=REPOSITORY, capture_output=True
+            ["git", "archive", "--format=zip", commit, "infra"], cwd=REPOSITORY, capture_output=True
         )
         assert not archive.returncode, f"Run `git fetch --unshallow`: {archive.stderr.decode()}"
         zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
-        self.code = folder / "infra"
+        self.commit, self.code = commit, folder / "infra"
+
+    def lay_out(self, root, files):
+        """A project with the release's program, and the stack that was written for it."""
+        stack = Path(__file__).with_name(f"{self.commit}.yaml").read_text("utf-8")
+        program = (self.code / "__main__.py").read_text("utf-8")
+        agent = {"agent/main.py": "agent = None\n", "agent/requirements.txt": ""}
+        lay_out(root, {"stacks/dev.yaml": stack, "infra/__main__.py": program} | agent | files)
+        imported = self.run(root, "python", "-c", "import cxwire; print(cxwire.__file__)")
+        assert Path(imported.strip()).is_relative_to(self.code)
 
     def run(self, root, *command, stdin=""):
         """The output of the release's own `cxwire sandbox -s dev -- COMMAND`."""
@@ -44,3 +53,11 @@ def saved_cloud(root):
 
 def _is_key(name):
     return name.startswith("//secretmanager.")
+
+
+def secret_value(p, version):
+    return p.call("GET", f"{version.removeprefix('//').replace('/', '/v1/', 1)}:access")["payload"]["data"]
+
+
+def removes(request):
+    return request.method == "DELETE" or re.search(r":(destroy|disable)$", request.path)

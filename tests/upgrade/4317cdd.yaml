@@ -1,4 +1,4 @@
-# Written for the pinned release, and never brought up to date: users' files are not either.
+# Written for the release 4317cdd, and never brought up to date: users' files are not either.
 projects:
   default: {id: acme-support-dev, number: 481516234200}
   agents: {id: acme-agents-dev, number: 271828182845}

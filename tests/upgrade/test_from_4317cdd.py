@@ -1,36 +1,27 @@
-"""What the pinned release deployed stays as it is under today's code, and can still be removed."""
+"""What the first release deployed stays as it is under today's code, and can still be removed."""
 
 import base64
 import copy
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.harness import lay_out, project
-from tests.upgrade.release import Release, saved_cloud
+from tests.harness import project
+from tests.upgrade.release import Release, removes, saved_cloud, secret_value
 
 pytestmark = pytest.mark.engine
 
-FILES = {
-    "stacks/dev.yaml": Path(__file__).with_name("stack.yaml").read_text("utf-8"),
-    "agent/main.py": "agent = None\n",
-    "agent/requirements.txt": "",
-}
 APP = "//ces.googleapis.com/projects/acme-support-dev/locations/us/apps/support"
 MANUAL_SECRET = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets/tickets-client"
 KEPT = (MANUAL_SECRET, "//iam.googleapis.com/projects/acme-agents-dev/roles/cxwireEngineQuery")
 STAMPS = ("etag", "updateTime")
 ENGINE_FIELDS = ("agentCard", "effectiveIdentity")
-"""A correction that docs/upgrading.md lists, and an output that the release's emulator did not give."""
+"""A correction that CHANGELOG.md lists, and an output that the release's emulator did not give."""
 
 
 def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it(tmp_path):
-    release, root = Release(tmp_path / "release"), tmp_path / "upgraded"
-    lay_out(root, FILES | {"infra/__main__.py": (release.code / "__main__.py").read_text("utf-8")})
-    imported = release.run(root, "python", "-c", "import cxwire; print(cxwire.__file__)")
-    assert Path(imported.strip()).is_relative_to(release.code)
+    release, root = Release("4317cdd", tmp_path / "release"), tmp_path / "upgraded"
+    release.lay_out(root, {})
     seeded = saved_cloud(root)
     deploy = "pulumi up --yes --skip-preview --parallel=64 && cxwire secret set tickets-client -s dev"
     release.run(root, "sh", "-c", deploy, stdin="typed-by-hand")
@@ -88,17 +79,9 @@ def destroy(p, seeded):
     assert {grant for grant in p.grants() if grant[1] != "roles/ces.serviceAgent"} == grants
 
 
-def removes(request):
-    return request.method == "DELETE" or re.search(r":(destroy|disable)$", request.path)
-
-
 def is_bookkeeping(name):
     """APIs are never disabled, and more of them may be enabled."""
     return name.startswith("//serviceusage.") or "/operations/" in name
-
-
-def secret_value(p, version):
-    return p.call("GET", f"{version.removeprefix('//').replace('/', '/v1/', 1)}:access")["payload"]["data"]
 
 
 def settings(resources):
