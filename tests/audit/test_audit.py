@@ -11,6 +11,7 @@ import yaml
 from cxwire.wiring.deployer import verifier_role
 from tests.console import ID_TOKEN, a2a, api_key, mcp
 from tests.review.test_rendering import rendered
+from tests.stacks import PROJECTS
 from tests.verify.looking import (
     AGENTS,
     APP,
@@ -266,3 +267,22 @@ def test_text_from_the_cloud_stays_text(google):
         re.fullmatch(r'n\d+\["[\w#;.-]+"\] (-->|==>) n\d+\["[\w#;.-]+"\]', each.strip())
         for each in diagram.splitlines()[1:-1]
     )
+
+
+def test_a_grant_for_one_app_is_not_declared_for_its_neighbour(tmp_path):
+    text = (
+        PROJECTS
+        + "apps: {support: {location: us}, hr-desk: {location: us}}\nsecrets: {key: {source: manual}}\n"
+    )
+    text += f"callers: {{eve: {{member: '{EVE}', calls: support, access: documented}}}}\n"
+    with wired(tmp_path, text=text):
+        rows = [each for each in audit(expect=1)["inbound"] if each["member"] == EVE]
+        assert {each["target"]: each["status"] for each in rows} == {
+            "support": "declared",
+            "hr-desk": "finding",
+        }
+        (finding,) = (each for each in rows if each["status"] == "finding")
+        assert "access: narrow" in finding["fix"]
+        waiver = {"rule": "audit-inbound", "subject": finding["subject"], "reason": "She runs both."}
+        STACK.write_text(text + json.dumps({"waivers": [waiver]})[1:-1])
+        assert audit()["ok"]

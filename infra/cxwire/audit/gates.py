@@ -1,11 +1,11 @@
 """What a stack has that can be called or read, and the permission that does it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from cxwire.verify.grants import key_of
 from cxwire.wiring import CustomRole, Resource, Target, Wiring
-from cxwire.wiring.iam import CES_CLIENT, RUN_INVOKER, VERTEX_USER
-from cxwire.wiring.targets import ExpectedApp
+from cxwire.wiring.iam import CES_CLIENT, RUN_INVOKER, VERTEX_USER, GrantKey
 from cxwire.wiring.unknowns import references
 
 INVOKE = "run.routes.invoke"
@@ -24,6 +24,11 @@ class Gate:
     resource: Resource
     permissions: tuple[str, ...]
     app: str | None = None
+
+    @property
+    def behind(self) -> str | Resource:
+        """What is reached, whatever key a stack gives it."""
+        return self.app or self.resource
 
 
 def gates(wiring: Wiring, unknown: set[str]) -> Iterator[Gate]:
@@ -45,9 +50,21 @@ def gates(wiring: Wiring, unknown: set[str]) -> Iterator[Gate]:
         yield Gate(name, secret.resource, ("secretmanager.versions.access",))
 
 
+def intended_reach(wirings: Iterable[Wiring]) -> dict[GrantKey, set[str | Resource]]:
+    """What each project-wide grant is made for, where only calls need it. It may reach more than that."""
+    reach: dict[GrantKey, set[str | Resource]] = {}
+    stated = set()
+    for wiring in wirings:
+        stated |= {key_of(g) for g in wiring.grants if any(r.purpose == "runtime" for r in g.because)}
+        for call in wiring.connections:
+            for grant in (each for each in call.grants if each.resource.kind == "project"):
+                opened = {gate.behind for gate in _gates_of("", call.target)}
+                reach.setdefault(key_of(grant), set()).update(opened)
+    return {key: opened for key, opened in reach.items() if key not in stated}
+
+
 def _gates_of(name: str, target: Target) -> Iterator[Gate]:
-    app = target.expected.app if isinstance(target.expected, ExpectedApp) else None
     for need in target.needs:
         role = need.role
         if permissions := role.permissions if isinstance(role, CustomRole) else _CALLS_WITH.get(role):
-            yield Gate(name, target.resource or need.resource, permissions, app)
+            yield Gate(name, target.resource or need.resource, permissions, target.app)

@@ -13,7 +13,7 @@ from cxwire.estate.access import PUBLIC
 from cxwire.estate.needs import names_of
 from cxwire.estate.policies import Entry, folded
 from cxwire.verify.inspection import Inspection
-from cxwire.wiring import Grant, gcloud
+from cxwire.wiring import Grant, Resource, gcloud
 from cxwire.wiring.iam import GrantKey
 
 _GOOGLES_OWN = re.compile(
@@ -27,10 +27,11 @@ _GROUPS = ("group:", "principalSet://goog/group/")
 
 @dataclass
 class Callers:
-    """`declared` and `held` have grants' keys, and `waived` a reason for each subject."""
+    """`declared`, `intended` and `held` go by grants' keys. `waived` has a reason for each subject."""
 
     at: Inspection
     declared: Collection[GrantKey]
+    intended: Mapping[GrantKey, Collection[str | Resource]]
     held: Collection[GrantKey]
     waived: Mapping[str, str]
     unknown: set[str]
@@ -52,16 +53,30 @@ class Callers:
 
     def _line(self, gate: Gate, way: Way) -> Inbound:
         """A declared grant on an account settles nothing while that account's own access is a finding."""
-        entry, verdict = way[0], self._verdict(way[0])
+        entry, verdicts = way[0], [*map(self._verdict, way[:-1]), self._at(gate, way[-1])]
+        verdict = verdicts[0]
         if verdict.status == "declared":
-            verdict = next(
-                (each for each in map(self._verdict, way[1:]) if each.status == "finding"), verdict
-            )
+            verdict = next((each for each in verdicts if each.status == "finding"), verdict)
         through = tuple(each.member.partition(":")[2] for each in way[1:])
         condition = entry.condition.expression if entry.condition else ""
         return Inbound(
             gate.target, entry.member, entry.role, self._holder(entry), condition, through, verdict
         )
+
+    def _at(self, gate: Gate, entry: Entry) -> Verdict:
+        """A grant that is declared for one target is not declared for its neighbours in the project."""
+        verdict = self._verdict(entry)
+        if verdict.status != "declared" or gate.behind in self.intended.get(self._key(entry), [gate.behind]):
+            return verdict
+        fix = (
+            f"The grant is for another call, and reaches {gate.target} too. Write `access: narrow` on what "
+            "that call is to, or declare this call as well."
+        )
+        return self._settled(f"{entry}, which reaches {gate.target}", fix)
+
+    def _key(self, entry: Entry) -> GrantKey:
+        condition = entry.condition.expression if entry.condition else ""
+        return self._holder(entry), entry.role, folded(entry.member), condition
 
     def _holder(self, entry: Entry) -> str:
         if entry.on not in self._holders:
@@ -74,8 +89,7 @@ class Callers:
         return self._verdicts[id(entry)]
 
     def _judged(self, entry: Entry) -> Verdict:
-        subject, condition = str(entry), entry.condition.expression if entry.condition else ""
-        key = (self._holder(entry), entry.role, folded(entry.member), condition)
+        subject, key = str(entry), self._key(entry)
         if entry.member.startswith(_GROUPS):
             self.unknown.add(f"Who is in {entry.member} was not read.")
         if key in self.declared:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from cxwire.audit.gates import intended_reach
 from cxwire.audit.inbound import Callers
 from cxwire.audit.lines import Audit, Inbound, Outbound
 from cxwire.audit.outbound import Destinations
@@ -29,7 +30,9 @@ def audit(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Audit:
     def waived(rule: str) -> dict[str, str]:
         return {each.subject: each.reason for each in wiring.waivers if each.rule == rule}
 
-    inbound = tuple(Callers(at, declared, {each.key for each in used}, waived(INBOUND), unknown).lines())
+    intended = intended_reach((wiring, *others))
+    callers = Callers(at, declared, intended, {each.key for each in used}, waived(INBOUND), unknown)
+    inbound = tuple(callers.lines())
     resting = {user.use for users in used.values() for user in users}
     destinations = Destinations(at, resting, waived(OUTBOUND), unknown)
     outbound = tuple(line for key in wiring.apps for line in destinations.lines(key))

@@ -174,7 +174,7 @@ RULES = (
     ),
     Rule(
         id="reaches-production",
-        reason="Another stack's identities must not reach a project of a `production: true` stack.",
+        reason="Another stack's identities must not reach a project of a production stack.",
         fix="Give each stack its own projects and identities.",
         each={Binding: across.reaches_production},
         handed_over=True,

@@ -67,7 +67,11 @@ class Call(Model):
     ) = Field(None, description="For OpenAPI and MCP: the operations that it may run; all if unset.")
     timeout: (
         Annotated[str, rule(r"[1-9]\d{0,3}s?", "timeout", "Write whole seconds, such as 45s.")] | None
-    ) = Field(None, description="Seconds that CES waits for the remote; 30 if unset.")
+    ) = Field(
+        None,
+        description="Seconds that CES waits for the remote; 30 if unset. CES is reported to ignore it "
+        "for an A2A tool.",
+    )
     account: AccountOrId | None = Field(
         None,
         description="Calls an app or an engine as this service account: an id, which is created in the "

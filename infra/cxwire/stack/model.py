@@ -1,5 +1,6 @@
 """The stack file, typed."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -37,6 +38,8 @@ MAX_TOOLSETS_PER_APP = 100
 MAX_TOOLS_PER_AGENT = 100
 MAX_VARIABLES_PER_APP = 100
 DEFAULT_ROOT_AGENT = "root-agent"
+_PRODUCTION = {"prod", "production", "prd", "live"}
+_NOT_PRODUCTION = {"pre", "non", "not", "dev", "test", "qa", "uat", "stage", "staging", "sandbox"}
 _APP = "projects/{project}/locations/{location}/apps/{id}"
 
 
@@ -134,7 +137,7 @@ class Caller(Model):
     impersonators: Annotated[tuple[Member, ...], Many] = Field(
         (), description="Who may act as the created account, as `cxwire call --as` does."
     )
-    access: Access = "documented"
+    access: Access = None
     adopt: bool = Field(False, description="Takes over the grants that it already has, to revoke them later.")
     hand_over: HandOver = None
 
@@ -157,7 +160,11 @@ class Waiver(Model):
 class Stack(Model):
     """Who calls whom, in one environment."""
 
-    production: bool = Field(False, description="No other stack's identity may reach this one's projects.")
+    production: bool | None = Field(
+        None,
+        description="It deploys last, and no other stack's identity may reach its projects. If unset, true "
+        "for a stack named like `prod`, `production` or `prod-eu`, but not `pre-prod`.",
+    )
     owner: Owner | None = Field(
         None, description="Stands for the Pulumi project's name in the marks on what the stack creates."
     )
@@ -185,6 +192,12 @@ class Stack(Model):
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def is_production(self) -> bool:
+        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower()))
+        named_so = bool(words & _PRODUCTION) and not words & _NOT_PRODUCTION
+        return named_so if self.production is None else self.production
 
     @property
     def card_files(self) -> frozenset[Path]:

@@ -28,7 +28,7 @@ Claim = tuple[KeyPath, str, Hashable]
 class Callee(Model):
     """An app or a remote: something that is granted access to."""
 
-    access: Access = "documented"
+    access: Access = None
     grant: Granting = "managed"
     hand_over: HandOver = None
 

@@ -163,10 +163,12 @@ AnyPath = Annotated[
 ]
 UrlPath = Annotated[AnyPath, AfterValidator(base_url)]
 Access = Annotated[
-    Literal["documented", "narrow"],
+    Literal["documented", "narrow"] | None,
     Field(
         description="`documented`: the roles in Google's guide. `narrow`: a condition that admits one app, "
-        "or a custom role on one engine; not confirmed on the live service."
+        "or a role that can only query one engine. If unset, an app's own calls are `documented`. "
+        "Callers and hosted agents are `narrow` on an engine, and on an app that shares its project with "
+        "one that they do not call."
     ),
 ]
 Owner = Annotated[str, rule(r"[\w.-]{1,100}", "name", "Use A-Z, a-z, 0-9, _, . and -.")]

@@ -1,10 +1,11 @@
 """Who calls whom, and the grants that each call needs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from cxwire.document import KeyPath
 from cxwire.stack.refusal import Refusal
+from cxwire.stack.remotes import Callee
 from cxwire.stack.values import account_project
 from cxwire.wiring.bridges import bridge_for
 from cxwire.wiring.iam import QUOTA_CONSUMER, CustomRole, Grant, GrantKey, Need, Purpose, Reason, Resource
@@ -93,15 +94,22 @@ def _directory_grants(service: str, home: str, agent: str, because: Reason, scop
 
 
 def direct_connections(
-    path: tuple[str, ...], member: str, called: Sequence[str], targets: Mapping[str, Target], scope: Scope
+    path: tuple[str, ...], member: str, called: Sequence[Target], apps: Set[str], scope: Scope
 ) -> Iterator[Connection]:
-    """The calls of the caller or the hosted agent at `path`, which go through no tool."""
+    """The calls of the caller or the hosted agent at `path`, which go through no tool.
+
+    `apps` has the resource name of every app that the stack knows of.
+    """
     source = path[1]
     caller = scope.stack.callers[source] if path[0] == "callers" else None
     purpose: Purpose = "caller_call" if caller else "hosted_call"
-    for target in (targets[name] for name in sorted(set(called))):
+    with_other_apps = {app.split("/")[1] for app in apps - {target.app for target in called}}
+    for _, target in sorted({each.name: each for each in called}.items()):
         because = Reason.of(f"{source} calls {target.name}", purpose, (*path, "calls"))
-        grants = _calling(target, member, because, scope, narrow=bool(caller and caller.access == "narrow"))
+        stated = {_entry(target, scope).access, caller.access if caller else None}
+        wide_opens_more = not target.app or target.project in with_other_apps
+        narrow = "narrow" in stated or ("documented" not in stated and wide_opens_more)
+        grants = _calling(target, member, because, scope, narrow=narrow)
         yield Connection(
             source=source,
             from_app=False,
@@ -114,10 +122,14 @@ def direct_connections(
         )
 
 
+def _entry(target: Target, scope: Scope) -> Callee:
+    return scope.stack.apps.get(target.name) or scope.stack.remotes[target.name]
+
+
 def _calling(
     target: Target, member: str, because: Reason, scope: Scope, *, narrow: bool = False
 ) -> list[Grant]:
-    entry = scope.stack.apps.get(target.name) or scope.stack.remotes[target.name]
+    entry = _entry(target, scope)
     narrowed = target.narrow_needs if narrow or entry.access == "narrow" else None
     needs = [*(narrowed or target.needs)]
     if member.startswith(_PEOPLE) and target.project:

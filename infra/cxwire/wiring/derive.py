@@ -65,9 +65,12 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
     for name, kind in kinds.items():
         if hosting := kind.hosting(name, targets, scope):
             parties["remotes", name] = hosting
+    known_apps = {target.app for target in targets.values() if target.app}
     for (section, name), party in parties.items():
         path = (section, name, "deploy") if section == "remotes" else (section, name)
-        connections += direct_connections(path, party.member, party.calls, targets, scope)
+        connections += direct_connections(
+            path, party.member, [targets[n] for n in party.calls], known_apps, scope
+        )
     bridges = {c.bridge.service.label: c.bridge.service for c in connections if c.bridge}
     parts = [
         *parties.values(),
@@ -110,7 +113,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         projects=tuple(Project(key=key, id=p.id, number=p.number) for key, p in stack.projects.items()),
         numbered_projects=frozenset(scope.numbered),
         earlier_ids=tuple(scope.earlier_ids),
-        production=stack.production,
+        production=stack.is_production,
         owner=stack.owner,
         withdraw=stack.withdraw,
         allowed_roles=stack.allowed_roles,

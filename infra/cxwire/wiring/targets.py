@@ -116,8 +116,13 @@ class Target:
         return references(self.url)
 
     @property
+    def app(self) -> str | None:
+        """Its resource name, if it is a CES app."""
+        return self.expected.app if isinstance(self.expected, ExpectedApp) else None
+
+    @property
     def is_ces_app(self) -> bool:
-        return isinstance(self.expected, ExpectedApp)
+        return self.app is not None
 
     @property
     def send_url(self) -> str:
