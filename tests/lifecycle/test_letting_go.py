@@ -1,6 +1,8 @@
 """What `up` and `destroy` remove, hold and leave alone."""
 
+import copy
 import json
+from functools import partial
 
 import pytest
 
@@ -74,12 +76,67 @@ def test_another_apps_draft_holds_a_grant_but_never_earns_one(world):
     assert NORTH not in world.google.grants()
 
 
+def adopting(world, adopt=True):
+    """Our stack declares a tool and a grant that were made by hand, and a call of its own."""
+    ours, google = world.ours, world.google
+    ours.calls = {"alpha": "theirs"}
+    tool = google.call("POST", f"{CES}/{ours.app}/tools", ours.wiring().tools[0].body, toolId="alpha")
+    google.call("PATCH", f"{CES}/{ours.app}/agents/root-agent", {"tools": [tool["name"]]}, updateMask="tools")
+    ours.more = {"apps": {"support": {"calls": {"alpha": {"adopt": adopt}}}}}
+    return ours.up({"alpha": "theirs", "bravo": "north"})
+
+
+def in_the_app(world):
+    """The ids of the app's tools, and of those that its agent has."""
+    app, get = f"{CES}/{world.ours.app}", partial(world.google.call, "GET")
+    tools = [each["name"] for each in get(f"{app}/tools").get("tools", ())]
+    attached = get(f"{app}/agents/root-agent").get("tools", ())
+    return [{name.rpartition("/")[2] for name in names} for names in (tools, attached)]
+
+
 @pytest.mark.parametrize("adopt", [False, True])
-def test_a_grant_that_was_there_first_is_revoked_only_if_it_was_adopted(world, adopt):
-    world.ours.more = {"apps": {"support": {"calls": {"alpha": {"adopt": adopt}}}}}
-    assert ("was there first" in world.ours.up({"alpha": "theirs"})) is not adopt
+def test_destroy_leaves_what_was_there_first_whether_or_not_it_was_adopted(world, adopt):
+    assert ("was there first" in adopting(world, adopt)) is not adopt
+    world.ours.more = {} if adopt else {"apps": {"support": {"calls": {"alpha": {"adopt": True}}}}}
+    world.ours.up()
     world.ours.engine.destroy()
+    assert world.google.grants() == {OWN_ROLE, THEIRS}
+    assert in_the_app(world) == [{"alpha"}, {"alpha"}]
+
+
+def test_destroy_removes_what_the_stack_made_although_it_says_adopt(world):
+    world.ours.more = {"apps": {"support": {"calls": {"alpha": {"adopt": True}}}}}
+    world.ours.up({"alpha": "north"})
+    world.ours.up()
+    world.ours.engine.destroy()
+    assert world.google.grants() == {OWN_ROLE, THEIRS}
+    assert in_the_app(world) == [set(), set()]
+
+
+@pytest.mark.parametrize("staying", [{}, {"bravo": "north"}])
+@pytest.mark.parametrize("adopt", [False, True])
+def test_removing_a_call_removes_what_was_there_first_only_if_it_was_adopted(world, adopt, staying):
+    adopting(world, adopt)
+    world.ours.more = {}
+    assert ("was adopted" in world.ours.up(staying)) is adopt
     assert (THEIRS in world.google.grants()) is not adopt
+    assert in_the_app(world) == [{*staying, *([] if adopt else ["alpha"])}] * 2
+
+
+def test_an_adopted_grant_is_held_for_a_served_version_and_survives_destroy_meanwhile(world):
+    adopting(world)
+    world.ours.release()
+    world.ours.more = {}
+    assert "Held: roles/run.invoker" in world.ours.up({})
+    assert not world.failing_calls()
+    world.ours.release()
+    state, cloud = copy.deepcopy(world.ours.engine.state), world.google.cloud.snapshot()
+    world.ours.up()
+    assert world.google.grants() == {OWN_ROLE}
+    world.ours.engine.state = state
+    world.google.cloud.restore(cloud)
+    world.ours.engine.destroy()
+    assert world.google.grants() == {OWN_ROLE, THEIRS}
 
 
 def test_a_change_to_manual_keeps_the_grant_for_good(world):

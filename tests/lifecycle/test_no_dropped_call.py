@@ -1,11 +1,13 @@
 """The real engine, while a caller talks to a pinned deployment."""
 
 import contextlib
+import re
 import threading
 
 import pytest
 
 from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.services.engines import add_session
 from tests.harness import CES, project
 from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE
 from tests.stacks import APP, stack_text
@@ -96,11 +98,31 @@ def test_a_key_is_rotated_and_a_call_is_handed_to_another_stack(tmp_path):
             p.up("--stack", "next")
             deploy(p, {})
             assert "weather" in p.say(LINE, "Ask weather")
+            p.run("pulumi destroy --stack next --yes --skip-preview --parallel=64")
         assert p.grants() == {OWN_ROLE, BACKENDS["north"][1]}
-        p.run(
-            "pulumi destroy --stack next --yes --skip-preview --parallel=64", env={"CXWIRE_WITHDRAW": "all"}
-        )
-        assert p.grants() == {OWN_ROLE}
+        assert "weather answered" in p.say(APP, "Ask weather")
+
+
+def test_an_engine_with_sessions_is_deleted_only_if_the_stack_says_so(tmp_path):
+    def hosting(key, more=""):
+        remote = ENGINE.replace("engine: 7", f"deploy: {{image: example.com/a:1{more}}}")
+        return {"stacks/dev.yaml": stack_text(f"remotes: {{{key}: {remote}}}")}
+
+    with project(tmp_path, hosting("research")) as p:
+        p.up()
+        (engine,) = (name for name in p.cloud.resources if re.search(r"/reasoningEngines/\d+$", name))
+        add_session(p.cloud, engine)
+        before = set(p.cloud.resources)
+        assert "on_destroy: delete" in p.run("pulumi destroy --yes --skip-preview", expect=255).output
+        p.write(hosting("study"))
+        assert "display_name: research" in p.up(expect=255).output
+        assert set(p.cloud.resources) == before
+        p.write(hosting("study", ", display_name: research, on_destroy: delete"))
+        p.up()
+        assert f"{engine}/sessions/1" in p.cloud.resources
+        p.write({"stacks/dev.yaml": stack_text("")})
+        p.up()
+        assert engine not in p.cloud.resources
 
 
 def test_if_uses_cannot_be_read_the_rest_is_done_and_the_run_fails(tmp_path):

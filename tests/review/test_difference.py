@@ -7,6 +7,7 @@ HOSTED = {"remotes/weather/deploy": {"image": "example.com/weather:1"}}
 MANUAL = {"remotes/weather/grant": "manual"}
 NO_CRM = {"remotes/crm": None, "apps/support/calls/crm": None, "secrets/crm-key": None}
 NO_WEATHER = {"apps/support/calls/weather": None}
+WIDE = {"callers/qa/access": "documented"}
 BY_HAND = {"secrets/crm-key/source": "manual"}
 WAIVER = {"waivers": [{"rule": "basic-role", "subject": "x", "reason": "Agreed."}]}
 OAUTH = {"kind": "oauth", "client_id": "a", "secret": "crm-key", "token_url": "https://crm.example.com/token"}
@@ -24,7 +25,14 @@ def said(difference, kind):
         (NO_WEATHER, {}, "gained", "gains roles/run.invoker on service acme-agents/us-east1/weather"),
         ({}, NO_WEATHER, "lost", "loses roles/run.invoker"),
         ({"apps/support/access": "narrow"}, {}, "gained", "on project acme-support, for all its apps"),
-        ({}, {"apps/hr": {"location": "us"}}, "gained", "group:qa@example.com can also call hr"),
+        (WIDE, WIDE | {"apps/hr": {"location": "us"}}, "gained", "group:qa@example.com can also call hr"),
+        (
+            {"apps/support/calls/weather/adopt": True},
+            NO_WEATHER,
+            "destructive",
+            "The adopted tool weather is",
+        ),
+        ({"apps/support/calls/weather/adopt": True}, NO_WEATHER, "destructive", "loses roles/run.invoker"),
         (
             {},
             {"callers/front-desk/impersonators": ["user:a@example.com"]},

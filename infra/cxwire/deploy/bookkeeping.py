@@ -8,9 +8,11 @@ import pulumi
 from cxwire.deploy import resources
 from cxwire.deploy.earlier import LEDGER, Recorded
 from cxwire.deploy.graph import Graph
+from cxwire.deploy.provider_base import own
 from cxwire.deploy.records import record_of
+from cxwire.deploy.subjects import KINDS
 from cxwire.wiring import Grant, Resource
-from cxwire.wiring.owned import Account, CreatedApp, Hosted, Secret
+from cxwire.wiring.owned import Account, CreatedApp, Engine, Hosted, Secret
 
 
 def open_ledger(graph: Graph) -> None:
@@ -49,6 +51,11 @@ def close_with_guard(graph: Graph) -> None:
         grant for grant in wiring.grants if not (grant.manual or grant.is_a_callers or graph.keeps(grant))
     ]
     owned = [each for each in wiring.owned if not graph.keeps(each)]
+    held = [
+        each
+        for each in course.carried
+        if each.subject in course.ledger.held and not graph.keeps(each.subject)
+    ]
     going = [
         *grants,
         *(
@@ -57,8 +64,20 @@ def close_with_guard(graph: Graph) -> None:
             if isinstance(each, Account | Hosted | Secret) and each.on_removal != "keep"
         ),
         *(each.name for each in owned if isinstance(each, CreatedApp)),
-        *(each.removes for each in course.carried if each.subject in course.ledger.held and each.removes),
+        *(each.removes for each in held if each.removes),
     ]
+    engines = {
+        **{
+            each.label: vars(each.resource)
+            for each in owned
+            if isinstance(each, Engine) and not each.disposable
+        },
+        **{
+            each.name: vars(each.removes)
+            for each in held
+            if each.kind == KINDS[Engine] and each.subject not in course.ledger.disposable
+        },
+    }
     opts = graph.after(*graph.everything)
     resources.Guard(
         serial=course.ledger.serial,
@@ -68,6 +87,12 @@ def close_with_guard(graph: Graph) -> None:
         ),
         rewritten=[tool.name for tool in wiring.all_tools if tool.managed and not graph.keeps(tool)],
         waived=wiring.withdraw,
+        engines=graph.filled(engines),
+        # An attachment goes before its tools, and a tool before its grants.
+        removing=[
+            {"kind": each.kind, "props": record_of(each.removes) if each.removes else own(each.outputs)}
+            for each in sorted(course.removing, key=lambda each: (bool(each.removes), bool(each.tool)))
+        ],
         # A grant that takes another's place must have spread before that one is revoked.
         opts=graph.settled(opts, wiring.grants) if course.withdraws else opts,
     )

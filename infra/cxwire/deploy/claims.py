@@ -42,17 +42,19 @@ def as_deployed(grant: Grant, known: Known) -> Grant | None:
 
 @dataclass
 class Claims:
-    """`kept` and `making` are as in the ledger. The resources in `absent` are yet to be created."""
+    """`kept`, `adopted` and `making` are as in the ledger. What is `absent` is yet to be created."""
 
     earlier: Earlier
     absent: set[Resource]
     kept: set[str] = field(default_factory=set)
+    adopted: set[str] = field(default_factory=set)
     making: dict[str, Json | None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._kept_before = set(self.earlier.ledger.kept)
+        self._adopted_before = set(self.earlier.ledger.adopted)
         self._attached = {each.outputs.get("agent") for each in self.earlier.resources.values()}
 
     def grant(self, grant: Grant, estate: Estate) -> None:
@@ -61,12 +63,16 @@ class Claims:
             self.kept.add(subject)
         elif subject in self.earlier:
             self.kept |= {subject} if subject in self._kept_before and not grant.adopt else set()
+            self._still_adopted(subject, grant.adopt)
         elif self.earlier.seen:
             deployed = as_deployed(grant, self.earlier.known)
             self.making[subject] = record_of(deployed) if deployed else None
-            ours = grant.adopt or subject in self.earlier.ledger.making or grant.resource in self.absent
+            ours = subject in self.earlier.ledger.making or grant.resource in self.absent
             if deployed and not ours and is_live(estate, deployed):
                 del self.making[subject]
+                if grant.adopt:
+                    self.adopted.add(subject)
+                    return
                 self.kept.add(subject)
                 self.warnings.append(
                     f"{described(deployed)} was there first, so this stack will never revoke it. To take it "
@@ -79,6 +85,7 @@ class Claims:
         if tool.hand_over:
             self.kept.add(subject)
         elif recorded and subject not in self._kept_before:
+            self._still_adopted(subject, tool.adopt)
             self._key(tool, json.loads(self.earlier.outputs(subject)["body"]), estate)
         elif self.earlier.seen:
             self.making |= {} if recorded else {subject: None}
@@ -107,7 +114,14 @@ class Claims:
                 if ids and key not in ids
             ]
 
+    def _still_adopted(self, subject: str, adopt: bool) -> None:
+        if subject in self._adopted_before or (adopt and self.earlier.was_there_first(subject)):
+            self.adopted.add(subject)
+
     def _found(self, tool: Tool, live: Json, estate: Estate) -> None:
+        if tool.adopt:
+            self.adopted.add(subject_of(tool))
+            self.making.pop(subject_of(tool), None)
         differing = differences(Wish(tool.body, tool.stated), live, by_id=estate.by_id)
         if differing and not tool.adopt:
             self.problems.append(taken(tool.name, live, differing))

@@ -149,7 +149,7 @@ class Earlier:
         A new one still lists what is leaving, since the run may end before that is gone.
         """
         old, present = self.ledger, {*staying, *wanted.held}
-        lists = ("kept", "callers", "protected")
+        lists = ("kept", "adopted", "disposable", "callers", "protected")
 
         def listing(key: str) -> list[str]:
             return sorted(
@@ -164,7 +164,11 @@ class Earlier:
             key: [each for each in listing(key) if each in present or each in self] for key in lists
         }
         new = replace(wanted, serial=old.serial + 1, **whole)
-        return self.saved if LEDGER in self and essence(new) == essence(old) else new
+        return self.saved if "adopted" in self.outputs(LEDGER) and essence(new) == essence(old) else new
+
+    def was_there_first(self, subject: str) -> bool:
+        """Of something in the state that the stack adopts. An earlier ledger does not say, so it may be."""
+        return subject in self.ledger.kept or "adopted" not in self.outputs(LEDGER)
 
     def owners_of(self, subject: str) -> set[str | None]:
         """The marks that something in the state may bear and still be this stack's."""

@@ -30,7 +30,7 @@ class Graph:
     def __init__(self, parent: pulumi.Resource, course: Course) -> None:
         self.course, self.wiring = course, course.wiring
         self.generated: dict[Reference, pulumi.Output[str]] = {}
-        self._parent, self._kept = parent, set(course.ledger.kept)
+        self._parent, self._kept = parent, {*course.ledger.kept, *course.ledger.adopted}
         self._providers: dict[Hashable, pulumi.Resource] = {}
 
     @property
@@ -57,8 +57,9 @@ class Graph:
     def makes(self, thing: Thing) -> bool:
         return bool(self.course.new) and subject_of(thing) in self.course.new
 
-    def keeps(self, thing: Thing) -> bool:
-        return subject_of(thing) in self._kept
+    def keeps(self, thing: Thing | str) -> bool:
+        """Whether `destroy` leaves it."""
+        return (thing if isinstance(thing, str) else subject_of(thing)) in self._kept
 
     def owner_of(self, owned: Owned) -> str:
         return owned.hand_over or owner_name(self.wiring)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cxwire.cloud.engines import has_sessions, sessions_would_be_lost
 from cxwire.cloud.session import Session
 from cxwire.deploy.earlier import Earlier, Recorded
 from cxwire.deploy.records import grant_from
@@ -46,6 +47,36 @@ class Departures:
         found = {key: each.removes for key, each in self.leaving.items() if each.removes}
         callers = set(self.earlier.ledger.callers)
         return {key: each for key, each in (found | self.abandoned).items() if key not in callers}
+
+    def adopted(self, held: Collection[str]) -> list[Recorded]:
+        """What Pulumi retains, so that `destroy` leaves it, and this run must therefore remove by itself."""
+        subjects = {*self.earlier.ledger.adopted} - {*held}
+        attached = {f"{tool.app}/agents/{agent}" for tool in self.wiring.all_tools for agent in tool.agents}
+        return [
+            each
+            for key, each in self.leaving.items()
+            if key in subjects
+            or (
+                each.kind == "cxwire.Attachment"
+                and each.outputs.get("adopted")
+                and each.outputs["agent"] not in attached
+            )
+        ]
+
+    def lost_sessions(self, session: Session, held: Collection[str]) -> Iterator[Problem]:
+        for subject, each in self.leaving.items():
+            engine, spared = each.removes, subject in held or subject in self.earlier.ledger.disposable
+            if spared or not (isinstance(engine, Resource) and engine.kind == "engine"):
+                continue
+            if has_sessions(session, engine):
+                yield sessions_would_be_lost(engine, each.outputs["displayName"])
+
+    @property
+    def exchanges_a_callers_grant(self) -> bool:
+        """Whether a caller loses one grant and stays, so that another may be taking its place."""
+        members = {grant.member for grant in self.wiring.grants}
+        going = (each.removes for each in self.leaving.values())
+        return any(isinstance(each, Grant) and each.member in members for each in going)
 
     def refusals(self, held: Collection[str]) -> Iterator[Problem]:
         for subject, each in self.leaving.items():

@@ -1,10 +1,12 @@
 """What is decided before any resource is registered, so that a refusal leaves nothing half made."""
 
+import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from cxwire.cloud.errors import tolerating
 from cxwire.cloud.session import Session
 from cxwire.deploy.claims import Claims, described, is_live
 from cxwire.deploy.earlier import LEDGER, Earlier, Recorded
@@ -15,7 +17,7 @@ from cxwire.deploy.subjects import Thing, subject_of
 from cxwire.errors import CxwireError, FileError, Problem
 from cxwire.estate import Estate, Query, UnreadableError, ask, read, read_for
 from cxwire.wiring import Grant, Known, ProjectNumber, Resource, Wiring
-from cxwire.wiring.owned import Account, CreatedApp, Owned
+from cxwire.wiring.owned import Account, CreatedApp, Engine, Owned
 from cxwire.wiring.unknowns import EarlierId
 
 
@@ -24,8 +26,8 @@ class Course:
     """What a run is to do besides what the wiring says.
 
     `new` has the subjects that are not in the state. What is `carried` is registered as the state has it:
-    it is held, or has become someone else's. `unread` accounts may or may not exist. A `failure` is reported
-    once all else is done.
+    it is held, or has become someone else's. The guard removes what is in `removing`. `unread` accounts may
+    or may not exist. A `failure` is reported once all else is done.
     """
 
     wiring: Wiring
@@ -33,6 +35,7 @@ class Course:
     ledger: Ledger = field(default_factory=Ledger)
     new: Collection[str] = ()
     carried: Collection[Recorded] = ()
+    removing: Collection[Recorded] = ()
     withdraws: bool = False
     imports: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     unread: Collection[Account] = ()
@@ -91,13 +94,19 @@ def preflight(wiring: Wiring, earlier: Earlier, owner: str, *, preview: bool = F
     )
     if holds.error and LEDGER not in earlier and not preview:  # only a saved ledger can fail a run at its end
         raise holds.error
-    if refusals := list(departures.refusals(holds.users)):
+    refusals = list(departures.refusals(holds.users))
+    with tolerating(403) if preview else contextlib.nullcontext():
+        # An engine that this run begins to hold is judged now too, before a new one takes its calls.
+        refusals += departures.lost_sessions(session, holds.users.keys() & earlier.ledger.held.keys())
+    if refusals:
         raise CxwireError.of(refusals)
 
     ledger = Ledger(
         owner=owner,
         projects=projects if holds.users else sorted(wiring.service_agents),
         kept=[*found.claims.kept, *released, *(subject_of(each) for each in wiring.owned if _is_kept(each))],
+        adopted=sorted(found.claims.adopted),
+        disposable=[subject_of(each) for each in wiring.owned_of(Engine) if each.disposable],
         callers=[subject_of(grant) for grant in wiring.grants if grant.is_a_callers and not grant.manual],
         protected=[
             subject_of(app)
@@ -116,7 +125,9 @@ def preflight(wiring: Wiring, earlier: Earlier, owner: str, *, preview: bool = F
         ledger=earlier.next_ledger(ledger, declared | {*released}),
         new=declared - earlier.resources.keys() if earlier.seen else (),
         carried=[earlier.resources[key] for key in (*holds.users, *released) if key in earlier],
-        withdraws=bool(departures.holdable.keys() - holds.users.keys()),
+        removing=departures.adopted(holds.users),
+        withdraws=bool(departures.holdable.keys() - holds.users.keys())
+        or departures.exchanges_a_callers_grant,
         imports=found.namesakes.imports,
         unread=found.unread,
         warnings=[*_about_arrivals(wiring, estate, found), *_about_departures(departures, holds)],
@@ -221,6 +232,9 @@ def _about_departures(departures: Departures, holds: Holds) -> Iterator[str]:
             yield (
                 f"{described(grant)} leaves the stack, and stays in place: it is not this stack's to revoke."
             )
+    for each in departures.adopted(holds.users):
+        if each.tool or each.removes:
+            yield f"{each.tool or name(each.subject)} was adopted. Its entry is gone, so `up` removes it."
     for subject in departures.abandoned.keys() - holds.users.keys():
         yield (
             f"An interrupted run may have made {described(departures.abandoned[subject])}. "

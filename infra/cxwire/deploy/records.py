@@ -14,16 +14,20 @@ from cxwire.wiring.model import Json
 class Ledger:
     """It is saved before any grant or tool is made, and lists things by subject.
 
-    Whatever is in the state is the stack's to remove, unless it is `kept`. `making` is the stack's too,
-    although the run may die before Pulumi records it; a grant there has its record. The `callers`' grants are
-    never held. `held` says who uses what the stack no longer declares. `abandoned` grants and `duplicates` of
-    engines are what a run made and never recorded: saving the ledger removes them.
+    Whatever is in the state is the stack's to remove, unless it is `kept`. What is `adopted` was there first:
+    `destroy` leaves it, and it goes only with its entry. `making` is the stack's too, although the run may
+    die before Pulumi records it; a grant there has its record. The `callers`' grants are never held.
+    `disposable` engines may be deleted with their sessions. `held` says who uses what the stack no longer
+    declares. `abandoned` grants and `duplicates` of engines are what a run made and never recorded: saving
+    the ledger removes them.
     """
 
     serial: int = 0
     owner: str = ""
     projects: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    adopted: list[str] = field(default_factory=list)
+    disposable: list[str] = field(default_factory=list)
     callers: list[str] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
     making: dict[str, Json | None] = field(default_factory=dict)

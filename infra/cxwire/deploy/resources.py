@@ -3,6 +3,7 @@
 Each is named by what it is in Google Cloud, so that renaming a key in the stack file changes nothing.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 
 import pulumi
@@ -59,7 +60,8 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
     """Some of an agent's tools and toolsets.
 
     Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
-    to some operations. What is `kept`, such as tools/ID, is never detached.
+    to some operations. What is `kept`, such as tools/ID, is never detached. What is `adopted` is
+    detached by an update, but not by a deletion.
     """
 
     def __init__(
@@ -70,11 +72,12 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
         toolsets: Mapping[str, str] | None = None,
         filters: Mapping[str, Sequence[str]] | None = None,
         kept: Sequence[str] = (),
+        adopted: Sequence[str] = (),
         opts: Options = None,
     ) -> None:
         limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
         props = {"agent": agent, "tools": tools} | _present(
-            toolsets=toolsets, filters=limited, kept=list(kept)
+            toolsets=toolsets, filters=limited, kept=list(kept), adopted=list(adopted)
         )
         super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 
@@ -197,7 +200,10 @@ class Ledger(dynamic.Resource, module="cxwire", name="Ledger"):
 
 
 class Guard(dynamic.Resource, module="cxwire", name="Guard"):
-    """Refuses to be deleted while a live tool needs something in `going`, a JSON list of records."""
+    """Refuses to be deleted while a live tool needs something in `going`, a JSON list of records.
+
+    Nor is it deleted while one of the `engines` has sessions. Saving it removes what is in `removing`.
+    """
 
     def __init__(
         self,
@@ -207,9 +213,10 @@ class Guard(dynamic.Resource, module="cxwire", name="Guard"):
         going: pulumi.Input[str],
         rewritten: Sequence[str],
         waived: Sequence[str],
+        engines: pulumi.Input[Mapping[str, object]],
+        removing: Sequence[Mapping[str, object]],
         opts: Options = None,
     ) -> None:
         props = {"serial": serial, "projects": list(projects), "going": going, "rewritten": list(rewritten)}
-        super().__init__(
-            state_providers.GuardProvider(), "still-in-use", props | {"waived": list(waived)}, opts
-        )
+        props |= {"waived": list(waived), "engines": engines, "removing": json.dumps(removing)}
+        super().__init__(state_providers.GuardProvider(), "still-in-use", props, opts)

@@ -103,18 +103,46 @@ def _revoke(session: Session, records: list[Props]) -> None:
             bindings.revoke(session, grant_from(record))
 
 
+def _remove_adopted(session: Session, kind: str, props: Props) -> None:
+    from cxwire.cloud import bindings
+    from cxwire.deploy import providers
+    from cxwire.deploy.records import grant_from
+
+    if kind.startswith("cxwire."):
+        getattr(providers, f"{kind.removeprefix('cxwire.')}Provider")().remove(
+            session, props | {"adopted": ()}
+        )
+    else:
+        bindings.revoke(session, grant_from(props))
+
+
+def _spare_sessions(session: Session, engines: Props) -> None:
+    from cxwire.cloud.engines import has_sessions, sessions_would_be_lost
+    from cxwire.wiring import Resource
+
+    for label, fields in engines.items():
+        if has_sessions(session, engine := Resource(**fields)):
+            raise CxwireError.of([sessions_would_be_lost(engine, label.split("/", 2)[2])])
+
+
 class GuardProvider(_StateOnly):
     def name(self, props: Props) -> str:
         return "still-in-use"
 
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        """A removal that is done is no reason for an update."""
+        return super().diff(_id, _olds | {"removing": "[]"}, _news)
+
     def write(self, session: Session, old: Props | None, new: Props) -> None:
-        pass
+        for each in json.loads(new["removing"]):
+            _remove_adopted(session, each["kind"], each["props"])
 
     def remove(self, session: Session, props: Props) -> None:
         """The first release's guard lists nothing that is going."""
         from cxwire.deploy.records import needed_from
         from cxwire.estate.holds import Withdrawal
 
+        _spare_sessions(session, props.get("engines", {}))
         waived = [*props.get("waived", ()), *os.environ.get(WITHDRAW_VARIABLE, "").split(",")]
         withdrawal = Withdrawal(
             projects=props.get("projects", ()),

@@ -62,6 +62,7 @@ def attach_tools(graph: Graph) -> None:
     for tool in (tool for tool in graph.wiring.all_tools if tool.managed):
         for agent in tool.agents:
             by_agent[f"{tool.app}/agents/{agent}"].append(tool)
+    adopted = set(graph.course.ledger.adopted)
     for agent, tools in by_agent.items():
         created = graph.wiring.studio[tools[0].app_key].created
         ours = created is not None and agent.endswith(f"/{created.root_agent}")
@@ -74,7 +75,8 @@ def attach_tools(graph: Graph) -> None:
             tools=routes["tools"],
             toolsets=routes["toolsets"],
             filters={tool.id: tool.filter for tool in tools if tool.filter},
-            kept=[f"{tool.collection}/{tool.id}" for tool in tools if graph.keeps(tool)],
+            kept=[f"{t.collection}/{t.id}" for t in tools if graph.keeps(t) and subject_of(t) not in adopted],
+            adopted=[f"{t.collection}/{t.id}" for t in tools if subject_of(t) in adopted],
             opts=graph.after(*(tool.name for tool in tools)),
         )
         graph.provide(agent, made)

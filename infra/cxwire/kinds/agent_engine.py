@@ -116,6 +116,7 @@ class AgentEngine(WithCard, Respelt):
             python=deploy.python,
             account=account,
             agent_identity=deploy.agent_identity,
+            disposable=deploy.on_destroy == "delete",
             card=card,
         )
         return running(engine, member, deploy).plus(pulling(engine, "gcp-sa-aiplatform-re", scope))

@@ -186,7 +186,7 @@ def grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
             yield _about(grant, "other", "keeps", " The grant was handed over.")
         else:
             held = pinned and not grant.is_a_callers and "all" not in after.withdraw
-            yield _about(grant, "lost", "loses", _HELD * held)
+            yield _about(grant, "destructive" if grant.adopt else "lost", "loses", _HELD * held)
 
 
 def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str = "") -> Change:

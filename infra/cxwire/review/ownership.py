@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cxwire.review.changes import Change, Kind
 from cxwire.wiring import Wiring
-from cxwire.wiring.owned import Hosted, Owned, Secret
+from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
 
 
 def ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) -> Iterator[Change]:
@@ -22,6 +22,11 @@ def ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) 
             )
         elif owned.hand_over and owned.hand_over != old[noun, name].hand_over:
             yield Change("other", f"The {noun} {{}} is handed over to {{}}.", (name, owned.hand_over))
+    tools = {tool.name for tool in after.all_tools}
+    for tool in before.all_tools:
+        if tool.adopt and tool.managed and not tool.hand_over and tool.name not in tools:
+            template = "The adopted tool {} is deleted from {}, with the settings that it had in the console."
+            yield Change("destructive", template, (tool.display_name, tool.app_key))
     for hosted in (each for each in after.hosted if each.source):
         folder = Path(str(hosted.source)).resolve()
         for path in sorted(path for path in changed if path.is_relative_to(folder)):
@@ -37,4 +42,7 @@ def _fate(owned: Owned) -> tuple[Kind, str]:
         return "other", "leaves the stack, and is kept."
     if owned.on_removal == "refuse":
         return "destructive", "would be deleted. It is protected, so the deployment stops there."
+    if isinstance(owned, Engine):
+        spared = "is deleted. If it has sessions, the deployment stops before any change."
+        return "destructive", "is deleted, with its sessions." if owned.disposable else spared
     return "destructive" if owned.loses_data else "other", owned.removal

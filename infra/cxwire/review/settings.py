@@ -13,7 +13,7 @@ from cxwire.wiring.deployer import to_deploy
 
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(
-    r"inputs|outputs|agents|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name)"
+    r"inputs|outputs|agents|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name|on_destroy)"
 )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -158,6 +158,9 @@ class EngineHosting(Hosting):
         "shares an identity with every engine in the project.",
     )
     agent_identity: bool = Field(False, description="Gives it an Agent Identity, in place of `account`.")
+    on_destroy: Literal["delete"] | None = Field(
+        None, description="`delete` lets it be deleted with its sessions. If unset, one that has any is not."
+    )
 
     @property
     def has_own_identity(self) -> bool:

@@ -180,6 +180,8 @@ class Engine(Hosted):
     requirements: str
     python: str
     agent_identity: bool
+    disposable: bool
+    """It may be deleted while it has sessions."""
     card: Json
     """Its A2A card. An engine cannot hold its own id, so Vertex's template sets the URL when it starts."""
 
