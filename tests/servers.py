@@ -6,6 +6,15 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from cxwire.cloud.endpoint import route
+from cxwire.cloud.session import Session
+
+
+def client_settings(host):
+    """Constructor arguments that point one of Google's own clients at the emulator."""
+    options = {"api_endpoint": route(f"https://{host}")}
+    return {"credentials": Session().credentials, "transport": "rest", "client_options": options}
+
 
 @contextmanager
 def serving(app, lifespan="off"):

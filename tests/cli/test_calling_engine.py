@@ -8,9 +8,9 @@ from a2a.types import AgentCard
 from google.cloud import agentregistry_v1
 from google.protobuf.json_format import ParseDict
 
-from cxwire.cloud.session import Session
 from cxwire.sandbox.services.gemini_enterprise import add_agent
 from tests.harness import project
+from tests.servers import client_settings
 from tests.wired import cxwire
 
 PROJECT = "acme-support-dev"
@@ -67,9 +67,7 @@ def test_only_the_declared_caller_finds_and_talks_to_an_agent_on_the_third_page(
         for step in steps:
             assert "roles/cxwireAssist" in run("outsider", *step, expect=1).stderr
 
-        client = agentregistry_v1.AgentRegistryClient(
-            **Session().client_settings("agentregistry.googleapis.com")
-        )
+        client = agentregistry_v1.AgentRegistryClient(**client_settings("agentregistry.googleapis.com"))
         (agent,) = client.list_agents(parent=f"projects/{PROJECT}/locations/global")
         card = ParseDict(agentregistry_v1.Agent.to_dict(agent)["card"]["content"], AgentCard())
         assert card.supported_interfaces[0].url == "https://weather-481516234200.us-central1.run.app"

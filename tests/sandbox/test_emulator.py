@@ -18,6 +18,7 @@ from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.services.tokens import read_id_token
 from tests.harness import emulated
 from tests.sandbox.conformance import check_replies
+from tests.servers import client_settings
 
 P, NUMBER = "projects/acme-dev", "481516234200"
 PROJECT = f"//cloudresourcemanager.googleapis.com/{P}"
@@ -253,17 +254,13 @@ def test_engines_get_generated_ids_and_are_found_by_display_name(google):
 
 
 def test_googles_own_clients_can_use_it(google):
-    projects = resourcemanager_v3.ProjectsClient(
-        **Session().client_settings("cloudresourcemanager.googleapis.com")
-    )
+    projects = resourcemanager_v3.ProjectsClient(**client_settings("cloudresourcemanager.googleapis.com"))
     assert projects.get_project(name=P).name == f"projects/{NUMBER}"
     google.grant(PROJECT, "roles/viewer", ANA, "true")
     asked = {"resource": P, "options": {"requested_policy_version": 3}}
     assert projects.get_iam_policy(asked).bindings[0].condition.expression == "true"
 
-    client = secretmanager.SecretManagerServiceClient(
-        **Session().client_settings("secretmanager.googleapis.com")
-    )
+    client = secretmanager.SecretManagerServiceClient(**client_settings("secretmanager.googleapis.com"))
     payload = {"data": b"\xfb\xff two", "data_crc32c": google_crc32c.value(b"\xfb\xff two")}
     version = client.add_secret_version(parent=f"{P}/secrets/key", payload=payload)
     assert version.name == f"projects/{NUMBER}/secrets/key/versions/2"

@@ -3,8 +3,8 @@
 import pytest
 from google.cloud import agentregistry_v1
 
-from cxwire.cloud.session import Session
 from cxwire.sandbox.services.gemini_enterprise import add_agent
+from tests.servers import client_settings
 from tests.wired import wired
 
 PARENT = "projects/acme-support-dev/locations/global"
@@ -29,7 +29,7 @@ def service(google, **changes):
 
 
 def test_googles_client_registers_a_card_and_finds_its_agent(google):
-    client = agentregistry_v1.AgentRegistryClient(**Session().client_settings("agentregistry.googleapis.com"))
+    client = agentregistry_v1.AgentRegistryClient(**client_settings("agentregistry.googleapis.com"))
     entry = agentregistry_v1.Service(
         agent_spec={"type_": "A2A_AGENT_CARD", "content": service(google)["agentSpec"]["content"]}
     )

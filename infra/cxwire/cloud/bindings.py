@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cxwire.cloud.errors import ApiError, tolerating
+from cxwire.cloud.libraries import resource_manager, secret_manager
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.wiring import Grant, Resource
@@ -70,14 +71,19 @@ def _others(binding: Json, grant: Grant) -> list[str] | None:
 
 
 def _edit(session: Session, on: Resource, change: Callable[[list[Json]], list[Json] | None]) -> None:
-    url = on.url
-    if on.kind == "project":
-        policy = session.request("POST", f"{url}:getIamPolicy", {"options": {"requestedPolicyVersion": 3}})
+    library = {"project": resource_manager, "secret": secret_manager}.get(on.kind)
+    if library:
+        policy = library(
+            session, "get_iam_policy", {"resource": on.name, "options": {"requestedPolicyVersion": 3}}
+        )
     else:
         policy = session.request(
-            on.type.policy_method, f"{url}:getIamPolicy?options.requestedPolicyVersion=3"
+            on.type.policy_method, f"{on.url}:getIamPolicy?options.requestedPolicyVersion=3"
         )
-    if (bindings := change(policy.get("bindings", []))) is not None:
-        session.request(
-            "POST", f"{url}:setIamPolicy", {"policy": policy | {"version": 3, "bindings": bindings}}
-        )
+    if (bindings := change(policy.get("bindings", []))) is None:
+        return
+    changed = {"policy": policy | {"version": 3, "bindings": bindings}}
+    if library:
+        library(session, "set_iam_policy", {"resource": on.name} | changed)
+    else:
+        session.request("POST", f"{on.url}:setIamPolicy", changed)

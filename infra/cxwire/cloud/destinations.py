@@ -1,14 +1,12 @@
 """From the names in a stack to where, how and as whom to call them."""
 
-import base64
-
 from cxwire.cloud.a2a import AccessToken, ApiKey, Bearer, Destination, Dialect, IdToken, OAuthClient
 from cxwire.cloud.a2a.credentials import Credential
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.lookup import resolve
 from cxwire.cloud.registry import Registry, find_agent
-from cxwire.cloud.secrets import SECRETS_URL
+from cxwire.cloud.secrets import read_value
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import quoted, suggestion
@@ -131,13 +129,12 @@ def _credential(
 def _secret(version: str, identity: Identity, access: str) -> str:
     newest = filled(version, dict.fromkeys(references(version), "latest"))
     try:
-        answer = identity.session().get(f"{SECRETS_URL}/{newest}:access")
+        return read_value(identity.session(), newest)
     except ApiError as error:
         fixes = {403: access, 404: "Give it a value, with `pulumi up` or `cxwire secret set`."}
         if error.code not in fixes or error.api_disabled:
             raise
         raise CxwireError(error.cause, fixes[error.code]) from None
-    return base64.b64decode(answer["payload"]["data"]).decode(errors="replace")
 
 
 def registries_for(

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from cxwire.cloud.ces.api import find
 from cxwire.cloud.errors import ApiError
+from cxwire.cloud.libraries import resource_manager
 from cxwire.cloud.secrets import newest_version
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
@@ -14,12 +15,13 @@ from cxwire.wiring.unknowns import EarlierId, EngineIdentity
 
 def project_number(session: Session, project: str) -> str:
     try:
-        return str(session.get(Resource("project", project).url)["name"]).removeprefix("projects/")
+        found = resource_manager(session, "get_project", {"name": f"projects/{project}"})
     except ApiError as error:
         if error.code not in (403, 404) or error.api_disabled:
             raise
         fix = f"Check the id {project}, and that you have resourcemanager.projects.get there."
         raise CxwireError(error.cause, fix) from None
+    return str(found["name"]).removeprefix("projects/")
 
 
 def numbered(session: Session, name: str) -> str:

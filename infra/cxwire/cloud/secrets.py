@@ -4,13 +4,13 @@ import base64
 import re
 from collections.abc import Collection
 
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import ApiError, tolerating
+from cxwire.cloud.libraries import secret_manager
 from cxwire.cloud.ownership import ANNOTATION, LABELS, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError, InputError
 
-SECRETS_URL = "https://secretmanager.googleapis.com/v1"
 MAX_VALUE_BYTES = 64 * 1024
 USE_AS_IT_IS = "Use it with `source: existing`, or choose another id."
 
@@ -44,10 +44,13 @@ def create_secret(session: Session, name: str, locations: Collection[str], owner
     body = {"replication": replication, "labels": LABELS, "annotations": {ANNOTATION: owner} if owner else {}}
 
     def attempt() -> Json:
-        made = session.create(f"{SECRETS_URL}/{project}/secrets", body, secretId=secret_id)
-        return made or session.get(f"{SECRETS_URL}/{name}")
+        with tolerating(409):
+            return secret_manager(
+                session, "create_secret", {"parent": project, "secretId": secret_id, "secret": body}
+            )
+        return secret_manager(session, "get_secret", {"name": name})
 
-    found = owner_of(retrying(attempt, when=lambda error: error.api_disabled))
+    found = owner_of(retrying(attempt, when=lambda error: error.api_disabled or error.conflict))
     if found != owner:
         raise CxwireError.of([not_ours(name, found, owner, USE_AS_IT_IS)])
     return newest_version(session, name) is not None
@@ -55,18 +58,24 @@ def create_secret(session: Session, name: str, locations: Collection[str], owner
 
 def mark_secret(session: Session, name: str, owner: str) -> None:
     def attempt() -> None:
-        live = session.get(f"{SECRETS_URL}/{name}")
+        live = secret_manager(session, "get_secret", {"name": name})
         body = {
+            "name": name,
             "annotations": live.get("annotations", {}) | {ANNOTATION: owner},
             "etag": live.get("etag", ""),
         }
-        session.request("PATCH", f"{SECRETS_URL}/{name}", body, updateMask="annotations")
+        secret_manager(session, "update_secret", {"secret": body, "updateMask": "annotations"})
 
     retrying(attempt, when=lambda error: error.conflict)
 
 
+def secret_exists(session: Session, name: str) -> bool:
+    return bool(_find(session, "get_secret", name))
+
+
 def delete_secret(session: Session, name: str) -> None:
-    session.delete(f"{SECRETS_URL}/{name}")
+    with tolerating(404):
+        secret_manager(session, "delete_secret", {"name": name})
 
 
 def add_version(session: Session, name: str, value: str) -> str:
@@ -75,21 +84,33 @@ def add_version(session: Session, name: str, value: str) -> str:
 
     data = value.encode()
     payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(google_crc32c.value(data))}
-    version = session.request("POST", f"{SECRETS_URL}/{name}:addVersion", {"payload": payload})
+    version = secret_manager(session, "add_secret_version", {"parent": name, "payload": payload})
     return str(version["name"]).rpartition("/")[2]
+
+
+def read_value(session: Session, version: str) -> str:
+    answer = secret_manager(session, "access_secret_version", {"name": version})
+    return base64.b64decode(answer["payload"]["data"]).decode(errors="replace")
 
 
 def newest_version(session: Session, name: str) -> str | None:
     """Its number, read without its payload."""
-    version = session.find(f"{SECRETS_URL}/{name}/versions/latest")
+    version = _find(session, "get_secret_version", f"{name}/versions/latest")
     return version["name"].rpartition("/")[2] if version else None
 
 
 def lacks_version(session: Session, version: str) -> bool:
     """Whether it is certain to be missing, disabled or destroyed. Whoever may not read it cannot tell."""
     try:
-        return (session.find(f"{SECRETS_URL}/{version}") or {}).get("state") != "ENABLED"
+        return _find(session, "get_secret_version", version).get("state") != "ENABLED"
     except ApiError as error:
         if error.code != 403:
             raise
         return error.api_disabled
+
+
+def _find(session: Session, method: str, name: str) -> Json:
+    """Empty if Google says that it does not exist."""
+    with tolerating(404):
+        return secret_manager(session, method, {"name": name})
+    return {}

@@ -111,11 +111,6 @@ class Session:
                 return
             params["pageToken"] = page["nextPageToken"]
 
-    def client_settings(self, host: str) -> Json:
-        """Constructor arguments that put one of Google's client libraries on this session's credentials."""
-        options = {"api_endpoint": route(f"https://{host}")}
-        return {"credentials": self.credentials, "transport": "rest", "client_options": options}
-
     def attempt(self, action: str, call: Callable[[], T]) -> T:
         """Run a request of google-auth's under the one deadline, retry policy and error type."""
         return retrying(partial(_bounded, action, call))

@@ -75,7 +75,7 @@ class ToolsetProvider(ToolProvider):
 
 
 class AttachmentProvider(Provider):
-    optional = ("toolsets", "filters", "kept")
+    optional = ("toolsets", "filters", "kept", "adopted")
 
     def name(self, props: Props) -> str:
         return str(props["agent"])
@@ -96,7 +96,8 @@ class AttachmentProvider(Provider):
         return {key: seen.get(key, value) for key, value in props.items()}
 
     def remove(self, session: Session, props: Props) -> None:
-        agents.attach(session, props["agent"], _share(props, staying={}), agents.Share())
+        there_first = {"kept": [*props.get("kept", ()), *props.get("adopted", ())]}
+        agents.attach(session, props["agent"], _share(props | there_first, staying={}), agents.Share())
 
 
 def _share(props: Props, staying: Props | None = None) -> agents.Share:
@@ -163,7 +164,7 @@ class SecretProvider(Provider):
         return {"holds_originals": originals}
 
     def observe(self, session: Session, props: Props) -> Props | None:
-        gone = props["owned"] and session.find(f"{secrets.SECRETS_URL}/{self.name(props)}") is None
+        gone = props["owned"] and not secrets.secret_exists(session, self.name(props))
         return None if gone else props
 
     def remove(self, session: Session, props: Props) -> None:

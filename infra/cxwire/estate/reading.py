@@ -25,6 +25,7 @@ Progress = Callable[[int, int], None]
 """Is told how many questions are answered, and of how many so far."""
 
 _VERSION_3 = "options.requestedPolicyVersion=3"  # the only kind of policy that shows conditions
+_GETTERS = {"projects": "get_project", "secrets": "get_secret", "versions": "get_secret_version"}
 
 
 def read(
@@ -99,6 +100,8 @@ def _answer(session: Session, query: Query[Any]) -> object:
 
 def _fetch(session: Session, query: Query[Any]) -> object:
     api, collection = topic(query).split()
+    if api in ("cloudresourcemanager", "secretmanager") and query.verb != "getAncestry":
+        return _fetch_by_library(session, query)
     name, version = query.relative_name, collection_of(query).version
     host = f"{name.split('/')[3]}-{api}" if api == "aiplatform" else api
     url = f"https://{host}.googleapis.com/{'v1' if query.verb == 'getAncestry' else version}/{name}"
@@ -118,15 +121,26 @@ def _fetch(session: Session, query: Query[Any]) -> object:
         case "list", _:
             key = {"denypolicies": "policies", "versions": "appVersions"}.get(collection, collection)
             return list(session.pages(url, key, pageSize=200 if api == "ces" else 100))
-        case "getIamPolicy", "cloudresourcemanager":
-            return session.request("POST", method, {"options": {"requestedPolicyVersion": 3}})
         case "getIamPolicy", _:
             return session.request(
                 "POST" if api in ("iam", "aiplatform") else "GET", f"{method}?{_VERSION_3}"
             )
-        case "getAncestry", _:
+        case "getAncestry", _:  # Google's library lacks it, and its own way up needs a role on each folder
             return session.request("POST", method, {}).get("ancestor", [])
     tested = {"permissions": query.permissions}
     if api == "aiplatform":  # the one API that takes them as parameters
         return session.request("POST", f"{method}?{urlencode(tested, doseq=True)}").get("permissions", [])
     return session.request("POST", method, tested).get("permissions", [])
+
+
+def _fetch_by_library(session: Session, query: Query[Any]) -> object:
+    from cxwire.cloud.libraries import resource_manager, secret_manager
+
+    (api, collection), name = topic(query).split(), query.relative_name
+    call = partial(secret_manager if api == "secretmanager" else resource_manager, session)
+    if query.verb == "getIamPolicy":
+        return call("get_iam_policy", {"resource": name, "options": {"requestedPolicyVersion": 3}})
+    if query.verb == "testIamPermissions":
+        tested = {"resource": name, "permissions": list(query.permissions)}
+        return call("test_iam_permissions", tested).get("permissions", [])
+    return call(_GETTERS[collection], {"name": name})
