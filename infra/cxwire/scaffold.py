@@ -19,9 +19,9 @@ RECORD = ".cxwire-init.json"
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LOCAL_COPY_HINT = "# For CI, point this at a git URL or a wheel that CI can reach.\n"
-_IGNORE = ".gitignore"
+_IGNORE, _REQUIREMENTS = ".gitignore", "requirements.txt"
 _RENEWED = (".github/", "policy/", "stacks/stack.schema.json")
-# What version 0.1.0 wrote. It kept no record.
+# What the first release (4317cdd) wrote. It kept no record.
 _FIRST_RECORD = {
     ".github/actions/setup/action.yml": "7ac3e4991402d8d8",
     ".github/workflows/deploy.yml": "537275a2674f89c6",
@@ -31,14 +31,36 @@ _FIRST_RECORD = {
     "policy/__main__.py": "531b767d917e89d3",
     "stacks/stack.schema.json": "8af257ae0ee3abc9",
 }
+# What the second (340e891) wrote, for a project that has not kept its record.
+_SECOND_RECORD = {
+    ".github/actions/setup/action.yml": "4b3ea394722873ab",
+    ".github/dependabot.yml": "c16fe670d60d8b51",
+    ".github/workflows/audit.yml": "5d9e870fbcaf18bc",
+    ".github/workflows/deploy.yml": "7aa7f5527d3e40a0",
+    ".github/workflows/pull-request.yml": "96f7b2e5d24ca9dc",
+    ".github/workflows/release.yml": "0badc04c8a9c6bf7",
+    ".github/workflows/test.yml": "abba5327df7ec8ce",
+    ".github/zizmor.yml": "7fa7629b65538c22",
+    "policy/PulumiPolicy.yaml": "deb7e186c03cfc74",
+    "policy/__main__.py": "531b767d917e89d3",
+    "stacks/stack.schema.json": "eca3cfa8008182bc",
+}
+# The pin is the URL or the versions: what lies between the name with its extras, and any marker or comment.
+_PIN = re.compile(
+    r"(?im)^[\ufeff \t]*cxwire(?:\[[^]\n]*\])?(?P<pin> *@ *\S+|(?:[ ,]*[<>=!~]+ *[\w.+*]+)*)(?![^\s;])"
+)
+_GIT_PIN = re.compile(r"(?P<repository> @ git\+\w+://[^/]*/[^@#]*)(?P<revision>@[^#]*)?(?P<options>#.*)?")
 
 
 @dataclass(frozen=True)
 class Renewal:
-    """A file that is not as this cxwire writes it. `present` is None if it is missing."""
+    """A file that is not as this cxwire writes it. `present` is None if it is missing.
+
+    Requirements are `unpinned` if only the user can say how CI reaches the running cxwire.
+    """
 
     name: str
-    status: Literal["added", "renewed", "edited", "deleted"]
+    status: Literal["added", "renewed", "edited", "deleted", "unpinned"]
     present: str | None
     wanted: str
 
@@ -54,7 +76,7 @@ def create_project(folder: Path, name: str | None = None, *, example: bool = Tru
     if not re.fullmatch(r"[A-Za-z][\w-]{0,59}", name, re.ASCII):
         fix = "Use up to 60 letters, digits, - and _, with a letter first."
         raise InputError(f"{quoted(name)} cannot be a project's name.", fix)
-    files = _shipped() | {"requirements.txt": _requirements()}
+    files = _shipped() | {_REQUIREMENTS: _requirement(_running_pin())}
     if not example:
         files = {
             each: text for each, text in files.items() if not each.startswith("stacks/") or each in _RENEWED
@@ -79,8 +101,8 @@ def renewals(root: Path, overwrite: Collection[str] = ()) -> list[Renewal]:
     """How the project differs from what `init` writes today. Files in `overwrite` count as unedited."""
     record, shipped = _record(root), _shipped()
     files = {name: text for name, text in shipped.items() if name.startswith(_RENEWED)}
-    for name in set(overwrite) - files.keys():
-        fix = f"Name one of: {', '.join(files)}."
+    for name in set(overwrite) - {*files, _REQUIREMENTS}:
+        fix = f"Name one of: {', '.join(files)}, {_REQUIREMENTS}."
         raise InputError(f"{quoted(name)} is not a file that cxwire renews.", fix)
     # A project that has removed all its workflows, or its policy, does not want new ones either.
     unwanted = tuple(p for p in _RENEWED if not any((root / n).exists() for n in files if n.startswith(p)))
@@ -91,11 +113,15 @@ def renewals(root: Path, overwrite: Collection[str] = ()) -> list[Renewal]:
             deleted = name not in overwrite and (name in record or name.startswith(unwanted))
             found.append(Renewal(name, "deleted" if deleted else "added", None, wanted))
         elif _digest(present) != _digest(wanted):
-            unedited = name in overwrite or _digest(present) in (record.get(name), _FIRST_RECORD.get(name))
+            written = [each.get(name) for each in (record, _FIRST_RECORD, _SECOND_RECORD)]
+            unedited = name in overwrite or _digest(present) in written
             found.append(Renewal(name, "renewed" if unedited else "edited", present, wanted))
     present = _read(root / _IGNORE)
     if present is not None and (wanted := _ignoring(present, shipped[_IGNORE])) != present:
         found.append(Renewal(_IGNORE, "renewed", present, wanted))
+    present = _read(root / _REQUIREMENTS)
+    if present is not None and (pinned := _repinned(present, _REQUIREMENTS in overwrite)) != present:
+        found.append(Renewal(_REQUIREMENTS, "renewed" if pinned else "unpinned", present, pinned or present))
     return found
 
 
@@ -159,17 +185,40 @@ def _write(path: Path, text: str) -> None:
         with path.open("a", encoding="utf-8") as kept:  # the user's own lines stay byte for byte
             kept.write(text.removeprefix(present))
     else:
-        write_atomically(path, text)
+        write_atomically(path, text.encode(errors="surrogateescape"))
 
 
-def _requirements() -> str:
+def _running_pin() -> str:
     """Names the copy of cxwire that is running: a bare name would fetch whatever a registry has under it."""
     installed = distribution("cxwire")
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if not origin:
-        return f"cxwire=={installed.version}\n"
-    url = origin["url"]
-    hint = _LOCAL_COPY_HINT if url.startswith("file:") else ""
+        return f"=={installed.version}"
     if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"{hint}cxwire @ {url}\n"
+        return f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f" @ {origin['url']}"
+
+
+def _repinned(requirements: str, overwrite: bool) -> str | None:
+    """The requirements with the running cxwire in them; None if CI might not be able to install that."""
+    found, new = _PIN.search(requirements), _running_pin()
+    if found is None:
+        line_end = "\n" if requirements and not requirements.endswith("\n") else ""
+        return requirements + line_end + _requirement(new) if overwrite else None
+    old = re.sub(r"^\s*@\s*", " @ ", found["pin"])
+    theirs, ours = _GIT_PIN.fullmatch(old), _GIT_PIN.fullmatch(new)
+    if not overwrite:
+        if theirs and ours and not _is_local(old):  # CI may have its own way there: a token, or a mirror
+            new = theirs["repository"] + ours["revision"] + (theirs["options"] or "")
+        elif (_is_local(new) and not _is_local(old)) or ("@" in old and "@" not in new):
+            return None
+    renewed = requirements[: found.start("pin")] + new + requirements[found.end("pin") :]
+    return renewed if _is_local(new) else renewed.replace(_LOCAL_COPY_HINT, "")
+
+
+def _requirement(pin: str) -> str:
+    return f"{_LOCAL_COPY_HINT if _is_local(pin) else ''}cxwire{pin}\n"
+
+
+def _is_local(pin: str) -> bool:
+    return pin.startswith((" @ file:", " @ git+file:"))

@@ -1,4 +1,4 @@
-"""`cxwire upgrade`, on a project that the last release's own `init` wrote."""
+"""`cxwire upgrade`, on a project that an earlier release's own `init` wrote."""
 
 import io
 import json
@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,15 +18,15 @@ from tests.wired import cxwire
 DEPLOY, TEST = ".github/workflows/deploy.yml", ".github/workflows/test.yml"
 
 
-@pytest.fixture(scope="module")
-def projects(tmp_path_factory):
+@pytest.fixture(scope="module", params=["4317cdd", "340e891"])
+def projects(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("projects")
-    archive = subprocess.check_output(["git", "archive", "4317cdd", "infra"], cwd=REPOSITORY)
+    archive = subprocess.check_output(["git", "archive", request.param, "infra"], cwd=REPOSITORY)
     with tarfile.open(fileobj=io.BytesIO(archive)) as release:
         release.extractall(folder)
     environment = os.environ | {"PYTHONPATH": str(folder / "infra")}
     subprocess.run([sys.executable, "-m", "cxwire", "init", "old"], cwd=folder, env=environment, check=True)
-    assert "pulumi/actions@v6" in (folder / "old" / DEPLOY).read_text()
+    assert (folder / "old" / scaffold.RECORD).exists() == (request.param == "340e891")
     cxwire("init", str(folder / "new"))
     return folder
 
@@ -48,12 +49,18 @@ def upgrade(*flags):
     return {each["file"]: each["status"] for each in files}
 
 
-def test_unedited_files_become_those_of_a_new_project_and_the_users_own_stay(old, projects):
+@pytest.mark.parametrize("record_kept", [True, False])
+def test_unedited_files_become_those_of_a_new_project_and_the_users_own_stay(old, projects, record_kept):
+    if not record_kept:
+        (old / scaffold.RECORD).unlink(missing_ok=True)
+    (old / "requirements.txt").write_text("cxwire @ file:///earlier/copy\n")
     (old / TEST).write_bytes(b"\xef\xbb\xbf" + (old / TEST).read_bytes().replace(b"\n", b"\r\n"))
     before, new = contents(old), contents(projects / "new")
     assert "would be renewed" in cxwire("upgrade", "--dry-run").stdout and contents(old) == before
-    assert set(upgrade().values()) == {"added", "renewed"}
-    own = ("Pulumi.yaml", "requirements.txt", "bootstrap/", "infra/", "stacks/dev.yaml", "stacks/cards/")
+    assert set(upgrade().values()) - {"added"} == {"renewed"}
+    new["requirements.txt"] = new["requirements.txt"].splitlines(keepends=True)[-1]
+    (old / TEST).write_text((old / TEST).read_text("utf-8-sig"))  # it is rewritten only if its words change
+    own = ("Pulumi.yaml", "bootstrap/", "infra/", "stacks/dev.yaml", "stacks/cards/")
     assert contents(old) == new | {name: data for name, data in before.items() if name.startswith(own)}
     assert cxwire("upgrade").stdout == "Everything is up to date.\n"
 
@@ -64,7 +71,7 @@ def test_an_edited_file_is_shown_and_a_deleted_one_stays_deleted_until_overwritt
     (old / TEST).unlink()
     for _ in range(2):
         shown = cxwire("upgrade").stdout
-        assert "\n-# caf" in shown and "\n+concurrency: deploy" in shown and f"{TEST}: deleted" in shown
+        assert "\n-# caf" in shown and f"{TEST}: deleted" in shown
         assert (old / DEPLOY).read_bytes() == edited and not (old / TEST).exists()
     assert upgrade("--overwrite", DEPLOY, "--overwrite", TEST) == {DEPLOY: "renewed", TEST: "added"}
     assert contents(old / ".github") == contents(projects / "new/.github")
@@ -84,9 +91,73 @@ def test_a_later_cxwire_knows_what_this_one_wrote(old, monkeypatch):
 
 
 def test_bad_input_changes_nothing(old):
+    (old / scaffold.RECORD).unlink(missing_ok=True)
     before = contents(old)
     assert "not a file that" in cxwire("upgrade", "--overwrite", "stacks/dev.yaml", expect=2).stderr
     (old / scaffold.RECORD).write_text("<<<<<<< HEAD")
     assert "Restore it from git" in cxwire("upgrade", expect=2).stderr
     (old / scaffold.RECORD).unlink()
     assert contents(old) == before
+
+
+GIT = {"url": "https://example.com/cxwire", "vcs_info": {"vcs": "git", "commit_id": "new"}}
+LOCAL_GIT, FOLDER = GIT | {"url": "file:///src"}, {"url": "file:///src"}
+PINNED, HINT = "cxwire @ git+https://example.com/cxwire@", scaffold._LOCAL_COPY_HINT
+MIRROR = "CXWire[sandbox] @ git+https://${TOKEN}@mirror.example.com/a/b.git"
+OTHERS = "# cxwire==0.1.0 caf\udce9\r\ncxwire-extras==1\r\n"
+
+
+@pytest.fixture
+def pinning(tmp_path, monkeypatch):
+    def run(origin, text, *flags):
+        installed = SimpleNamespace(version="9.0.0", read_text=lambda name: json.dumps(origin))
+        monkeypatch.setattr(scaffold, "distribution", lambda name: installed)
+        file.write_bytes(text.encode(errors="surrogateescape"))
+        shown = cxwire("upgrade", *flags).stdout
+        return file.read_bytes().decode(errors="surrogateescape"), shown
+
+    file = tmp_path / "requirements.txt"
+    cxwire("init", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("origin", "before", "after"),
+    [
+        (GIT, f"{OTHERS}{PINNED}old\r\nrich", f"{OTHERS}{PINNED}new\r\nrich"),
+        (
+            GIT,
+            f"\ufeff{PINNED}old ; os_name == 'posix' # ours",
+            f"\ufeff{PINNED}new ; os_name == 'posix' # ours",
+        ),
+        (GIT, f"{MIRROR}@feature/x#subdirectory=c\n", f"{MIRROR}@new#subdirectory=c\n"),
+        (LOCAL_GIT, f"{MIRROR}\n", f"{MIRROR}@new\n"),
+        (GIT, "cxwire@git+ssh://git@example.com/cxwire@old", "cxwire @ git+ssh://git@example.com/cxwire@new"),
+        (GIT, f"{HINT}cxwire @ file:///clone\n", f"{PINNED}new\n"),
+        (LOCAL_GIT, f"{HINT}cxwire @ git+file:///src@old\n", f"{HINT}cxwire @ git+file:///src@new\n"),
+        (GIT, "cxwire\n", f"{PINNED}new\n"),
+        ({}, "cxwire >=0.1, <0.2\n", "cxwire==9.0.0\n"),
+    ],
+)
+def test_the_pin_is_renewed_and_the_rest_stays_byte_for_byte(pinning, origin, before, after):
+    assert pinning(origin, before) == (after, "requirements.txt: renewed\n")
+    assert pinning(origin, after) == (after, "Everything is up to date.\n")
+
+
+@pytest.mark.parametrize(
+    ("origin", "before", "overwritten"),
+    [
+        (FOLDER, f"{PINNED}old\nrich\n", "cxwire @ file:///src\nrich\n"),
+        ({}, f"{PINNED}old\n", "cxwire==9.0.0\n"),
+        (
+            GIT,
+            "-r https://me:s3cret@example.com/r.txt",
+            f"-r https://me:s3cret@example.com/r.txt\n{PINNED}new\n",
+        ),
+    ],
+)
+def test_a_pin_that_ci_might_not_reach_is_written_only_when_asked_for(pinning, origin, before, overwritten):
+    left, shown = pinning(origin, before)
+    assert left == before and "CI may not install this cxwire" in shown and "s3cret" not in shown
+    assert pinning(origin, before, "--overwrite", "requirements.txt")[0] == overwritten

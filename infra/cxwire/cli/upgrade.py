@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--overwrite", multiple=True, metavar="FILE", help="Renew FILE even if edited or deleted.")
 @format_option()
 def upgrade(dry_run: bool, overwrite: tuple[str, ...], output_format: str) -> None:
-    """Renew the schema, workflows and policy files that `init` wrote.
+    """Renew the schema, workflows and policy files that `init` wrote, and the cxwire that CI installs.
 
     A file that you have edited is left alone, and its difference from the new one is shown.
 
@@ -40,6 +40,8 @@ def upgrade(dry_run: bool, overwrite: tuple[str, ...], output_format: str) -> No
     for each in sorted(found, key=lambda each: not each.due):
         if each.due:
             show(f"{each.name}: {'would be ' if dry_run else ''}{each.status}")
+        elif each.status == "unpinned":
+            show(f"{each.name}: left so, and CI may not install this cxwire. Edit its line for cxwire.")
         else:
             show(f"{each.name}: {each.status} by you, and left so\n{_difference(each) or ''}".rstrip())
     if any(not each.due for each in found):
