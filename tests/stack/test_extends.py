@@ -1,3 +1,5 @@
+import pytest
+
 from cxwire.stack import stack_names
 from tests.stacks import CARD, load, only_problem
 
@@ -52,6 +54,52 @@ def test_enabled_false_drops_an_inherited_entry_or_block(tmp_path):
     assert list(stack.remotes) == list(stack.apps["support"].calls) == ["weather"]
     assert stack.remotes["weather"].deploy is None
     assert stack.apps["support"].calls["weather"].inputs == {"enabled": "off"}
+
+
+@pytest.mark.parametrize(
+    ("body", "meant"),
+    [
+        ("apps: {support: {calls: {tikets: {enabled: false}}}}", "tickets"),
+        ("apps: {support: {calls: {tikets: off}}}", "tickets"),
+        ("apps: {support: {calls: {tikets: {enabled: false, timeout: 5}}}}", "tickets"),
+        ("apps: {support: {calls: [weather, {tikets: {enabled: false}}]}}", "tickets"),
+        ("apps: {suport: {enabled: false}}", "support"),
+        ("remotes: {Weather: {enabled: false, region: us-east1}}", "weather"),
+        ("secrets: {keys: {enabled: no}}", "key"),
+        ("callers: {front-desks: false}", "front-desk"),
+        ("callers: {front-desk: {calls: {wether: {enabled: false}}}}", "weather"),
+        ("callers: {front-desk: {calls: {tickets: {enabled: false}}}}", "weather"),
+        ("remotes: {weather: {register: {enabled: false}}}", "deploy"),
+    ],
+)
+def test_switching_off_what_is_not_inherited_is_an_error(tmp_path, body, meant):
+    files = FILES | {"shared/base.yml": BASE + "callers: {front-desk: {calls: [weather]}}"}
+    problem = only_problem(tmp_path, EXTENDS + body, files)
+    assert (problem.location.file.name, problem.location.line) == ("dev.yaml", 5)
+    assert "nothing of that name is inherited" in problem.cause and f"`{meant}`" in problem.fix
+
+
+def test_a_slip_is_found_in_any_of_several_parents(tmp_path):
+    both = "extends: [../shared/base.yml, less.yaml]"
+    less = "apps: {support: {calls: {tickets: {enabled: false}}}}\n"
+    assert list(load(tmp_path, both, FILES | {"stacks/less.yaml": less}).apps["support"].calls) == ["weather"]
+    problem = only_problem(tmp_path, both, {"stacks/less.yaml": less + "projects: {agent: {enabled: false}}"})
+    assert (problem.location.file.name, problem.fix) == ("less.yaml", "Did you mean `agents`?")
+
+
+def test_a_base_may_declare_what_is_off_until_a_stack_switches_it_on(tmp_path):
+    base = BASE.replace("[weather, tickets]", "{weather: , tickets: {enabled: false}}")
+    files = FILES | {"shared/base.yml": base + "  spare: {source: manual, enabled: false}"}
+    off = load(tmp_path, EXTENDS + "remotes: {weather: {register: false}}", files)
+    assert (list(off.apps["support"].calls), list(off.secrets)) == (["weather"], ["key"])
+    on = load(tmp_path, EXTENDS + "apps: {support: {calls: {tickets: {enabled: true}}}}", files)
+    assert list(on.apps["support"].calls) == ["weather", "tickets"]
+
+
+def test_a_hosted_agents_call_cannot_be_switched_off_in_silence(tmp_path):
+    body = "remotes: {weather: {deploy: {calls: {suport: {enabled: false}}}}}"
+    base = BASE.replace("{image: a}", "{image: a, calls: [support]}")
+    assert "calls" in only_problem(tmp_path, EXTENDS + body, FILES | {"shared/base.yml": base}).cause
 
 
 def test_a_call_to_a_dropped_remote_names_both_files(tmp_path):

@@ -29,6 +29,14 @@ _ANY_KIND = {
     "register",
 }
 _ONE_PROTOCOL, _ONE_ORIGIN = {"card", "openapi", "mcp"}, {"image", "source"}
+# With this key, an entry that is switched off is a declaration of its own, which another file may switch on.
+_DECLARING = {
+    "projects": "id",
+    "apps": "location",
+    "remotes": "kind",
+    "secrets": "source",
+    "callers": "calls",
+}
 
 SwitchedOff = dict[tuple[str, ...], Location]
 
@@ -37,13 +45,17 @@ def read_with_parents(
     path: Path, problems: list[Problem], read: list[Path], content: bytes | None = None
 ) -> Node:
     """Each file is added to `read`. `content` stands for that of the first."""
-    return _read(path, (), read, problems, content)
+    documents: list[Node] = []
+    merged = _read(path, (), read, documents, problems, content)
+    problems += _idle_switches(documents)
+    return merged
 
 
 def _read(
     path: Path,
     children: tuple[Path, ...],
     read: list[Path],
+    documents: list[Node],
     problems: list[Problem],
     content: bytes | None = None,
 ) -> Node:
@@ -54,6 +66,7 @@ def _read(
         raise FileError([Problem(document.location, "A stack file must be a map.", fix)])
     # Keys that start with x- only hold anchors.
     own = {key: node for key, node in document.entries.items() if not key.startswith("x-")}
+    documents.append(document)
     problems += _null_blocks(document)
     extends = own.pop("extends", Node(None, path, 1))
     chain = (*children, path.resolve())
@@ -61,7 +74,7 @@ def _read(
     for named in extends.value if isinstance(extends.value, list) else [extends]:
         if named.value is not None:
             parent = _parent(named, chain, len(read) < MAX_FILES, problems)
-            merged = _merge(merged, _read(parent, chain, read, problems))
+            merged = _merge(merged, _read(parent, chain, read, documents, problems))
     return _merge(merged, replace(document, value=own))
 
 
@@ -140,6 +153,43 @@ def _switch(node: Node) -> bool | None:
     """What `enabled:` says in a map, or what a bare true or false says."""
     said = node.entries.get("enabled", node).value
     return _SWITCH.get(said.lower()) if isinstance(said, str) else None
+
+
+def _idle_switches(documents: list[Node]) -> Iterator[Problem]:
+    """Switching off what no file declares is a slip, and leaves on what was meant."""
+    files = [dict(_switchables(each, ())) for each in documents]
+    targets = {path[1] for typed in files for path in typed if path[0] in ("apps", "remotes")}
+
+    def declares(path: tuple[str, ...], typed: dict[tuple[str, ...], Node]) -> bool:
+        node, name = typed[path], path[-1]
+        settings = node.entries.keys() - {"enabled"}
+        if _switch(node) is not False:
+            return True
+        if len(path) == 2:
+            return _DECLARING[path[0]] in settings
+        if len(path) == 3:  # `register: false` is a plain value
+            return bool(settings) or not node.entries or _DECLARING[path[0]] in typed[path[:2]].entries
+        beside = (typed.get((section, name)) for section in ("apps", "remotes"))
+        return (
+            name in targets
+            if settings
+            else any(each and each.entries.keys() & {"kind", "location"} for each in beside)
+        )
+
+    declared = dict.fromkeys(path for typed in files for path in typed if declares(path, typed))
+    for typed in files:
+        for path in typed.keys() - declared.keys():
+            others = [each[-1] for each in declared if each[:-1] == path[:-1]]
+            cause = f"{quoted('.'.join(path))} is switched off, but nothing of that name is inherited."
+            yield Problem(typed[path].location, cause, suggestion(path[-1], others) or "Remove it.")
+
+
+def _switchables(node: Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
+    for key, child in (names_as_map(node) if path[2:] == ("calls",) else node).entries.items():
+        if _switchable(here := (*path, key)):
+            yield here, child
+        if len(here) < 4 and here[0] in SECTIONS:
+            yield from _switchables(child, here)
 
 
 def drop_disabled(document: Node, problems: list[Problem]) -> tuple[Node, SwitchedOff]:
