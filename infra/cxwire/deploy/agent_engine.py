@@ -9,6 +9,7 @@ import pulumi_gcp as gcp
 
 from cxwire.deploy.archive import source_archive
 from cxwire.deploy.graph import Graph
+from cxwire.deploy.plain_source import sealing
 from cxwire.deploy.subjects import name_of
 from cxwire.wiring.model import Json
 from cxwire.wiring.owned import Engine
@@ -59,12 +60,12 @@ def host_on_agent_engine(graph: Graph, engine: Engine, opts: pulumi.ResourceOpti
         description=graph.mark_of(engine),
         deletion_policy="FORCE",  # or one that has ever held a session cannot be deleted
         spec=spec,
-        opts=opts,
+        opts=opts.merge(sealing(graph.course.earlier, engine)),
     )
     graph.generated[engine.reference] = made.name.apply(lambda name: name.rpartition("/")[2])
     if engine.agent_identity:
         identity = made.spec.apply(lambda found: f"principal://{found and found.effective_identity}")
-        graph.generated[EngineIdentity(engine.reference)] = identity
+        graph.generated[EngineIdentity(engine.reference)] = pulumi.Output.unsecret(identity)
     return made
 
 
@@ -78,7 +79,9 @@ def _code(engine: Engine) -> Json:
         "requirements_file": engine.requirements,
         "version": engine.python,
     }
-    inline = {"source_archive": base64.b64encode(source_archive(engine.source)).decode()}
+    inline = {
+        "source_archive": pulumi.Output.secret(base64.b64encode(source_archive(engine.source)).decode())
+    }
     return {"source_code_spec": {"inline_source": inline, "python_spec": python}}
 
 
