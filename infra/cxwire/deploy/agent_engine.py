@@ -58,7 +58,7 @@ def host_on_agent_engine(graph: Graph, engine: Engine, opts: pulumi.ResourceOpti
         region=engine.region,
         display_name=engine.display_name,
         description=graph.mark_of(engine),
-        deletion_policy="FORCE",  # or one that has ever held a session cannot be deleted
+        deletion_policy="FORCE" if engine.disposable else None,  # or Google refuses one with sessions
         spec=spec,
         opts=opts.merge(sealing(graph.course.earlier, engine)),
     )
