@@ -9,7 +9,8 @@ from cxwire.deploy.preflight import preflight
 from cxwire.errors import CxwireError
 from cxwire.wiring import load_wiring
 from tests.faults.trial import FILES
-from tests.harness import emulated, lay_out
+from tests.harness import emulated, lay_out, project
+from tests.stacks import stack_text
 
 OURS = "Created by cxwire for cxwire/dev."
 PLACE = "projects/acme-agents-dev/locations/us-central1"
@@ -94,11 +95,41 @@ def test_an_engine_from_another_time_stops_the_run_until_the_printed_command_del
 
 def test_only_a_preview_goes_on_without_the_right_to_read(world, monkeypatch):
     live(world, WEATHER)
-    for project in ("acme-support-dev", "acme-agents-dev"):
+    for each in ("acme-support-dev", "acme-agents-dev"):
         world.grant(
-            f"//cloudresourcemanager.googleapis.com/projects/{project}", "roles/browser", "user:p@example.com"
+            f"//cloudresourcemanager.googleapis.com/projects/{each}", "roles/browser", "user:p@example.com"
         )
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "user:p@example.com")
     with pytest.raises(CxwireError, match=r"run\.services\.get"):
         course(world)
     assert imported(world, preview=True) == []
+
+
+HOSTED = """
+remotes:
+  weather: {kind: cloud_run, region: us-central1, service: weather, card: CARD,
+    deploy: {image: example.com/w:1}}
+  research: {kind: agent_engine, region: us-central1, deploy: {image: example.com/r:1}, card: CARD}
+"""
+
+
+@pytest.mark.engine
+def test_labelled_agents_are_handed_to_a_stack_with_other_default_labels(tmp_path):
+    def labels():
+        hosted = ("/services/weather", "/reasoningEngines/")
+        return {n: body["labels"] for n, body in p.cloud.resources.items() if any(h in n for h in hosted)}
+
+    files = {f"stacks/{name}.yaml": stack_text(HOSTED) for name in ("dev", "next")} | {
+        f"stacks/Pulumi.{name}.yaml": f"config: {{gcp:defaultLabels: {{team: {name}}}}}"
+        for name in ("dev", "next")
+    }
+    with project(tmp_path, files) as p:
+        p.up()
+        before = labels()
+        assert list(before.values()) == [{"goog-pulumi-provisioned": "true", "team": "dev"}] * 2
+        p.write({"stacks/dev.yaml": stack_text(HOSTED.replace("CARD", "CARD, hand_over: cxwire/next"))})
+        p.up()
+        assert "2 imported" in p.up("--stack=next").output
+        p.up("--stack=next")
+        assert labels() == {key: {"goog-pulumi-provisioned": "true", "team": "next"} for key in before}
+        p.run("pulumi preview --stack=next --refresh --expect-no-changes")

@@ -17,12 +17,14 @@ from cxwire.wiring import Resource, gcloud
 from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, Owned, RegistryEntry, RunService, Secret
 
 _SAME_ATTEMPT = timedelta(minutes=15)
+# An import records no label as Pulumi's, so its own label and `gcp:defaultLabels` would always differ.
+_LABELS = ("pulumiLabels", "effectiveLabels")
 # Google's provider cannot create these twice, so they are imported. An import leaves these settings as it
 # finds them, since older engines refuse one in which anything differs.
 _IMPORTED: dict[type[Owned], list[str]] = {
-    RunService: ["template", "ingress", "customAudiences", "deletionProtection", "description"],
+    RunService: ["template", "ingress", "customAudiences", "deletionProtection", "description", *_LABELS],
     RegistryEntry: ["agentSpec", "displayName", "description"],
-    Engine: ["spec", "description", "deletionPolicy"],
+    Engine: ["spec", "description", "deletionPolicy", *_LABELS],
 }
 Body = Mapping[str, Any]
 

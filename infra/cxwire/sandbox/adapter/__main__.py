@@ -1,4 +1,4 @@
-"""Started by the engine, as the plugin of the version that the first argument names."""
+"""Started by the engine as a plugin. The first argument is the version, and the last the engine's address."""
 
 import os
 import signal
@@ -23,7 +23,7 @@ from pulumi.runtime.proto import provider_pb2_grpc  # noqa: E402
 from cxwire.sandbox.adapter.servicer import Servicer  # noqa: E402
 
 server = grpc.server(ThreadPoolExecutor(_MAX_PARALLEL), options=[("grpc.max_receive_message_length", -1)])
-provider_pb2_grpc.add_ResourceProviderServicer_to_server(Servicer(plugin, sys.argv[1]), server)
+provider_pb2_grpc.add_ResourceProviderServicer_to_server(Servicer(plugin, sys.argv[1], sys.argv[-1]), server)
 port = server.add_insecure_port("127.0.0.1:0")
 server.start()
 print(port, flush=True)

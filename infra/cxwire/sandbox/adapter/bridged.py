@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cxwire.errors import CxwireError, InputError
+from cxwire.sandbox.adapter.labels import Attribution, as_stated
 from cxwire.sandbox.adapter.protocol import Plugin, errors
 from cxwire.sandbox.adapter.resources import Difference, HalfMade, Live
 from cxwire.sandbox.adapter.schema import Shape
@@ -16,6 +17,7 @@ class Bridged:
     plugin: Plugin
     type_name: str
     shape: Shape
+    attribution: Attribution | None = None
 
     def check(self, inputs: Json) -> Json:
         config = to_terraform(self.shape, inputs)
@@ -31,8 +33,8 @@ class Bridged:
 
     def compare(self, old: Live, inputs: Json) -> Difference:
         prior = self._state(old)
-        plan = self._plan(prior, to_terraform(self.shape, inputs))
-        planned = unpack(plan.planned_state)
+        plan = self._plan(prior, self._config(inputs, prior))
+        planned = as_stated(unpack(plan.planned_state), inputs)
         names = {name: shape.pulumi_name(name) for name, shape in self.shape.fields.items() if name != "id"}
         changed = [name for name in names if _significant(planned[name]) != _significant(prior[name])]
         forcing = {path.steps[0].attribute_name for path in plan.requires_replace}
@@ -42,10 +44,11 @@ class Bridged:
         )
 
     def write(self, old: Live | None, inputs: Json, *, preview: bool) -> Live:
-        prior, config = self._state(old) if old else None, to_terraform(self.shape, inputs)
+        prior = self._state(old) if old else None
+        config = self._config(inputs, prior)
         plan = self._plan(prior, config)
         if preview:
-            return self._live(unpack(plan.planned_state))
+            return self._live(as_stated(unpack(plan.planned_state), inputs))
         reply = self.plugin.call(
             "ApplyResourceChange",
             type_name=self.type_name,
@@ -55,6 +58,7 @@ class Bridged:
             planned_private=plan.planned_private,
         )
         state = unpack(reply.new_state) if reply.new_state.msgpack else None
+        state = state and as_stated(state, inputs)
         if failure := "\n".join(errors(reply)):
             raise HalfMade(failure, self._live(state)) if state and not old else CxwireError(failure)
         if not state:
@@ -79,6 +83,10 @@ class Bridged:
         self._call(
             "ApplyResourceChange", prior_state=pack(self._state(old)), planned_state=nothing, config=nothing
         )
+
+    def _config(self, inputs: Json, prior: Json | None) -> Json:
+        config: Json = to_terraform(self.shape, inputs)
+        return self.attribution.added(config, prior) if self.attribution else config
 
     def _plan(self, prior: Json | None, config: Json) -> Any:
         wanted = proposed(self.shape, prior, config)

@@ -93,7 +93,8 @@ def _of_block(block: Any) -> Shape:
     }
     for each in block.block_types:
         shape = _of_block(each.block)
-        listed = replace(shape, kind="list", block=True, single=each.max_items == 1)
+        single = each.max_items == 1 or each.type_name == "batching"  # a provider's blocks state no limit
+        listed = replace(shape, kind="list", block=True, single=single)
         fields[each.type_name] = listed if each.nesting in (_LIST, _SET) else shape
     return Shape(kind="object", fields=fields)
 

@@ -1,28 +1,37 @@
 """Pulumi's provider protocol. The engine keeps track of which values are secret."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
 import grpc
 from google.protobuf import any_pb2, empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2  # type: ignore[import-untyped]
-from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.adapter.bridged import Bridged
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES
 from cxwire.sandbox.adapter.engine import BridgedEngine
-from cxwire.sandbox.adapter.protocol import IMPERSONATION_VARIABLE, Plugin, errors
-from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType, session
+from cxwire.sandbox.adapter.protocol import Plugin, errors
+from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType
 from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
+from cxwire.sandbox.adapter.settings import Settings
 from cxwire.sandbox.adapter.values import pack, to_terraform
 from cxwire.sandbox.emulator.cloud import Json
 
-# Credentials and endpoints in a stack's settings are not passed on.
-_SETTINGS = ("project", "region", "zone", "billingProject")
 _KINDS = {"google_vertex_ai_reasoning_engine": BridgedEngine}
+# pulumi-gcp deletes these before it replaces them, and also whatever is given a `name`.
+_DELETED_FIRST = (
+    "google_project_iam_custom_role",
+    "google_project_iam_member",
+    "google_secret_manager_secret",
+    "google_service_account",
+)
+_NO_PROJECT = (
+    "unable to detect a global setting for GCP Project. "
+    "Set gcp:project, or set gcp:disableGlobalProjectWarning to true."
+)
 
 
 def _reporting(method: Callable[["Servicer", Any], Any]) -> Callable[..., Any]:
@@ -39,8 +48,8 @@ def _reporting(method: Callable[["Servicer", Any], Any]) -> Callable[..., Any]:
 
 
 class Servicer(provider_pb2_grpc.ResourceProviderServicer):
-    def __init__(self, plugin: Plugin, version: str) -> None:
-        self._plugin, self._version = plugin, version
+    def __init__(self, plugin: Plugin, version: str, engine_address: str) -> None:
+        self._plugin, self._version, self._engine_address = plugin, version, engine_address
         self._types: dict[str, ResourceType] = {}
 
     @_reporting
@@ -48,21 +57,29 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         return plugin_pb2.PluginInfo(version=self._version)
 
     @_reporting
+    def CheckConfig(self, request: Any) -> Any:
+        if Settings(_plain(request.news)).warns_of_no_project:
+            with grpc.insecure_channel(self._engine_address) as channel:
+                warning = engine_pb2.LogRequest(
+                    severity=engine_pb2.WARNING, message=_NO_PROJECT, urn=request.urn
+                )
+                engine_pb2_grpc.EngineStub(channel).Log(warning)
+        return provider_pb2.CheckResponse(inputs=request.news)
+
+    @_reporting
     def Configure(self, request: Any) -> Any:
-        given = _plain(request.args)
-        settings = {key: value for key, value in given.items() if key in _SETTINGS} | _identity(given)
-        shapes = load_shapes(self._plugin)
-        config = to_terraform(shapes[PROVIDER], settings | {"addTerraformAttributionLabel": False})
+        settings, shapes = Settings(_plain(request.args)), load_shapes(self._plugin)
+        config = to_terraform(shapes[PROVIDER], settings.for_provider())
         if failures := errors(
             self._plugin.call("Configure", terraform_version="1.11.0", config=pack(config))
         ):
             raise CxwireError("\n".join(failures))
         for token, name in TYPES.items():
             self._types[token] = _KINDS.get(name, Bridged)(
-                plugin=self._plugin, type_name=name, shape=shapes[name]
+                plugin=self._plugin, type_name=name, shape=shapes[name], attribution=settings.attribution
             )
         for token, direct in DIRECT_TYPES.items():
-            self._types[token] = direct(project=settings.get("project"))
+            self._types[token] = direct(project=settings.project)
         return provider_pb2.ConfigureResponse(supportsPreview=True)
 
     @_reporting
@@ -76,11 +93,15 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def Diff(self, request: Any) -> Any:
         inputs, reply = _ignoring(request), provider_pb2.DiffResponse
         difference = self._type(request).compare(Live(id=request.id, outputs=_plain(request.olds)), inputs)
+        # pulumi-gcp drops what is ignored from the provider's plan, outputs included.
+        changed = [name for name in difference.changed if name not in request.ignoreChanges]
+        replacing = [name for name in difference.replacing if name in changed]
+        deleted_first = "name" in inputs or TYPES.get(_token(request)) in _DELETED_FIRST
         return reply(
-            changes=reply.DIFF_SOME if difference.changed else reply.DIFF_NONE,
-            diffs=difference.changed,
-            replaces=difference.replacing,
-            deleteBeforeReplace=bool(difference.replacing) and "name" in inputs,  # as pulumi-gcp decides it
+            changes=reply.DIFF_SOME if changed else reply.DIFF_NONE,
+            diffs=changed,
+            replaces=replacing,
+            deleteBeforeReplace=bool(replacing) and deleted_first,
         )
 
     @_reporting
@@ -115,7 +136,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         raise CxwireError(f"The sandbox carries no functions, so it cannot run {request.tok}.")
 
     def _type(self, request: Any) -> ResourceType:
-        token = request.urn.split("::")[2].rpartition("$")[2]
+        token = _token(request)
         if token not in self._types:
             carried = ", ".join(
                 sorted(f"{each[4:].partition('/')[0]}.{each.rpartition(':')[2]}" for each in self._types)
@@ -124,15 +145,8 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         return self._types[token]
 
 
-def _identity(given: Json) -> Json:
-    """Who the provider acts as. It would ask Google itself to impersonate, so it is handed the token."""
-    settings: Json = {}
-    if "userProjectOverride" in given:
-        settings["userProjectOverride"] = str(given["userProjectOverride"]).lower() == "true"
-    if account := given.get("impersonateServiceAccount") or os.environ.get(IMPERSONATION_VARIABLE):
-        os.environ[IMPERSONATION_VARIABLE] = account
-        settings["accessToken"] = session().authorization()["authorization"].removeprefix("Bearer ")
-    return settings
+def _token(request: Any) -> str:
+    return str(request.urn.split("::")[2].rpartition("$")[2])
 
 
 def _ignoring(request: Any) -> Json:
