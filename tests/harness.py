@@ -31,7 +31,8 @@ from cxwire.sandbox.services.agent_bridges import stop_bridges
 from cxwire.stack import load_stack
 
 REPOSITORY = Path(__file__).parents[1]
-PULUMI_YAML = "name: cxwire\nruntime: python\nmain: infra/\nstackConfigDir: stacks\n"
+PULUMI_YAML = (REPOSITORY / "Pulumi.yaml").read_text("utf-8")
+REHEARSED = ".cxwire/sandbox/files"  # where a command in the sandbox writes `out/`
 CES = "https://ces.googleapis.com/v1"
 _PATIENCE_SECONDS = 400
 

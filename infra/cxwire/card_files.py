@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -9,12 +10,14 @@ from pathlib import Path
 
 from cxwire.errors import InputError
 from cxwire.files import json_text, write_atomically
+from cxwire.layout import find_root
 from cxwire.wiring import Tool, Wiring
 from cxwire.wiring.model import Json
 from cxwire.wiring.tool_fields import variant_of
 from cxwire.wiring.tools import routing_instructions
 
 ENV_VAR = "$env_var"
+REHEARSAL_VARIABLE = "CXWIRE_REHEARSAL_FILES"  # a folder inside the project, which the sandbox names
 SCHEMA_FILE = "open_api_toolset/open_api_schema.yaml"
 _RECORD = ".cxwire-files"
 # What a bundle may leave to environment.json, by the message that holds it.
@@ -91,8 +94,9 @@ def refuse_inputs(folder: Path, wiring: Wiring, form: str = "ces") -> None:
             raise InputError(f"{folder / name} is a card that the stack reads.", "Write to another folder.")
 
 
-def write_folder(folder: Path, files: Mapping[str, str]) -> None:
-    """Write `files`, and remove those that an earlier call wrote and this one does not."""
+def write_folder(folder: Path, files: Mapping[str, str]) -> Path:
+    """Write `files`, and remove those that an earlier call wrote and this one does not. Returns where."""
+    folder = _set_aside(folder)
     stale = [name for name in _recorded(folder) if name not in files and (folder / name).is_file()]
     for name, text in files.items():
         if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
@@ -103,6 +107,15 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
             for parent in Path(name).parents[:-1]:
                 (folder / parent).rmdir()
     write_atomically(folder / _RECORD, "".join(f"{name}\n" for name in sorted(files)))
+    return folder
+
+
+def _set_aside(folder: Path) -> Path:
+    """A rehearsal's files hold made-up numbers and ids, so they never go where real ones do."""
+    if not (rehearsal := os.environ.get(REHEARSAL_VARIABLE)):
+        return folder
+    folder, root = folder.resolve(), find_root(Path(rehearsal))
+    return rehearsal / folder.relative_to(root if folder.is_relative_to(root) else folder.anchor)
 
 
 def _recorded(folder: Path) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cxwire.cards import ces_card, read_card
-from tests.harness import project
+from tests.harness import REHEARSED, project
 from tests.stacks import AGENT, APP, CES, stack_text
 from tests.wired import cxwire
 
@@ -68,7 +68,8 @@ def test_one_up_makes_every_kind_of_remote_answer_and_only_with_its_grant(tmp_pa
         assert cards["research"]["supportedInterfaces"][0]["url"].endswith(
             f"/reasoningEngines/{engine_id}/a2a"
         )
-        assert {r: json.loads((tmp_path / f"out/dev/cards/{r}.json").read_text()) for r in REMOTES} == cards
+        folder = tmp_path / REHEARSED / "out/dev/cards"
+        assert {r: json.loads((folder / f"{r}.json").read_text()) for r in REMOTES} == cards
 
         (tmp_path / "agent/engine.py").touch()
         (tmp_path / "agent/.env").write_text("LOCAL=1")

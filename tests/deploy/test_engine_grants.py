@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.harness import project
+from tests.harness import REHEARSED, project
 from tests.stacks import AGENT, APP, CES, stack_text
 
 pytestmark = pytest.mark.engine
@@ -51,7 +51,7 @@ def test_renames_revoke_nothing_and_a_shared_grant_lasts_as_long_as_one_connecti
         p.up()
         assert p.grants() == {OWN_ROLE, invoker, user}
         assert policy_writes(p, since) == []
-        cards = sorted(path.name for path in (tmp_path / "out/dev/cards").glob("[!.]*"))
+        cards = sorted(path.name for path in (tmp_path / REHEARSED / "out/dev/cards").glob("[!.]*"))
         assert cards == ["first.json", "forecast.json", "helpdesk.routing.txt", "second.json"]
         tools = p.call("GET", f"{CES}/{APP}/tools")["tools"]
         assert sorted(tool["displayName"] for tool in tools) == ["forecast", "second"]

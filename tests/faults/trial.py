@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.faults import Rival
-from tests.harness import project
+from tests.harness import REHEARSED, project
 
 STACK = """
 projects:
@@ -119,7 +119,8 @@ def facts(deployed, rival=None):
         if not each["type"].startswith("pulumi:providers:")
     ]
     lines += [f"pending {each['resource']['urn']}" for each in state.get("pending_operations", ())]
-    lines += [f"card {json.loads(card.read_bytes())}" for card in deployed.root.glob("out/dev/cards/*.json")]
+    cards = (deployed.root / REHEARSED).glob("out/dev/cards/*.json")
+    lines += [f"card {json.loads(card.read_bytes())}" for card in cards]
 
     text, values = "\n".join(lines), {}
     for name in resources:

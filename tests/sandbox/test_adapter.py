@@ -5,13 +5,16 @@ import json
 import re
 from pathlib import Path
 
+import pulumi_gcp
 import pytest
 
 from cxwire.errors import InputError
 from cxwire.sandbox.adapter.bridged import Bridged
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES, RegistryService
 from cxwire.sandbox.adapter.protocol import Plugin
-from cxwire.sandbox.adapter.schema import TYPES, load_shapes
+from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
+from cxwire.sandbox.adapter.settings import Settings
+from cxwire.sandbox.adapter.values import to_terraform
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.programs import provider_program
 from tests.faults.trial import lose_replies_to_deletions
@@ -21,6 +24,7 @@ from tests.wired import wired
 
 P = "projects/acme-support-dev"
 AGENT = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
+NO_PROJECT = "unable to detect a global setting for GCP Project"
 SERVICE = f"//run.googleapis.com/{P}/locations/us-central1/services/hosted"
 
 
@@ -66,6 +70,41 @@ def test_bad_arguments_are_named(plugin, inputs, cause):
         Bridged(plugin=plugin, type_name=name, shape=load_shapes(plugin)[name]).check(inputs)
 
 
+def test_each_setting_of_pulumi_gcp_is_passed_on_or_known_to_be_replaced(plugin):
+    source = Path(pulumi_gcp.__file__).with_name("config").joinpath("vars.py").read_text("utf-8")
+    given = dict.fromkeys(re.findall(r"__config__\.get\w*\('(\w+)'\)", source)) | {
+        "defaultLabels": '{"team": "a", "tier": 1}',
+        "batching": '{"enableBatching": false}',
+        "requestTimeout": "9s",
+        "accessToken": "real",
+        "iamCustomEndpoint": "https://real.example/",
+    }
+    shape = load_shapes(plugin)[PROVIDER]
+    config = to_terraform(shape, Settings(given).for_provider())
+    assert {key: value for key, value in config.items() if value} == {
+        "default_labels": {"team": "a", "tier": "1"},
+        "batching": [{"enable_batching": False, "send_after": None}],
+        "request_timeout": "9s",
+    }
+    with pytest.raises(InputError, match="colour"):
+        to_terraform(shape, Settings({"colour": "red"}).for_provider())
+
+
+@pytest.mark.parametrize(
+    ("given", "existing", "labelled"),
+    [
+        ({}, None, True),
+        ({}, {}, False),
+        ({}, {"goog-pulumi-provisioned": "true"}, True),
+        ({"pulumiAttributionLabelAdditionStrategy": "PROACTIVE"}, {}, True),
+    ],
+)
+def test_the_label_goes_on_what_is_new_or_has_it(given, existing, labelled):
+    prior = None if existing is None else {"effective_labels": existing}
+    config = Settings(given).attribution.added({"labels": {"a": "b"}, "terraform_labels": None}, prior)
+    assert config["labels"] == {"a": "b"} | ({"goog-pulumi-provisioned": "true"} if labelled else {})
+
+
 @pytest.mark.engine
 def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
     files = {
@@ -85,14 +124,18 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
         box.cloud.add(f"//artifactregistry.googleapis.com/{P}/locations/us-central1/repositories/images", {})
         # A key cannot be created twice, so the next `up` works only if the half-made one is remembered.
         box.interceptors.append(refuse_to_read_the_key)
-        assert (
-            "not this once" in box.run("pulumi up --yes --parallel=64 --continue-on-error", expect=255).output
-        )
+        switches = ("gcp:addPulumiAttributionLabel", "gcp:disableGlobalProjectWarning")
+        box.run(["pulumi", "config", "set-all", *(f"--plaintext={each}=false" for each in switches)])
+        first = box.run("pulumi up --yes --parallel=64 --continue-on-error", expect=255).output
+        assert "not this once" in first and NO_PROJECT in first
         box.interceptors.clear()
+        box.run(["pulumi", "config", "rm-all", *switches])
 
         box.revoke(SERVICE, "roles/run.invoker", AGENT)
         box.run("pulumi config set-all --plaintext changing=second --secret key=a-changed-key")
         output = box.up("--refresh").output
+        assert NO_PROJECT not in output
+        assert "goog-pulumi" not in box.cloud.snapshot()  # only what is created gains the label
         assert len(box.grants()) == 8
         assert (SERVICE, "roles/run.invoker", AGENT, None) in box.grants()
         assert sum("second" in json.dumps(each) for each in box.cloud.resources.values()) == 8

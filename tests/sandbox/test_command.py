@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from cxwire.cli.main import main
 from cxwire.errors import CxwireError
 from cxwire.sandbox import programs
-from tests.harness import PULUMI_YAML, Running, write_files
+from tests.harness import PULUMI_YAML, REHEARSED, Running, lay_out, write_files
 
 REAL_SETTINGS = (
     "secretsprovider: gcpkms://projects/p\nconfig:\n  cxwire:plain: kept\n  cxwire:key:\n    secure: AAAA\n"
@@ -56,17 +56,55 @@ def test_pulumi_works_on_copies_and_never_on_the_real_settings(root):
         pulumi config set --secret key changed -s dev; pulumi config get key
         pulumi -C bootstrap config set -s ci cxwire:plain other
         pulumi config get --cwd=bootstrap -sci cxwire:plain
+        pulumi preview --config cxwire:plain=previewed >&2; pulumi config get plain
         pulumi stack export --file state.json
         pulumi stack rm --yes dev >&2
     """
     result = start(root, "sh", "-c", script, PULUMI_BACKEND_URL=f"file://{root}/real").wait()
     assert result.code == 0, result.output
     plain, generated, *later = result.stdout.split()
-    assert (plain, generated[:10], later) == ("kept", "generated-", ["changed", "other"])
+    assert (plain, generated[:10], later) == ("kept", "generated-", ["changed", "other", "previewed"])
     outside = (path for path in root.rglob("*") if path.is_file() and ".cxwire" not in path.parts)
     found = {str(path.relative_to(root)): path.read_text() for path in outside}
     assert "deployment" in found.pop("state.json")
     assert found == FILES
+
+
+def test_the_copy_follows_edits_of_the_real_settings_and_keeps_its_own(root):
+    real = root / "stacks/Pulumi.dev.yaml"
+    real.write_text("config: {cxwire:edited: a, cxwire:removed: a, cxwire:own: a}")
+    assert start(root, "pulumi", "config", "set", "own", "b").wait().code == 0
+    real.write_text("config: {cxwire:edited: c, cxwire:added: c, cxwire:own: a}")
+    shown = json.loads(start(root, "pulumi", "config", "--json").wait().stdout)
+    values = {
+        key.removeprefix("cxwire:"): each.get("value") for key, each in shown.items() if "cxwire:" in key
+    }
+    assert values == {"edited": "c", "added": "c", "own": "b", "key": None}
+
+
+def test_what_would_touch_the_real_settings_or_environment_is_refused(root):
+    write_files(root, {"own/Pulumi.yaml": "name: own\nruntime: {name: python, options: {virtualenv: env}}"})
+    script = f"""
+        pulumi destroy --yes --remove
+        pulumi config set a b --config-file {root}/stacks/Pulumi.dev.yaml
+        pulumi -C own preview -s dev
+    """
+    said = start(root, "sh", "-c", script).wait().stderr
+    assert all(each in said for each in ("take --remove", "take --config-file", "env does not exist")), said
+    assert (root / "stacks/Pulumi.dev.yaml").read_text() == REAL_SETTINGS
+    assert not (root / "own/env").exists()
+
+
+@pytest.mark.parametrize("folder", ["out/dev/cards", "../elsewhere"])
+def test_a_rehearsal_leaves_the_real_cards_alone(tmp_path, folder):
+    lay_out(root := tmp_path / "project")
+    write_files(
+        root / folder, real := {"weather_agent.json": "real", ".cxwire-files": "weather_agent.json\n"}
+    )
+    result = start(root, "cxwire", "cards", "-s", "dev", "--out", folder).wait()
+    written = [(root / each).resolve() for each in result.stdout.split()]
+    assert written and all(each.is_file() and each.is_relative_to(root / REHEARSED) for each in written)
+    assert {each.name: each.read_text() for each in (root / folder).iterdir()} == real
 
 
 @pytest.mark.parametrize("first", ["", "pulumi stack rm --yes dev && pulumi stack init dev &&"])

@@ -47,7 +47,7 @@ def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> N
     folder = out or root / "out" / wiring.stack / ("cards" if form == "ces" else "a2a-cards")
     refuse_inputs(folder, wiring, form)
     files = card_files(_resolved(wiring, form), form)
-    write_folder(folder, files)
+    folder = write_folder(folder, files)
     for warning in wiring.warnings:
         tell(f"Warning: {warning}")
     written = [os.path.relpath(folder / name) for name in sorted(files)]

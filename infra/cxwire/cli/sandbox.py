@@ -57,7 +57,7 @@ def sandbox(
     Examples:
       cxwire sandbox -s dev -- pulumi up --yes
       cxwire sandbox -s dev --as user:ana@example.com -- pulumi preview
-      cxwire sandbox -s prod --seed prod.json --state state.json -- pulumi preview
+      cxwire sandbox -s prod --seed prod.snapshot.json --state prod.state.json -- pulumi preview
       cxwire sandbox -s dev --reset --faults 7 -- pulumi up --yes
       cxwire sandbox -s dev --reset -- sh -c 'pulumi up --yes && pulumi stack output'
     """

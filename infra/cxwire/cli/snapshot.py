@@ -16,8 +16,8 @@ def snapshot(stack_name: str) -> None:
 
     \b
     Examples:
-      cxwire snapshot -s prod > prod.json
-      cxwire sandbox -s prod --seed prod.json -- pulumi up
+      cxwire snapshot -s prod > prod.snapshot.json
+      cxwire sandbox -s prod --seed prod.snapshot.json -- pulumi up
     """
     from cxwire.wiring import load_wiring
 

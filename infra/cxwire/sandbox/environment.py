@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from cxwire.sandbox.launcher import stand_in_for
+from cxwire.card_files import REHEARSAL_VARIABLE
+from cxwire.sandbox.launcher import settings_folder
 from cxwire.sandbox.state_key import key_settings
 
 _REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "GCE_", "VAULT_", "USER_PROJECT_OVERRIDE")
@@ -39,8 +40,9 @@ def environment(*, endpoint: str, token: str, state: Path, scratch: Path) -> dic
         **key_settings(endpoint),
         "PATH": os.pathsep.join(map(str, folders)),
         "CXWIRE_ENDPOINT": endpoint,
-        "CXWIRE_BOOTSTRAP_SETTINGS": str(stand_in_for("bootstrap/Pulumi.yaml", state)),
+        "CXWIRE_BOOTSTRAP_SETTINGS": str(settings_folder("bootstrap/Pulumi.yaml", state)),
         "CXWIRE_GRANT_SECONDS": "0",  # here a grant takes effect at once
+        REHEARSAL_VARIABLE: str(state / "files"),
         "GOOGLE_OAUTH_ACCESS_TOKEN": token,
         # A search for credentials ends at this missing file, before the user's own or a metadata server.
         "GOOGLE_APPLICATION_CREDENTIALS": str(scratch / "the-sandbox-has-no-credentials"),

@@ -1,7 +1,7 @@
-"""`pulumi`, inside the sandbox: the real engine, run on a stand-in for the project's folder.
+"""`pulumi`, inside the sandbox: the real engine, with the sandbox's own copy of each stack's settings.
 
-The stand-in has its own Pulumi.yaml, whose `main` is the real program, and its own stack
-settings. So no Pulumi command can read or change the real ones.
+A command that runs the program runs in the project's folder, on its own Pulumi.yaml, and is pointed at the
+copy. Not every other command can be, so those run in the folder that holds the copies.
 """
 
 import json
@@ -26,8 +26,16 @@ EXPORT = "export.json"
 SELECTED = "selected"
 """In the scratch folder, once the stack has been selected and given its secrets."""
 
-_PATH_OPTIONS = ("--policy-pack", "--policy-pack-config", "--file", "--out", "--plan", "--save-plan")
-_LONG_FORMS = {"-C": "--cwd", "-s": "--stack"}
+_LAST_SEEN = Path("last-seen")
+"""Beside the copies: the plain values of each real file, as they were at the last command."""
+_RUN_THE_PROGRAM = ("up", "update", "preview", "pre", "refresh", "destroy", "down", "dn", "import", "watch")
+_LONG_FORMS = {"-C": "--cwd", "-s": "--stack", "-v": "--verbose"}
+_WITH_A_VALUE = (*_LONG_FORMS.values(), "--color", "--file", "--memprofilerate", "--profiling", "--tracing")
+# These would read or delete the real settings.
+_REFUSED = {
+    "--config-file": "Use `pulumi config set` in the sandbox, which changes only its copy.",
+    "--remove": "Leave it out, and then run `pulumi stack rm`.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,71 +52,101 @@ class Launch:
 def main(launch: Launch, arguments: list[str]) -> None:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     arguments, verbatim = _joined(arguments[:end]), arguments[end:]
+    for name in _REFUSED.keys() & {each.partition("=")[0] for each in arguments}:
+        sys.exit(f"The sandbox does not take {name}.\n  Fix: {_REFUSED[name]}")
+    words = [each for each in arguments if not each.startswith("-")]
+    command, named = next(iter(words), ""), _option(arguments, "--stack")
     folder = Path(_option(arguments, "--cwd") or ".").resolve()
-    project = next(filter(None, (_file(each, "Pulumi") for each in (folder, *folder.parents))), None)
+    project = next(filter(None, map(_project_file, (folder, *folder.parents))), None)
     if project and folder.is_dir():
-        arguments = [_anchored(each, folder) for each in arguments if not each.startswith("--cwd=")]
+        arguments = [each for each in arguments if not each.startswith("--cwd=")]
         with exclusive(Path(launch.scratch) / "lock", "Waiting for another pulumi command to start..."):
-            _prepare(
-                launch, project, None if {"init", "rm"} & {*arguments} else _option(arguments, "--stack")
-            )
-    if arguments[:2] == ["stack", "init"]:  # the user's own option comes later, and wins
-        name = _option(arguments, "--stack") or next((each for each in arguments[2:] if each[:1] != "-"), "")
-        arguments.insert(2, _key_option(name, "default"))
-    if arguments[:1] == ["import"]:
+            _prepare(launch, project, None if {"init", "rm"} & {*words} else named)
+        if command in _RUN_THE_PROGRAM and not {"-h", "--help"} & {*arguments}:
+            _refuse_missing_virtualenv(project)
+            # This fails for an unknown stack. The engine would offer to create it, and write real settings.
+            stack = _pulumi("stack", "--show-name", *([f"--stack={named}"] if named else []))
+            arguments += [f"--stack={stack}", f"--config-file={_copy_of(stack).resolve()}"]
+            os.chdir(folder)
+        else:
+            arguments = [_anchored(each, folder) for each in arguments]
+    if words[:2] == ["stack", "init"]:  # the user's own option comes later, and wins
+        name = named or next(iter(words[2:]), "")
+        arguments.insert(arguments.index("init") + 1, _key_option(name, "default"))
+    if command == "import":
         arguments.append("--generate-code=false")  # that needs the schema of the real pulumi-gcp plugin
     os.execv(engine_program(), ["pulumi", *arguments, *verbatim])
 
 
-def stand_in_for(project_file: str, state: Path) -> Path:
-    """The folder that stands in for a Pulumi project, given the path of its file from the root."""
+def settings_folder(project_file: str, state: Path) -> Path:
+    """Where the copies of a Pulumi project's stack settings are, given its file's path from the root."""
     return state / "projects" / quote(project_file, safe="")
 
 
 def _prepare(launch: Launch, project: Path, named: str | None) -> None:
-    """Enter the stand-in, with the stacks that the command needs in it."""
+    """Enter the folder of the copies, with the stacks that the command needs in it."""
     settings = _read(project)
-    stand_in = stand_in_for(os.path.relpath(project, launch.root), Path(launch.state))
-    kept = {key: settings[key] for key in ("name", "config") if key in settings}
-    program = project.parent / settings.get("main", ".")
-    # Without the `virtualenv` option, the program runs in the sandbox's own Python.
-    write_atomically(
-        stand_in / "Pulumi.yaml", yaml.safe_dump(kept | {"runtime": "python", "main": str(program)})
-    )
-    os.chdir(stand_in)
-    real_settings = project.parent / settings.get("stackConfigDir", ".")
+    copies = settings_folder(os.path.relpath(project, launch.root), Path(launch.state))
+    kept = {key: settings[key] for key in ("name", "runtime", "config") if key in settings}
+    write_atomically(copies / "Pulumi.yaml", yaml.safe_dump(kept))
+    os.chdir(copies)
+
+    def real(stack: str) -> Path:
+        return project.parent / str(settings.get("stackConfigDir") or ".") / f"Pulumi.{stack}{project.suffix}"
+
+    for record in _LAST_SEEN.glob("*"):
+        if not Path(record.name).exists():  # `stack rm` has removed the copy
+            record.unlink()
+    for copy in Path().glob("Pulumi.*.yaml"):
+        _follow(real(copy.stem.removeprefix("Pulumi.")), copy)
     selected = Path(launch.scratch, SELECTED)
     if project.parent == Path(launch.root) and not selected.exists():
-        _copy_settings(real_settings, launch.stack)
+        _follow(real(launch.stack), _copy_of(launch.stack))
         _pulumi("stack", "select", "--create", _key_option(launch.stack, SECRETS_PROVIDER), launch.stack)
         _generate_secrets(launch)
         _import_state(launch)
         selected.touch()
-    if named and _copy_settings(real_settings, named.rpartition("/")[2]):
+    if named and not _copy_of(named).exists():
+        _follow(real(named.rpartition("/")[2]), _copy_of(named))
         _pulumi("stack", "init", "--no-select", f"--secrets-provider={SECRETS_PROVIDER}", named)
+
+
+def _refuse_missing_virtualenv(project: Path) -> None:
+    """The engine would make it, fail to fill it without a network, and leave it for the real run."""
+    match _read(project):
+        case {"runtime": {"options": {"virtualenv": str(path)}}} if not (project.parent / path).is_dir():
+            sys.exit(
+                f"{project}: The virtualenv {path} does not exist.\n  Fix: Create it, or remove the option."
+            )
+
+
+def _copy_of(stack: str) -> Path:
+    return Path(f"Pulumi.{stack.rpartition('/')[2]}.yaml")
 
 
 def _key_option(stack: str, otherwise: str) -> str:
     """Settings outlive `stack rm --preserve-config`, and their secrets open only with the key they had."""
-    file = _file(Path(), f"Pulumi.{stack.rpartition('/')[2]}")
-    kept = _read(file) if file else {}
+    kept = _read(_copy_of(stack))
     had = "passphrase" if "encryptionsalt" in kept else otherwise
     return f"--secrets-provider={kept.get('secretsprovider', had)}"
 
 
-def _copy_settings(real: Path, stack: str) -> bool:
-    """Start a new stack from the real one's plain values; its secrets cannot be read here."""
-    copy, original = Path(f"Pulumi.{stack}.yaml"), _file(real, f"Pulumi.{stack}")
-    if copy.exists():
-        return False
-    values = _read(original).get("config") or {} if original else {}
+def _follow(real: Path, copy: Path) -> None:
+    """Give the copy each plain value that has changed in the real file. Its secrets cannot be read here."""
+    values = _read(real).get("config") or {}
     plain = {key: value for key, value in values.items() if '"secure":' not in json.dumps(value, default=str)}
-    write_atomically(copy, yaml.safe_dump({"config": plain}))
-    return True
+    record, settings = _LAST_SEEN / copy.name, _read(copy)
+    own = settings.get("config") or {}
+    seen = _read(record) if record.exists() else {k: plain[k] for k in plain.keys() & own}
+    if plain != seen or not copy.exists():
+        kept = {key: value for key, value in own.items() if key in plain or key not in seen}
+        changed = {key: value for key, value in plain.items() if (key, value) not in seen.items()}
+        write_atomically(copy, yaml.safe_dump(settings | {"config": kept | changed}))
+    write_atomically(record, yaml.safe_dump(plain))
 
 
 def _generate_secrets(launch: Launch) -> None:
-    present = _read(Path(f"Pulumi.{launch.stack}.yaml")).get("config") or {}
+    present = _read(_copy_of(launch.stack)).get("config") or {}
     missing = [f"cxwire:{name}" for name in launch.secret_ids if f"cxwire:{name}" not in present]
     if missing:
         exported = Path(launch.state, EXPORT).exists()  # its secrets have all been given this value
@@ -120,7 +158,7 @@ def _generate_secrets(launch: Launch) -> None:
 
 def _import_state(launch: Launch) -> None:
     if (file := Path(launch.state, EXPORT)).exists():
-        export, settings = json.loads(file.read_bytes()), _read(Path(f"Pulumi.{launch.stack}.yaml"))
+        export, settings = json.loads(file.read_bytes()), _read(_copy_of(launch.stack))
         key = {"url": SECRETS_PROVIDER, "encryptedkey": settings["encryptedkey"]}
         export["deployment"]["secrets_providers"] = {"type": "cloud", "state": key}
         write_atomically(file, json.dumps(export))
@@ -128,20 +166,21 @@ def _import_state(launch: Launch) -> None:
         file.unlink()
 
 
-def _pulumi(*arguments: str) -> None:
+def _pulumi(*arguments: str) -> str:
     command = [str(engine_program()), "--non-interactive", *arguments]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr.strip())
+    return done.stdout.strip()
 
 
-def _file(folder: Path, stem: str) -> Path | None:
-    return next((path for end in ("yaml", "yml") if (path := folder / f"{stem}.{end}").is_file()), None)
+def _project_file(folder: Path) -> Path | None:
+    return next(filter(Path.is_file, (folder / f"Pulumi.{end}" for end in ("json", "yaml", "yml"))), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load(path.read_bytes()) or {})
+        return dict(yaml.safe_load(path.read_bytes()) or {}) if path.exists() else {}
     except (yaml.YAMLError, TypeError, ValueError):
         sys.exit(f"{path} is not a YAML map.")
 
@@ -153,8 +192,7 @@ def _joined(arguments: list[str]) -> list[str]:
         if argument[:2] in _LONG_FORMS:
             value = argument[2:].removeprefix("=")
             argument = _LONG_FORMS[argument[:2]] + (f"={value}" if value else "")
-        takes_value = argument in (*_PATH_OPTIONS, *_LONG_FORMS.values())
-        joined.append(f"{argument}={next(rest, '')}" if takes_value else argument)
+        joined.append(f"{argument}={next(rest, '')}" if argument in _WITH_A_VALUE else argument)
     return joined
 
 
@@ -164,7 +202,7 @@ def _option(arguments: list[str], name: str) -> str | None:
 
 def _anchored(argument: str, folder: Path) -> str:
     name, _, value = argument.partition("=")
-    return f"{name}={folder / value}" if name in _PATH_OPTIONS and value else argument
+    return f"{name}={folder / value}" if name == "--file" and value else argument
 
 
 if __name__ == "__main__":

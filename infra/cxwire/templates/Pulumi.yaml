@@ -3,4 +3,9 @@ description: Who calls whom, between CX Agent Studio and other A2A agents
 main: infra/
 stackConfigDir: stacks
 # Pulumi uses the `python3` on PATH: activate the environment that cxwire is installed in.
+# Do not add the `virtualenv` option: with `main`, it breaks dynamic providers (pulumi/pulumi#7061).
 runtime: python
+config:
+  # Every resource names its own project.
+  gcp:disableGlobalProjectWarning:
+    value: "true"
