@@ -59,7 +59,7 @@ def test_another_stack_cannot_grant_or_ask_for_access_to_production(tmp_path):
         for name in ("granted", "asked")
     }
     assert errors(tmp_path, "dev") == errors(tmp_path, "prod") == expected
-    make(tmp_path, dev=dev, prod=PROD.replace("production: true\n", ""))
+    make(tmp_path, dev=dev, prod=PROD.replace("production: true", "production: false"))
     assert errors(tmp_path) == set()
 
 

@@ -66,6 +66,8 @@ def test_staging_grants_exactly_this():
     engine = (
         f"{ENGINES}/acme-agents-staging/locations/us-central1/reasoningEngines/<engine-id:research_agent>"
     )
+    app = "projects/acme-support-staging/locations/us/apps/support"  # billing is in that project too
+    only_support = f'resource.name == "{app}" || resource.name.startsWith("{app}/")'
     assert besides_the_bridge("staging", agent) == {
         Binding(f"{PROJECTS}/acme-support-staging", "roles/ces.serviceAgent", agent),
         Binding(
@@ -73,7 +75,9 @@ def test_staging_grants_exactly_this():
         ),
         Binding(engine, "projects/acme-agents-staging/roles/cxwireEngineQuery", agent),
         Binding(f"{PROJECTS}/acme-agents-staging", "roles/aiplatform.user", weather),
-        Binding(f"{PROJECTS}/acme-support-staging", "roles/ces.client", f"serviceAccount:{desk}"),
+        Binding(
+            f"{PROJECTS}/acme-support-staging", "roles/ces.client", f"serviceAccount:{desk}", only_support
+        ),
         Binding(
             f"{ACCOUNTS}/acme-support-staging/serviceAccounts/{desk}",
             "roles/iam.serviceAccountTokenCreator",

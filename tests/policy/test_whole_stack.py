@@ -69,7 +69,7 @@ remotes:
 secrets:
   k: {{source: pulumi}}
 callers:
-  wide-caller: {{calls: [support]}}
+  wide-caller: {{calls: [support], access: documented}}
   narrow-caller: {{calls: [support], access: narrow}}
 """
     found = findings("dev", make(tmp_path, dev=stack))

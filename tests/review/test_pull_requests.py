@@ -79,7 +79,10 @@ ROUTES = {
         stack({"callers/qa/member": POOL, "apps/support/grant": "manual"}),
         "Error, public-member",
     ),
-    "app under a wide role": (stack({"apps/hr": {"location": "us"}}), "can also call hr"),
+    "app under a wide role": (
+        stack({"apps/hr": {"location": "us"}, "apps/support/access": "documented"}),
+        "can also call hr",
+    ),
     "address": (stack({"remotes/crm/url": "https://other.example.com"}), "at https://other.example.com"),
     "variable sent": (stack({"apps/support/calls/crm/inputs": {"n": "iban"}}), "iban"),
     "variable written": (stack({"apps/support/calls/crm/outputs": {"ok": "signed_in"}}), "signed_in"),

@@ -23,6 +23,7 @@ DEPLOY = """
 pulumi up --yes --skip-preview --parallel=64 && cxwire secret set servicenow-key -s dev &&
 cxwire release support -s dev --yes && cxwire snapshot -s dev > released.json
 """
+ARCHIVE = "H4sI"  # how gzip begins, in base64
 QUESTIONS = ("weather", "research", "tickets", "servicenow", "orders_api_get_order", "manuals_echo")
 
 
@@ -37,11 +38,12 @@ def test_every_served_call_answers_throughout_an_upgrade_that_changes_no_key_or_
         served, answers = p.call("GET", f"{CES}/{LINE}")["appVersion"], ask_all(p)
         assert all("answered" in each for each in answers), answers
         p.log.clear()
-        upgrade = p.start("pulumi up --yes --parallel=64")
+        upgrade = p.start("pulumi up --yes --diff --parallel=64")
         while upgrade.process.poll() is None:
             assert ask_all(p) == answers
             time.sleep(2)
         assert (result := upgrade.wait()).code == 0, result.output
+        assert ARCHIVE not in result.output + p.run("pulumi stack export").stdout
         p.restart_bridges()
         assert ask_all(p) == answers
         assert p.call("GET", f"{CES}/{LINE}")["appVersion"] == served

@@ -115,12 +115,11 @@ class Callers:
         """An agent of another project's works for that project, whatever role it has here."""
         on = entry.on
         number = on.rpartition("/")[2] if isinstance(on, str) else self.at.estate.numbers.get(on.project)
+        an_agents_role = bool(re.fullmatch(r"roles/[\w.]+[sS]erviceAgent", entry.role))
         if entry.member == f"serviceAccount:{number}@cloudservices.gserviceaccount.com":
-            return entry.role == "roles/editor"
+            return an_agents_role or entry.role == "roles/editor"
         found = _GOOGLES_OWN.fullmatch(entry.member)
-        return bool(
-            found and found["number"] == number and re.fullmatch(r"roles/[\w.]+[sS]erviceAgent", entry.role)
-        )
+        return bool(found and found["number"] == number and an_agents_role)
 
     def _past_iam(self, gate: Gate, names: list[str]) -> Iterator[Inbound]:
         """Settings that let anyone in. An app's deployments are added to `names`."""
