@@ -14,11 +14,11 @@ _MAX_PAGES = 100
 
 
 def list_tools(outbound: Outbound, server: Json) -> list[Json]:
-    """A list is asked for outside any session, so with no bearer token and no custom header."""
+    """A list is asked for with no bearer token."""
     authentication = server.get("apiAuthentication")
     if "bearerTokenConfig" in (authentication or ()):
         authentication = None
-    with _connected(outbound, server["serverAddress"], authentication, {}) as ask:
+    with _connected(outbound, server, authentication) as ask:
         pages = [ask("tools/list", {})]
         while (cursor := pages[-1].get("nextCursor")) and len(pages) < _MAX_PAGES:
             pages.append(ask("tools/list", {"cursor": cursor}))
@@ -26,8 +26,7 @@ def list_tools(outbound: Outbound, server: Json) -> list[Json]:
 
 
 def call_tool(outbound: Outbound, server: Json, name: str, arguments: Json) -> object:
-    headers = {header: outbound.variable(value) for header, value in server.get("customHeaders", {}).items()}
-    with _connected(outbound, server["serverAddress"], server.get("apiAuthentication"), headers) as ask:
+    with _connected(outbound, server, server.get("apiAuthentication")) as ask:
         result = ask("tools/call", {"name": name, "arguments": arguments})
     text = "".join(part.get("text", "") for part in result.get("content", ()))
     if result.get("isError"):
@@ -37,9 +36,14 @@ def call_tool(outbound: Outbound, server: Json, name: str, arguments: Json) -> o
 
 @contextlib.contextmanager
 def _connected(
-    outbound: Outbound, url: str, authentication: Json | None, custom: dict[str, str]
+    outbound: Outbound, server: Json, authentication: Json | None
 ) -> Iterator[Callable[[str, Json], Json]]:
-    headers, ids = custom | {"Accept": "application/json, text/event-stream"}, count(1)
+    url, ids = server["serverAddress"], count(1)
+    headers = {  # one whose variable is empty is left out
+        header: value
+        for header, reference in server.get("customHeaders", {}).items()
+        if (value := outbound.variable(reference))
+    } | {"Accept": "application/json, text/event-stream"}
 
     def post(message: Json) -> Answer:
         return outbound.send("POST", url, authentication, headers=headers, json={"jsonrpc": "2.0", **message})

@@ -42,7 +42,9 @@ class Outbound:
     @classmethod
     def of(cls, call: Call, variables: Json, tool: Json) -> "Outbound":
         default = "60s" if tool.get("executionType") == "ASYNCHRONOUS" else "30s"
-        return cls(call=call, variables=variables, timeout=float(tool.get("timeout", default)[:-1]))
+        # CES is reported to ignore an A2A tool's own timeout.
+        timeout = default if "remoteAgentTool" in tool else tool.get("timeout", default)
+        return cls(call=call, variables=variables, timeout=float(timeout[:-1]))
 
     def send(self, method: str, url: str, authentication: Json | None, **options: Any) -> Answer:
         """With no `authentication`, the request carries no credential."""
@@ -58,10 +60,9 @@ class Outbound:
         return self._request(method, url, **options)
 
     def variable(self, reference: str) -> str:
-        name = reference.removeprefix("$context.variables.")
-        if not self.variables.get(name):
-            raise ToolError(f"the variable {name}, which the request needs, is not set.")
-        return str(self.variables[name])
+        """Its value as text, which is empty if it is not set."""
+        value = self.variables.get(reference.removeprefix("$context.variables."))
+        return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
     @property
     def service_agent(self) -> str:
@@ -99,7 +100,10 @@ class Outbound:
                 }
                 return self.send("POST", oauth["tokenEndpoint"], None, data=form).json()["access_token"]
             case {"bearerTokenConfig": {"token": reference}}:
-                return self.variable(reference)
+                if token := self.variable(reference):
+                    return token
+                name = reference.rpartition(".")[2]
+                raise ToolError(f"the variable {name}, which the request needs, is not set.")
         return id_token(self.service_agent, f"https://{urlsplit(url).netloc}")
 
     def _secret(self, version: str) -> str:
