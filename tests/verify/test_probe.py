@@ -6,8 +6,10 @@ import pytest
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.types import AgentCard, AgentInterface
 from starlette.applications import Starlette
+from starlette.responses import JSONResponse
 
 from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.messages import Reply
 from tests.cloud.test_a2a_client import handler
 from tests.servers import serving
 from tests.verify.looking import SECRETS, SERVICES, api_call, named, rewrite, verify
@@ -96,3 +98,63 @@ def test_whoever_may_not_run_the_apps_tools_probes_directly(google):
     assert report["answered"] == ["billing", "crm", "hr", "keyed", "legacy", "queried", "research", "weather"]
     assert [each["subject"] for each in report["findings"]] == ["delegated", "personal", "signed"]
     assert not {each.request.host for each in google.log} & {f"{x}.example.com" for x in "bcd"}
+
+
+def task(state, text="The order desk is closed."):
+    status = {"state": f"TASK_STATE_{state}"} if state else {}
+    return JSONResponse({"task": {"id": "1", "status": status | {"message": {"parts": [{"text": text}]}}}})
+
+
+@pytest.mark.parametrize("flags", [(), ("--as", "front-desk")], ids=["through the app", "directly"])
+@pytest.mark.parametrize(
+    ("state", "status", "said"),
+    [
+        ("COMPLETED", None, ""),
+        ("INPUT_REQUIRED", None, ""),
+        ("FAILED", "broken", "failed: The order desk is closed."),
+        ("REJECTED", "broken", "rejected"),
+        ("CANCELED", "broken", "canceled"),
+        ("AUTH_REQUIRED", "broken", "auth_required"),
+        ("SUBMITTED", "broken", "still submitted"),
+        ("WORKING", "broken", "still working"),
+        ("PAUSED", "unknown", "no state"),
+        (None, "unknown", "no state"),
+    ],
+)
+def test_a_task_is_judged_by_its_state(google, flags, state, status, said):
+    with serving(task(state)) as url:
+        google.cloud.served["weather"] = url
+        report = verify("--probe", *flags, expect=int(bool(status)))
+    assert [(each["subject"], each["status"], said in each["cause"]) for each in failing(report)] == (
+        [("weather", status, True)] if status else []
+    )
+    assert ("weather" in report["answered"]) is (not status)
+    assert any(each.request.path.endswith(":executeTool") for each in google.log) is (not flags)
+
+
+def test_an_unfinished_task_is_unknown_where_its_callers_can_follow_it(google):
+    with serving(task("WORKING")) as url:
+        google.cloud.served["legacy"] = url
+        (finding,) = failing(verify("--probe", expect=1))
+    assert (finding["subject"], finding["status"]) == ("legacy", "unknown")
+
+
+@pytest.mark.parametrize("flags", [(), ("--as", "front-desk")])
+@pytest.mark.parametrize("reply", [task("FAILED", f"Bad key {KEY}"), task(KEY)])
+def test_a_task_that_quotes_the_key_does_not_show_it(google, flags, reply):
+    with serving(reply) as url:
+        google.cloud.served["keyed"] = url
+        output = cxwire("verify", "-s", "dev", "--probe", *flags, expect=1).output
+    assert "[probe] keyed" in output
+    assert KEY.partition("-")[0] not in output.lower()
+
+
+@pytest.mark.parametrize("response", [{}, {"output": "Yes"}, {"message": "Yes"}])
+def test_a_result_that_is_no_reply_is_not_a_pass(google, response):
+    google.interceptors.append(
+        lambda request, proceed: (
+            Reply.of({"response": response}) if request.path.endswith(":executeTool") else proceed()
+        )
+    )
+    report = verify("--probe", expect=1)
+    assert (report["through_app"], {each["status"] for each in failing(report)}) == ([], {"unknown"})

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from cxwire.cloud.a2a import AccessToken, CallError, Client, Dialect, IdToken
+from cxwire.cloud.a2a import AccessToken, CallError, Client, Dialect, IdToken, Reply
+from cxwire.cloud.a2a.reply import Transcript
 from cxwire.cloud.destinations import destination_for
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.mcp import McpClient
-from cxwire.cloud.session import Session
+from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.estate import UnreadableError
 from cxwire.parallel import in_parallel
@@ -23,6 +24,9 @@ from cxwire.wiring.names import CES_URL
 
 MESSAGE = "This is a connection test from cxwire. Answer with one word, and do nothing else."
 _TIMEOUT_SECONDS = 60
+_MAX_QUOTED = 500
+# A plain message has no state. A question in return is an answer too: the app would pass it on.
+_ANSWERED = (None, "completed", "input_required")
 _Outcome = Finding | Literal["through the app", "directly", "listed", "skipped"]
 
 
@@ -64,8 +68,9 @@ class _Prober:
         wiring = self.at.wiring
         tools = [t for t in wiring.all_tools if t.remote == name and (t.app_key, name) in self.whole]
         outcomes = [self._through_app(tool) for tool in tools if not self.caller]
-        if tried := sorted((each for each in outcomes if each), key=lambda each: isinstance(each, str)):
-            return tried[0]
+        if tried := [each for each in outcomes if each]:
+            findings = [each for each in tried if isinstance(each, Finding)]
+            return min(findings, key=lambda each: each.status != "broken", default=tried[0])
         try:
             return self._directly(wiring.targets[name])
         except CxwireError as error:  # there is no credential that cxwire has and may send there
@@ -103,9 +108,9 @@ class _Prober:
                 return None
             response = {"error": error.message}
         if "error" not in response and response.get("status") != "error":
-            return "through the app"
-        said = str(response.get("error", "it gives no reason"))[:500]
-        if target.auth.needs or target.auth.variables:  # it may repeat the key, which cxwire has not read
+            return _judged_result(tool, target, response)
+        said = str(response.get("error", "it gives no reason"))[:_MAX_QUOTED]
+        if _may_repeat_a_key(target):
             status = re.search(r"HTTP [1-5]\d\d", said)
             said = f"{status[0] if status else 'an error'}; `cxwire call` shows its words."
         cause = f"Called by {tool.app_key}, it failed: {said}"
@@ -150,11 +155,10 @@ class _Prober:
             if target.speaks == "a2a" and (mismatch := client.mismatch()):
                 return finding(link="protocol", cause=error.cause, fix=mismatch)
             return finding(cause=error.cause, fix=error.fix or "See the agent's logs.")
-        if reply.failed:
-            return finding(
-                cause=f"It took the message, and ended as {reply.state}.", fix="See the agent's logs."
-            )
-        if destination.dialect is not Dialect.A2A_0_3 or not any(map(_is_direct_from_app, calls)):
+        from_app = any(map(_is_direct_from_app, calls))
+        if found := _judged(target, reply, may_be_followed=not from_app):
+            return found
+        if destination.dialect is not Dialect.A2A_0_3 or not from_app:
             return "directly"
         return finding(
             status="unknown",
@@ -162,6 +166,45 @@ class _Prober:
             cause="It answered in A2A 0.3, as its card says, but CX Agent Studio is reported to send 1.0.",
             fix="Add `via: bridge`; or serve 1.0, and import the card again.",
         )
+
+
+def _judged_result(tool: Tool, target: Target, response: Json) -> _Outcome:
+    """A tool's result is the remote's own reply, so a call that was made may still have failed."""
+    transcript = Transcript()
+    try:
+        transcript.add(response)
+        reply = transcript.reply()
+    except ValueError:
+        cause = f"Called by {tool.app_key}, it gave a result that is neither an A2A message nor a task."
+        fix = "Send a message with `cxwire call`, which shows what the agent answers."
+        return Finding(status="unknown", link="probe", subject=target.name, cause=cause, fix=fix)
+    if _may_repeat_a_key(target):
+        reply = replace(reply, text="")
+    return _judged(target, reply, may_be_followed=False) or "through the app"
+
+
+def _judged(target: Target, reply: Reply, *, may_be_followed: bool) -> Finding | None:
+    """A bridge or a caller's own code can follow a task to its end. An app takes the first reply."""
+    if reply.state in _ANSWERED:
+        return None
+    finding = partial(Finding, link="probe", subject=target.name)
+    if reply.failed:
+        said = f": {reply.text[:_MAX_QUOTED]}" if reply.text else "."
+        fix = "See the agent's logs. `cxwire call` shows its whole answer."
+        return finding(cause=f"It took the message, and ended as {reply.state}{said}", fix=fix)
+    if reply.unfinished:
+        return finding(
+            status="unknown" if may_be_followed else "broken",
+            cause=f"It took the message, and returned a task that is still {reply.state}, with no outcome.",
+            fix="Have the agent finish a task before it replies. An app can also wait through `via: bridge`.",
+        )
+    cause = "It returned a task with no state that A2A defines."  # which is the remote's text, so not shown
+    return finding(status="unknown", cause=cause, fix="`cxwire call --format json` shows the state.")
+
+
+def _may_repeat_a_key(target: Target) -> bool:
+    """Words that come through an app can hold a key, which cxwire has not read and cannot mask."""
+    return bool(target.auth.needs or target.auth.variables)
 
 
 def _is_direct_from_app(connection: Connection) -> bool:

@@ -34,6 +34,10 @@ class Reply:
     def failed(self) -> bool:
         return self.state in ("failed", "rejected", "canceled", "cancelled", "auth_required")
 
+    @property
+    def unfinished(self) -> bool:
+        return self.state in ("submitted", "working")
+
 
 class _SessionMetadata(Wire):
     closed: bool = False
@@ -62,8 +66,10 @@ class Transcript:
         if item is None:
             return ""
         self._empty = False
-        if event.task and item.id:
-            self._facts["task_id"] = item.id
+        if event.task:
+            self._facts.setdefault("state", "unspecified")  # protobuf's JSON leaves that state out
+            if item.id:
+                self._facts["task_id"] = item.id
         if item.status.state:
             self._facts["state"] = (
                 item.status.state.upper().removeprefix("TASK_STATE_").lower().replace("-", "_")

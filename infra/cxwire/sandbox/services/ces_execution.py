@@ -93,8 +93,7 @@ def _execute(call: Call) -> Json:
     try:
         with remote_failures():
             if agent:
-                answer = delegate(outbound, agent, arguments["task"], arguments.get("contextId"))
-                response = {"output": answer.text} | ({"contextId": answer.context} if answer.context else {})
+                response = delegate(outbound, agent, arguments["task"], arguments.get("contextId")).result
             else:
                 response = {"output": run_operation(outbound, holder, name, arguments)}
     except ToolError as error:

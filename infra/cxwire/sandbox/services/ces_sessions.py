@@ -20,6 +20,7 @@ from cxwire.sandbox.services.delegation import delegate
 from cxwire.sandbox.services.gemini_enterprise import array_stream
 
 _MAX_HISTORY = 100
+_ANSWERED = (None, "TASK_STATE_COMPLETED", "TASK_STATE_INPUT_REQUIRED")
 # Apps that call each other share a session id, so this also ends a circle of delegations.
 _busy_sessions: set[str] = set()
 
@@ -67,7 +68,7 @@ class _Turn:
             try:
                 with remote_failures():
                     if "remoteAgentTool" in holder:
-                        yield f"{name} answered: {self._delegate(outbound, holder['remoteAgentTool'])}"
+                        yield f"{name} {self._delegate(outbound, holder['remoteAgentTool'])}"
                     elif (operation := _operation(outbound, holder, mention[1], only)) is not None:
                         result = run_operation(
                             outbound, holder, operation, _arguments(self.text[mention.end() :])
@@ -84,7 +85,8 @@ class _Turn:
             self.contexts.pop(tool["name"], None)
         elif tool.get("statefulAgent") and answer.context:
             self.contexts.setdefault(tool["name"], answer.context)
-        return answer.text
+        outcome = "answered" if answer.state in _ANSWERED else f"returned {answer.state}"
+        return f"{outcome}: {answer.text}"
 
 
 def _name(holder: Json) -> str:

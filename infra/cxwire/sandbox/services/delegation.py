@@ -4,6 +4,7 @@ It speaks 1.0 over HTTP+JSON whatever the tool's card says, since nothing else i
 It shares no code with cxwire's own client, so that each is a check on the other.
 """
 
+import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +12,15 @@ from urllib.parse import quote
 
 from cxwire.sandbox.emulator.cloud import Json, now
 from cxwire.sandbox.services.agent_context import read_context, write_context
-from cxwire.sandbox.services.ces_outbound import Outbound, ToolError
+from cxwire.sandbox.services.ces_outbound import Outbound
 
 
 @dataclass(frozen=True, kw_only=True)
 class Delegated:
+    """`result` is the tool's: the remote's own `message` or `task`, in whatever state it is."""
+
+    result: Json
+    state: str | None
     text: str
     context: str | None
     closed: bool
@@ -44,15 +49,24 @@ def delegate(
         headers |= outbound.as_service_agent
     answer = outbound.send("POST", f"{url}/message:send", authentication, headers=headers, json=body).json()
 
-    reply = answer.get("message") or answer["task"]
+    kind = "message" if answer.get("message") else "task"
+    reply = answer[kind]
     status = reply.get("status", {})
     holders = [reply, *reply.get("artifacts", ()), status.get("message", {})]
-    said = "".join(part.get("text", "") for holder in holders for part in holder.get("parts", ()))
-    if status.get("state") in ("TASK_STATE_FAILED", "TASK_STATE_REJECTED"):
-        raise ToolError(f"{status['state']}: {said}")
+    said = "".join(_as_text(part) for holder in holders for part in holder.get("parts", ()))
     returned, closed = read_context(*holders)
     outputs = tool.get("outputVariableMapping", {})
     outbound.variables.update(
         {own: returned[remote] for remote, own in outputs.items() if remote in returned}
     )
-    return Delegated(text=said, context=reply.get("contextId"), closed=closed)
+    return Delegated(
+        result={kind: reply},
+        state=status.get("state"),
+        text=said,
+        context=reply.get("contextId"),
+        closed=closed,
+    )
+
+
+def _as_text(part: Json) -> str:
+    return json.dumps(part["data"], ensure_ascii=False) if "data" in part else part.get("text", "")
