@@ -4,6 +4,7 @@ import base64
 import json
 import uuid
 
+from cxwire.sandbox.services.seeds import add_default_accounts
 from tests.harness import CES
 
 HOME, AGENTS = "acme-support-dev", "acme-agents-dev"
@@ -56,6 +57,13 @@ def api_key(version, name="x-api-key", place="HEADER"):
     return {"apiKeyConfig": {"keyName": name, "apiKeySecretVersion": version, "requestLocation": place}}
 
 
+def revoke_default_editor(google):
+    """As Google advises. Until then `audit` rightly reports the default compute account."""
+    for on, role, member, _ in google.cloud.grants():
+        if role == "roles/editor" and member.endswith("-compute@developer.gserviceaccount.com"):
+            google.revoke(on, role, member)
+
+
 class Console:
     """It starts with two projects and an app that has one agent."""
 
@@ -71,6 +79,7 @@ class Console:
             google.call(
                 "POST", f"{services}:batchEnable", {"serviceIds": [f"{api}.googleapis.com" for api in apis]}
             )
+        add_default_accounts(google.cloud)
         google.call(
             "POST",
             f"serviceusage.googleapis.com/v1beta1/projects/{HOME}/services/ces.googleapis.com:generateServiceIdentity",

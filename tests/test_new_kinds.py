@@ -17,6 +17,11 @@ remotes:
   loans: {kind: team, team: loans, card: CARD}
   vendor: {kind: external, url: "https://v.example.com", auth: {kind: vendor_key, secret: key}, card: CARD}
 secrets: {key: {source: pulumi}}
+waivers:
+  - rule: audit-inbound
+    subject: roles/editor for serviceAccount:481516234200-compute@developer.gserviceaccount.com
+      on projects/acme-support-dev
+    reason: Nothing runs as it.
 """
 
 

@@ -9,7 +9,7 @@ import pytest
 from cxwire.sandbox.box import seed
 from cxwire.wiring import load_wiring
 from cxwire.wiring.deployer import to_deploy
-from tests.console import Console
+from tests.console import Console, revoke_default_editor
 from tests.harness import emulated, lay_out
 from tests.lifecycle.engine import Engine
 from tests.review.stacks import git
@@ -53,6 +53,7 @@ def scene(page, command, root):
             yield "owner"
     else:
         with wired(root) as google:
+            revoke_default_editor(google)
             google.grant(project(HOME), "roles/ces.agentEditor", "user:eve@example.com")
             google.revoke(f"{SERVICES}/weather", "roles/run.invoker", AGENT)
             for need in to_deploy(google.wiring) if "--before" in command else ():

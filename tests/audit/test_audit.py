@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from cxwire.wiring.deployer import verifier_role
-from tests.console import ID_TOKEN, a2a, api_key, mcp
+from tests.console import ID_TOKEN, a2a, api_key, mcp, revoke_default_editor
 from tests.review.test_rendering import rendered
 from tests.stacks import PROJECTS
 from tests.verify.looking import (
@@ -53,7 +53,11 @@ def add_tool(google, body, tool_id="by-hand"):
 def test_a_deployed_stack_is_clean_and_each_thing_is_read_once(google):
     google.log.clear()
     report = audit("--strict")
-    assert report["ok"] and all(each["declared"] for each in (*report["inbound"], *report["outbound"]))
+    assert report["ok"]
+    assert {each["member"] for each in (*report["inbound"], *report["outbound"]) if not each["declared"]} == {
+        f"serviceAccount:{number}@cloudservices.gserviceaccount.com"
+        for number in (481516234200, 271828182845)
+    }
     assert {each["target"] for each in report["inbound"]} == {
         "support",
         "weather",
@@ -127,7 +131,8 @@ def test_googles_own_agents_stand_apart_but_not_those_of_other_projects(google):
         google.cloud.hidden[f"account {email}"] = None
         google.grant(project(AGENTS), "roles/run.serviceAgent", f"serviceAccount:{email}")
     report = audit(expect=1)
-    assert {each["member"][23:26] for each in those(report, status="google")} == {"271"}
+    agents = [each for each in those(report, status="google") if each["role"] == "roles/run.serviceAgent"]
+    assert {each["member"][23:26] for each in agents} == {"271"}
     assert {each["member"][23:26] for each in those(report)} == {"999"}
 
 
@@ -226,7 +231,8 @@ def test_a_bridged_call_shows_its_final_destination(tmp_path):
         text=TEXT.replace(
             "url: https://a.example.com/keyed", "url: https://a.example.com/keyed\n    via: bridge"
         ),
-    ):
+    ) as google:
+        revoke_default_editor(google)
         (line,) = (each for each in audit()["outbound"] if each["tool"] == "keyed")
     assert (line["url"], line["auth"], line["declared"]) == ("https://a.example.com/keyed", "API key", True)
     assert line["via"].endswith(".run.app")
@@ -275,7 +281,8 @@ def test_a_grant_for_one_app_is_not_declared_for_its_neighbour(tmp_path):
         + "apps: {support: {location: us}, hr-desk: {location: us}}\nsecrets: {key: {source: manual}}\n"
     )
     text += f"callers: {{eve: {{member: '{EVE}', calls: support, access: documented}}}}\n"
-    with wired(tmp_path, text=text):
+    with wired(tmp_path, text=text) as google:
+        revoke_default_editor(google)
         rows = [each for each in audit(expect=1)["inbound"] if each["member"] == EVE]
         assert {each["target"]: each["status"] for each in rows} == {
             "support": "declared",

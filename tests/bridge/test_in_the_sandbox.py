@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.console import revoke_default_editor
 from tests.harness import project
 from tests.stacks import AGENT, APP, CARD, stack_text
 
@@ -52,6 +53,7 @@ def test_an_app_gets_answers_through_bridges_that_alone_hold_the_keys(tmp_path, 
         p.restart_bridges()
         assert "turn 2" in p.say(APP, "Ask older again", "older")
         p.run("cxwire verify -s dev --strict")
+        revoke_default_editor(p)
         assert "https://older.example.com/rpc" in p.run("cxwire audit -s dev").stdout
 
 

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 
+from tests.console import revoke_default_editor
 from tests.harness import CES, project
 from tests.sandbox.conformance import check_replies
 from tests.servers import serving
@@ -110,6 +111,7 @@ def test_an_app_runs_real_operations_until_its_grants_are_gone(tmp_path):
                 for each in p.log[since:]
                 if "orders/" in each.request.path and each.request.host.startswith(("o.", "orders-"))
             ]
+            revoke_default_editor(p)
             p.run("cxwire audit -s dev --strict")
             assert "cancel_order" in p.run("cxwire call their_orders --list -s dev").stdout
             assert "found it" in p.run("cxwire call their_manuals search --arg words=it -s dev").stdout

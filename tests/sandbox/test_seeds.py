@@ -2,9 +2,13 @@
 
 import pytest
 
+from cxwire.estate import Estate, ask
 from cxwire.sandbox.box import seed
 from cxwire.sandbox.emulator.access import account_exists
+from cxwire.sandbox.emulator.cloud import Cloud
+from cxwire.sandbox.services.copies import copy_into
 from cxwire.stack import load_stack
+from tests.console import revoke_default_editor
 from tests.harness import emulated, write_files
 
 STACK = """
@@ -37,6 +41,13 @@ callers:
   partner: {member: "serviceAccount:robot1@partner-project.iam.gserviceaccount.com", calls: [support]}
 """
 AGENTS = "googleapis.com/projects/acme-agents-dev"
+COMPUTE = "-compute@developer.gserviceaccount.com"
+
+
+def editors(project, number):
+    on = f"//cloudresourcemanager.googleapis.com/projects/{project}"
+    endings = (COMPUTE, "@cloudservices.gserviceaccount.com")
+    return {(on, "roles/editor", f"serviceAccount:{number}{each}", None) for each in endings}
 
 
 @pytest.fixture
@@ -47,9 +58,16 @@ def stack(tmp_path):
 
 def test_only_what_exists_already_is_seeded(stack):
     with emulated(stack) as google:
+        numbers = {
+            each: google.cloud.project_number(each) for each in ("acme-support-dev", "acme-agents-dev")
+        }
         assert set(google.cloud.resources) == {
             "//cloudresourcemanager.googleapis.com/projects/acme-support-dev",
             f"//cloudresourcemanager.{AGENTS}",
+            *(
+                f"//iam.googleapis.com/projects/{project}/serviceAccounts/{number}{COMPUTE}"
+                for project, number in numbers.items()
+            ),
             f"//run.{AGENTS}/locations/us-central1/services/weather",
             f"//aiplatform.{AGENTS}/locations/us-central1/reasoningEngines/46116860184",
             f"//iam.{AGENTS}/serviceAccounts/crm-caller@acme-agents-dev.iam.gserviceaccount.com",
@@ -59,7 +77,9 @@ def test_only_what_exists_already_is_seeded(stack):
                 for api in ("run", "aiplatform", "secretmanager")
             ),
         }
-        assert google.grants() == set()
+        assert google.cloud.grants() == {
+            grant for project, number in numbers.items() for grant in editors(project, number)
+        }
         assert account_exists(google.cloud, "robot1@partner-project.iam.gserviceaccount.com")
         assert not account_exists(google.cloud, "service-481516234200@gcp-sa-ces.iam.gserviceaccount.com")
 
@@ -74,5 +94,24 @@ def test_what_was_deleted_stays_deleted(stack):
     url = "run.googleapis.com/v2/projects/acme-agents-dev/locations/us-central1/services/weather"
     with emulated(stack) as google:
         google.call("DELETE", url)
+        revoke_default_editor(google)
         seed(google.cloud, stack)
+        assert not [grant for grant in google.cloud.grants() if grant[2].endswith(COMPUTE)]
         assert google.send("GET", url).status_code == 404
+
+
+def test_each_project_of_a_cloud_saved_without_the_default_accounts_gains_them(stack):
+    earlier = Cloud()
+    earlier.add_project("of-another-stack", "555")
+    with emulated(stack, snapshot=earlier.snapshot()) as google:
+        assert editors("of-another-stack", 555) <= google.cloud.grants()
+        account = google.call("GET", f"iam.googleapis.com/v1/projects/-/serviceAccounts/555{COMPUTE}")
+        assert account["projectId"] == "of-another-stack"
+
+
+def test_a_copy_of_real_projects_gains_no_default_account(stack):
+    cloud, body = Cloud(), {"projectId": "acme-support-dev", "name": "projects/481516234200"}
+    copy_into(cloud, Estate({ask.project("acme-support-dev"): body}))
+    seed(cloud, stack)
+    assert cloud.grants() == set()
+    assert not account_exists(cloud, f"481516234200{COMPUTE}")

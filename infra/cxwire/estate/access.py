@@ -81,6 +81,7 @@ def holders(
     estate: Estate, resource: Resource, unread: dict[str, UnreadableError]
 ) -> Iterator[Resource | str]:
     """The resource, its project, that project's folders and its organization."""
+    resource = estate.with_project_id(resource)
     yield from dict.fromkeys((resource, Resource("project", resource.project)))
     parent = None
     try:

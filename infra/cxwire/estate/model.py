@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from cxwire.errors import CxwireError
 from cxwire.estate.ask import Query
 from cxwire.estate.catalog import permission_for, topic
+from cxwire.wiring import Resource
 
 T = TypeVar("T")
 
@@ -107,6 +108,11 @@ class Estate:
     def by_id(self, name: str) -> str:
         """A resource's name or URL with the project's id in place of its number, where that is known."""
         return _renamed(name, self._ids)
+
+    def with_project_id(self, resource: Resource) -> Resource:
+        """The same for a resource. The default compute account's address gives only its project's number."""
+        project = self._ids.get(resource.project)
+        return replace(resource, project=project) if project else resource
 
     def _spellings(self, query: Query[T]) -> Iterator[Query[T]]:
         yield query

@@ -99,7 +99,7 @@ def passages(estate: Estate, app: str, use: Use, regions: Regions = ()) -> Itera
     if use.secret_version and (secret := secret_named(estate.by_id(use.secret_version))):
         yield passage(secret, SECRET_ACCESSOR)
     if use.account and (account := account_named(use.account)):
-        yield passage(account, TOKEN_CREATOR)
+        yield passage(estate.with_project_id(account), TOKEN_CREATOR)
     if use.directory:
         directory = Resource("project", estate.by_id(use.directory).split("/")[1])
         yield from (passage(directory, role) for role in _DIRECTORY_ROLES)

@@ -40,7 +40,7 @@ class Entry:
 
 def entries_on(estate: Estate, on: Resource | str) -> list[Entry]:
     """Those in its own policy, with each member as it is written; none if it does not exist."""
-    entries = []
+    entries, on = [], on if isinstance(on, str) else estate.with_project_id(on)
     for binding in (estate[ask.policy(on)] or {}).get("bindings", ()):
         body = binding.get("condition", {})
         condition = Condition(title=body.get("title", ""), expression=body["expression"]) if body else None

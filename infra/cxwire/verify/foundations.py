@@ -48,6 +48,7 @@ def _api(at: Inspection, api: Api) -> Finding | None:
 def member_links(at: Inspection, member: str) -> Chain:
     """Only a service account in one of the stack's projects can be looked at."""
     account = account_named(member) if member.startswith("serviceAccount:") else None
+    account = account and at.estate.with_project_id(account)
     if account and any(account.project == each.id for each in at.wiring.projects):
         ours = any(each.email == account.id for each in at.wiring.accounts)
         fix = at.redeploy if ours else "Correct its address in the stack, or have its owner restore it."

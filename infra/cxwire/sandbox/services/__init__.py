@@ -1,12 +1,17 @@
 """The emulated services. A new one is a module, and a line in the table here."""
 
+from collections.abc import Callable
+
 from cxwire.sandbox.emulator.api import Api, Site
+from cxwire.sandbox.emulator.cloud import Cloud
 from cxwire.sandbox.services import (
     accounts,
     agent_seeds,
     artifacts,
     builds,
     ces,
+    ces_bundles,
+    ces_conversations,
     ces_execution,
     ces_sessions,
     custom_roles,
@@ -26,9 +31,20 @@ from cxwire.sandbox.services import (
     storage,
     tokens,
 )
+from cxwire.wiring import Wiring
 
 # The modules here add methods to an API.
-__all__ = ["SEEDS", "SERVICES", "ces_execution", "custom_roles", "deny", "knative", "pools"]
+__all__ = [
+    "SEEDS",
+    "SERVICES",
+    "ces_bundles",
+    "ces_conversations",
+    "ces_execution",
+    "custom_roles",
+    "deny",
+    "knative",
+    "pools",
+]
 
 # The first that serves a request gets it.
 SERVICES: tuple[Api | Site, ...] = (
@@ -55,10 +71,11 @@ SERVICES: tuple[Api | Site, ...] = (
 
 # Each adds what a wiring expects to exist already. They run in order, at every start, so they add a thing
 # through `cloud.first_time`: what a user has deleted since must stay deleted.
-SEEDS = (
+SEEDS: tuple[Callable[[Cloud, Wiring], None], ...] = (
     seeds.add_hosted_agents,
     seeds.add_repositories,
     seeds.add_secrets,
+    lambda cloud, wiring: seeds.add_default_accounts(cloud),
     seeds.add_accounts,
     agent_seeds.seed,
     stand_in_seeds.add_stand_ins,

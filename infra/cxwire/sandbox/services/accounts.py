@@ -31,6 +31,10 @@ def account_email(project: str, account_id: str) -> str:
     return f"{account_id}@{'.'.join(reversed(project.split(':')))}.iam.gserviceaccount.com"
 
 
+def default_account(cloud: Cloud, project: str) -> str:
+    return f"{cloud.project_number(project)}-compute@developer.gserviceaccount.com"
+
+
 def add_account(cloud: Cloud, project: str, email: str, fields: Json) -> Json:
     identity = digits(f"{email} {cloud.serial()}", 21)
     outputs = {"projectId": project, "email": email, "uniqueId": identity, "oauth2ClientId": identity}

@@ -161,7 +161,7 @@ class _Resources(Collection):
         return super().create(replace(call, query={**call.query, self.id_parameter: given}))
 
 
-def _operation(call: Call, message: str, response: Json) -> Json:
+def operation(call: Call, message: str, response: Json) -> Json:
     """A long-running operation, which is seen to be done only by asking for it."""
     types, name = "type.googleapis.com/google", f"{_location_of(call.resource)}/operations"
     metadata = {
@@ -186,7 +186,7 @@ def _get_operation(call: Call) -> Json:
 
 class _Apps(_Resources):
     def create(self, call: Call) -> Json:
-        return _operation(call, f"cloud.ces.{call.version}.App", _as_shown(super().create(call)))
+        return operation(call, f"cloud.ces.{call.version}.App", _as_shown(super().create(call)))
 
     def get(self, call: Call) -> Json:
         return _as_shown(super().get(call))
@@ -200,7 +200,7 @@ class _Apps(_Resources):
 
     def delete(self, call: Call) -> Json:
         _require_unlocked(call)
-        return _operation(call, "protobuf.Empty", super().delete(call))
+        return operation(call, "protobuf.Empty", super().delete(call))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -282,9 +282,10 @@ def _let_go(call: Call) -> None:
                 del holder[field]
 
 
-_Apps(
+apps = _Apps(
     methods=APPS, permissions="ces.apps", id_parameter="appId", required=("displayName",), complete=_check_app
-).serve(api)
+)
+apps.serve(api)
 _Parts(
     methods=f"{APPS}.agents",
     permissions="ces.agents",
@@ -294,14 +295,15 @@ _Parts(
     unique_names=True,
     complete=_check_agent,
 ).serve(api)
-_Parts(
+tools = _Parts(
     methods=f"{APPS}.tools",
     permissions="ces.tools",
     id_parameter="toolId",
     limit=200,
     unique_names=True,
     complete=check_tool,
-).serve(api)
+)
+tools.serve(api)
 _Parts(
     methods=f"{APPS}.toolsets",
     permissions="ces.toolsets",

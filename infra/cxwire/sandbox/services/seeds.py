@@ -1,8 +1,9 @@
 """What a stack expects to exist already, in the services that `pulumi up` also deploys to."""
 
+from cxwire.sandbox.emulator import policies
 from cxwire.sandbox.emulator.access import add_service_agent
-from cxwire.sandbox.emulator.cloud import Cloud, Json, now
-from cxwire.sandbox.services.accounts import account_email, add_account
+from cxwire.sandbox.emulator.cloud import RESOURCE_MANAGER, Cloud, Json, now, project_resource
+from cxwire.sandbox.services.accounts import account_email, add_account, default_account
 from cxwire.sandbox.services.run import service_outputs
 from cxwire.sandbox.services.secrets import add_version
 from cxwire.wiring import Wiring
@@ -25,6 +26,18 @@ def add_projects(cloud: Cloud, *wirings: Wiring) -> None:
     projects = (project for wiring in wirings for project in wiring.projects)
     for project in sorted(projects, key=lambda project: not project.number):
         cloud.add_project(project.id, project.number)
+
+
+def add_default_accounts(cloud: Cloud) -> None:
+    """Google makes these two in nearly every project, and each is an Editor unless someone has seen to it."""
+    for project in [each["projectId"] for each in cloud.children(f"{RESOURCE_MANAGER}/projects")]:
+        compute = default_account(cloud, project)
+        if cloud.first_time(f"//iam.googleapis.com/projects/{project}/serviceAccounts/{compute}"):
+            agent = f"{cloud.project_number(project)}@cloudservices.gserviceaccount.com"
+            add_account(cloud, project, compute, {"displayName": "Default compute service account"})
+            add_service_agent(cloud, agent)
+            for email in (compute, agent):
+                policies.grant(cloud, project_resource(project), "roles/editor", f"serviceAccount:{email}")
 
 
 def add_hosted_agents(cloud: Cloud, wiring: Wiring) -> None:

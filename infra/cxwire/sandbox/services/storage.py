@@ -8,7 +8,7 @@ from cxwire.sandbox.emulator.cloud import Cloud, Json, now, project_resource
 from cxwire.sandbox.emulator.collection import check_id
 from cxwire.sandbox.emulator.errors import Refusal, invalid
 from cxwire.sandbox.emulator.messages import Call, Reply
-from cxwire.sandbox.emulator.policies import get_policy, set_policy
+from cxwire.sandbox.emulator.policies import get_policy, require_grantable, set_policy
 
 
 def _canonical(cloud: Cloud, name: str) -> str:
@@ -67,6 +67,7 @@ def _delete(call: Call) -> Reply:
 
 @api.method("buckets.setIamPolicy", "storage.buckets.setIamPolicy")
 def _set_policy(call: Call) -> Json:
+    require_grantable(call, call.body, "storage.buckets.setIamPolicy")
     uniform = _get(call).get("iamConfiguration", {}).get("uniformBucketLevelAccess", {}).get("enabled")
     if not uniform and any("condition" in binding for binding in call.body.get("bindings", ())):
         raise Refusal("FAILED_PRECONDITION", "Conditions need uniform bucket-level access.")
