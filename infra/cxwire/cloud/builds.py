@@ -14,7 +14,7 @@ from cxwire.wiring import Resource
 _STORAGE = "https://storage.googleapis.com"
 _UNFINISHED = ("STATUS_UNKNOWN", "PENDING", "QUEUED", "WORKING")
 _BUILD_SECONDS, _POLL_SECONDS = 3600, 5
-_LOG_LINES = 60
+_LOG_LINES, _LOG_SECONDS, _LOG_READS = 60, 10, 3
 
 
 def create_store(session: Session, repository: Resource, bucket: str, owner: str) -> None:
@@ -81,13 +81,15 @@ def build_image(
         lambda: session.request("POST", f"https://run.googleapis.com/v2/{builds}:submit", request),
         when=lambda error: error.api_disabled or "storage.objects.get" in error.message,  # a new grant
     )
-    url = f"https://cloudbuild.googleapis.com/v1/{builds}/{submitted['buildOperation']['metadata']['build']['id']}"
+    # Its name says where it runs, which need not be the service's region.
+    url = f"https://cloudbuild.googleapis.com/v1/{submitted['buildOperation']['metadata']['build']['name']}"
     deadline = time.monotonic() + _BUILD_SECONDS
     while (build := session.get(url))["status"] in _UNFINISHED and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-    if build["status"] != "SUCCESS":
+    if (status := build["status"]) != "SUCCESS":
+        outcome = f"is still {status} after an hour" if status in _UNFINISHED else f"ended as {status}"
         raise CxwireError(
-            f"The build ended as {build['status']}, so the service keeps its present revision.\n"
+            f"The build {outcome}, so the service keeps its present revision.\n"
             + _log(session, project, build),
             f"Correct the source, and run `pulumi up` again. The whole log: {build.get('logUrl')}",
         )
@@ -103,6 +105,10 @@ def _log(session: Session, project: str, build: Json) -> str:
         "pageSize": _LOG_LINES,
     }
     with contextlib.suppress(ApiError):
-        entries = session.request("POST", "https://logging.googleapis.com/v2/entries:list", request)
-        return "\n".join(f"  | {each.get('textPayload', '')}" for each in entries.get("entries", [])[::-1])
+        for _ in range(_LOG_READS):
+            time.sleep(_LOG_SECONDS)  # the last lines, which say why, arrive after the build ends
+            listed = session.request("POST", "https://logging.googleapis.com/v2/entries:list", request)
+            if entries := listed.get("entries"):
+                return "\n".join(f"  | {each.get('textPayload', '')}" for each in reversed(entries))
+        return "Its log has not arrived yet."
     return "Its log could not be read."

@@ -8,6 +8,7 @@ import hashlib
 import io
 import re
 import tarfile
+import time
 import uuid
 from fnmatch import fnmatchcase
 from posixpath import normpath
@@ -19,13 +20,14 @@ from cxwire.sandbox.emulator.collection import page
 from cxwire.sandbox.emulator.errors import invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services import run
-from cxwire.sandbox.services.accounts import require_act_as
+from cxwire.sandbox.services.accounts import default_account, require_act_as
 from cxwire.sandbox.services.artifacts import image_resource, repository_of
 from cxwire.sandbox.services.storage import object_resource
 
 api = Api(name="cloudbuild", versions=("v1",))
 logs = Api(name="logging", versions=("v2",), needs_enabling=False)
 
+_LOG_DELAY_SECONDS = 3
 _PROJECT_FILES = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "pom.xml", "*.py", "*.go")
 
 
@@ -35,9 +37,10 @@ def _submit(call: Call) -> Json:
     cloud.require_enabled(call.project, api.service)
     if ("dockerBuild" in asked) == ("buildpackBuild" in asked) or "imageUri" not in asked:
         raise invalid("A build needs an imageUri, and either dockerBuild or buildpackBuild.")
-    account = re.fullmatch(r"projects/[^/]+/serviceAccounts/(.+)", asked.get("serviceAccount", ""))
+    named = asked.get("serviceAccount", f"projects/-/serviceAccounts/{default_account(cloud, call.project)}")
+    account = re.fullmatch(r"projects/[^/]+/serviceAccounts/(.+)", named)
     if not account:
-        raise invalid("The sandbox has no default build account: name projects/P/serviceAccounts/EMAIL.")
+        raise invalid("A build's account is named projects/P/serviceAccounts/EMAIL.")
     require_act_as(call, account[1])
     member, stored = f"serviceAccount:{account[1]}", asked.get("storageSource", {})
     source = object_resource(stored.get("bucket", ""), stored.get("object", ""))
@@ -52,13 +55,14 @@ def _submit(call: Call) -> Json:
         "id": build_id,
         "projectId": call.project,
         "status": "QUEUED",
-        "serviceAccount": asked["serviceAccount"],
+        "serviceAccount": named,
         "logUrl": f"https://console.cloud.google.com/cloud-build/builds/{build_id}?project={call.project}",
     }
     outcome, lines = _build(cloud, member, asked, base64.b64decode(cloud.hidden[source]))
     cloud.add(resource, queued | outcome)
     if access.allowed(cloud, member, "logging.logEntries.create", project_resource(call.project)):
         cloud.hidden[f"log {call.project} {build_id}"] = lines
+        cloud.hidden[f"log arrives {build_id}"] = time.time() + _LOG_DELAY_SECONDS
     kind = "type.googleapis.com/google.devtools.cloudbuild.v1.BuildOperationMetadata"
     name = f"operations/build/{call.project}/{build_id}"
     return {"buildOperation": {"name": name, "metadata": {"@type": kind, "build": queued}}}
@@ -125,6 +129,7 @@ def _entries(call: Call) -> Json:
         raise invalid("The sandbox lists only the log of one build, in one project.")
     project = call.cloud.project_id(call.body["resourceNames"][0].removeprefix("projects/"))
     call.require("logging.logEntries.list", project_resource(project))
-    lines = call.cloud.hidden.get(f"log {project} {build[1]}", [])
+    arrived = call.cloud.hidden.get(f"log arrives {build[1]}", 0) <= time.time()
+    lines = call.cloud.hidden.get(f"log {project} {build[1]}", []) if arrived else []
     newest_first = call.body.get("orderBy") == "timestamp desc"
     return page(call, "entries", [{"textPayload": line} for line in (lines[::-1] if newest_first else lines)])
