@@ -95,9 +95,16 @@ class Run:
                 self.session.request("DELETE", f"{CES}/{made['name']}")
 
     @contextlib.contextmanager
-    def extra_tool(self, path: str = "", tenant: str = "", **settings: object) -> Iterator[str]:
+    def extra_tool(
+        self, path: str = "", tenant: str = "", timeout: str = "", **settings: object
+    ) -> Iterator[str]:
         """The id of an A2A tool for the witness."""
         name = f"extra_{uuid.uuid4().hex[:8]}"
+        body = self.tool_body(name, path, tenant, **settings) | ({"timeout": timeout} if timeout else {})
+        with self.made("front", "tools", body, toolId=name):
+            yield name
+
+    def tool_body(self, name: str, path: str = "", tenant: str = "", **settings: object) -> Json:
         interface = {
             "url": self.site.witness + path,
             "protocolBinding": "HTTP+JSON",
@@ -109,10 +116,7 @@ class Run:
             "supportedInterfaces": [interface | ({"tenant": tenant} if tenant else {})],
             "skills": [about | {"id": name, "tags": ["trial"]}],
         }
-        with self.made(
-            "front", "tools", {"remoteAgentTool": about | {"agentCard": card} | settings}, toolId=name
-        ):
-            yield name
+        return {"remoteAgentTool": about | {"agentCard": card} | settings}
 
     def finished(self, collection: str, operation: Json) -> Json:
         """Wait for a long-running operation of the API that serves `collection`."""
@@ -157,4 +161,5 @@ def refusal(action: Callable[[], object]) -> str:
 def answered(result: Json) -> bool:
     """Whether what `Run.execute` gave holds an answer."""
     response = result.get("response", {})
-    return bool(response) and "error" not in response and response.get("status") != "error"
+    state = response.get("task", {}).get("status", {}).get("state")
+    return "message" in response or state in ("TASK_STATE_COMPLETED", "TASK_STATE_INPUT_REQUIRED")

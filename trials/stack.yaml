@@ -46,7 +46,11 @@ remotes:
     kind: agent_engine
     region: $region
     access: narrow
-    deploy: {source: ../weather-agent, entrypoint: "weather_agent.agent_engine:agent", display_name: $tag}
+    deploy:
+      source: ../weather-agent
+      entrypoint: "weather_agent.agent_engine:agent"
+      display_name: $tag
+      on_destroy: delete
     card: *card
   partner:
     kind: external

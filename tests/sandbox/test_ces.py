@@ -1,8 +1,11 @@
 """What the emulated CX Agent Studio refuses, and how its apps delegate."""
 
+import base64
 import contextlib
+import io
 import json
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -276,7 +279,8 @@ def test_an_executed_tool_calls_with_its_own_credential_not_its_callers(google, 
     google.grant(
         "//cloudresourcemanager.googleapis.com/projects/acme-support-dev", "roles/ces.client", "user:a@b.c"
     )
-    assert execute(google, made.id, "user:a@b.c").json()["response"]["output"].endswith("Hello")
+    (part,) = execute(google, made.id, "user:a@b.c").json()["response"]["message"]["parts"]
+    assert part["text"].endswith("Hello")
     (connection,) = (each for each in google.wiring.connections if each.from_app and each.target.name == tool)
     for grant in connection.grants:
         google.revoke(grant.resource.full_name, grant.role, grant.member)
@@ -304,3 +308,58 @@ def test_an_endless_reply_of_a_served_remote_is_cut_off(google, monkeypatch):
         threading.Thread(target=server.handle_request, daemon=True).start()
         monkeypatch.setitem(google.cloud.served, "weather", f"http://127.0.0.1:{server.server_port}")
         assert "weather was refused: no answer from" in say(google, "weather")[0]
+
+
+PARTS = [{"text": "Here: "}, {"data": {"rain": True}}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ({"message": {"role": "ROLE_AGENT", "parts": PARTS}}, "answered"),
+        (
+            {"task": {"status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": PARTS}]}},
+            "answered",
+        ),
+        *(
+            (
+                {"task": {"id": "1", "status": {"state": state, "message": {"parts": PARTS}}}},
+                f"returned {state}",
+            )
+            for state in ("TASK_STATE_FAILED", "TASK_STATE_REJECTED", "TASK_STATE_WORKING")
+        ),
+    ],
+)
+def test_a_tools_result_is_the_remotes_own_reply(google, monkeypatch, reply, outcome):
+    with serving(JSONResponse(reply)) as url:
+        monkeypatch.setitem(google.cloud.served, "weather", url)
+        assert execute(google, "weather").json()["response"] == reply
+        assert say(google, "weather")[0].endswith(f'weather {outcome}: Here: {{"rain": true}}')
+
+
+def test_an_a2a_tools_timeout_is_ignored(google):
+    google.call("PATCH", f"{TOOLS}/weather", {"timeout": "0.000001s"}, updateMask="timeout")
+    assert "message" in execute(google, "weather").json()["response"]
+
+
+def imported(google, files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        for name, body in files.items():
+            bundle.writestr(f"shop/{name}.json", json.dumps(body))
+    request = {"appId": "imported", "appContent": base64.b64encode(content.getvalue()).decode()}
+    return google.send("POST", f"{APPS}:importApp", request)
+
+
+def test_an_import_drops_a_bad_tool_with_a_warning_and_an_asynchronous_a2a_tool_with_none(google):
+    files = {
+        "app": {"displayName": "Shop"},
+        "tools/now/now": new_tool(google, name="now"),
+        "tools/later/later": new_tool(google, name="later") | {"executionType": "ASYNCHRONOUS"},
+        "tools/bad/bad": {"remoteAgentTool": {"name": "bad"}},
+    }
+    assert status(imported(google, files | {"agents/root/root": {}})) == "UNIMPLEMENTED"
+    assert status(imported(google, files | {"app": 1})) == "INVALID_ARGUMENT"
+    (warning,) = google.call("GET", f"{CES}/{imported(google, files).json()['name']}")["response"]["warnings"]
+    assert warning.startswith("tools/bad/bad")
+    assert [each["displayName"] for each in google.call("GET", f"{APPS}/imported/tools")["tools"]] == ["now"]

@@ -67,3 +67,19 @@ def test_writing_cards_beside_their_sources_deletes_none_of_those(tmp_path):
         load(tmp_path, "")
         cxwire("cards", "-s", "dev", "--out", "stacks/cards")
     assert [each.name for each in (tmp_path / "stacks/cards").glob("*.json")] == ["mine.json"]
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        ("{timeout: 45}", "ignore the `timeout` of an A2A tool, so support may not wait for 45s"),
+        ("{tool: {execution: asynchronous}}", "drop an asynchronous A2A tool from an imported bundle"),
+        ("{tool: {execution: synchronous}}", None),
+    ],
+)
+def test_the_plan_says_what_ces_is_reported_to_do_with_an_a2a_tools_settings(tmp_path, call, said):
+    app = f"apps: {{support: {{location: us, calls: {{weather: {call}}}}}}}"
+    plan = " ".join(plan_text(wire(load(tmp_path, NEIGHBOUR + app))).split())
+    assert said in plan if said else "is reported to" not in plan
+    toolset = load(tmp_path, NEIGHBOUR.replace("card: CARD", "mcp: true") + app)
+    assert "is reported to" not in "".join(wire(toolset).warnings)

@@ -1,12 +1,17 @@
 """Trials of CX Agent Studio's own API: ids, places, versions and bundles."""
 
+import base64
 import contextlib
+import io
+import json
 import uuid
+import zipfile
 
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import ApiError, tolerating
 from cxwire.cloud.session import Json
 from trials.run import CES, Run, refusal, trial
 from trials.table import Outcome, verdict
+from trials.topics.tools import ID_TOKEN
 
 
 def _version(run: Run, app: str, name: str = "") -> contextlib.AbstractContextManager[Json]:
@@ -86,3 +91,26 @@ def served_version(run: Run) -> Outcome:
         with run.made("second", "deployments", body, deploymentId="trial-line"):
             said = refusal(lambda: run.session.request("DELETE", f"{CES}/{version['name']}"))
     return verdict(said, said or "The version was deleted while a deployment served it.")
+
+
+@trial
+def asynchronous_import(run: Run) -> Outcome:
+    """The bundle has two tools that differ in nothing else, so that a fault of the bundle's own shows."""
+    apps, app_id, content = run.site.collections["apps"], f"{run.site.tag}-bundle", io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        bundle.writestr("trial/app.json", json.dumps({"displayName": app_id}))
+        for name in ("synchronous", "asynchronous"):
+            tool = {"name": name, "displayName": name, "executionType": name.upper()}
+            tool |= run.tool_body(name, apiAuthentication=ID_TOKEN)
+            bundle.writestr(f"trial/tools/{name}/{name}.json", json.dumps(tool))
+    request = {"appId": app_id, "appContent": base64.b64encode(content.getvalue()).decode()}
+    try:
+        done = run.finished(apps, run.session.request_once("POST", f"{apps}:importApp", request))
+        kept = sorted(each["displayName"] for each in run.session.pages(f"{apps}/{app_id}/tools", "tools"))
+    finally:
+        with tolerating(404):
+            run.finished(apps, run.session.request("DELETE", f"{apps}/{app_id}"))
+    evidence = f"The app has the tools {kept}. Warnings: {done.get('response', {}).get('warnings', [])}"
+    if "synchronous" not in kept:
+        return Outcome("unknown", evidence)
+    return verdict("asynchronous" not in kept, evidence)

@@ -1,6 +1,11 @@
 """Trials of what `pulumi up` made, before any other trial has changed it."""
 
+import re
+
+from cxwire.cloud.engines import has_sessions
+from cxwire.wiring import Resource
 from trials.run import CES, Run, answered, refusal, trial
+from trials.site import REGION
 from trials.table import Outcome, verdict
 
 
@@ -71,3 +76,31 @@ def registry_url(run: Run) -> Outcome:
     if not said:
         run.finished(entries, run.session.request("DELETE", f"{entries}/{twin}"))
     return verdict(said, said or "A second entry with the same URL was created.")
+
+
+@trial
+def engine_sessions(run: Run) -> Outcome:
+    engines = run.site.collections["engines"]
+    listed = run.session.pages(engines, "reasoningEngines")
+    (name,) = (each["name"] for each in listed if each.get("displayName") == run.site.tag)
+    engine = Resource("engine", run.site.project, name.rpartition("/")[2], REGION)
+    run.finished(engines, run.session.request("POST", f"{engine.url}/sessions", {"userId": "trial"}))
+    found = has_sessions(run.session, engine)
+    return verdict(found, f"After a session was made, cxwire found one: {found}.")
+
+
+@trial
+def imports(run: Run) -> Outcome:
+    """Pulumi forgets the witness and its registry entry, as after a killed `up`."""
+    state = run.commands.run("pulumi", "stack", "export").json["deployment"]["resources"]
+    service = rf"cloudrunv2/service:Service::.*{run.site.tag}-witness$"
+    (urn,) = (each["urn"] for each in state if re.search(service, each["urn"]))
+    up = ("up", "--yes", "--skip-preview", "--parallel=64")
+    steps = (("state", "delete", urn, "--target-dependents", "--yes"), up, up)
+    outputs = ""
+    for step in (*steps, ("preview", "--expect-no-changes", "--parallel=64")):
+        if not (done := run.commands.run("pulumi", *step)).ok:
+            return verdict(False, done.output)
+        outputs += done.output
+    imported = re.search(r"\d+ imported", outputs)
+    return verdict(imported, f"{imported[0]}, and a preview is empty." if imported else outputs)

@@ -22,6 +22,22 @@ def execute_tool(run: Run) -> Outcome:
 
 
 @trial
+def tool_result(run: Run) -> Outcome:
+    with run.extra_tool(apiAuthentication=ID_TOKEN, path="/failing") as tool:
+        _, result = run.seen(lambda: run.execute(tool).get("response", {}))
+    status = json.loads(result).get("task", {}).get("status", {})
+    has_data = {"data": {"word": CODE_WORD}} in status.get("message", {}).get("parts", ())
+    return verdict(status.get("state") == "TASK_STATE_FAILED" and has_data, result)
+
+
+@trial
+def timeout_ignored(run: Run) -> Outcome:
+    with run.extra_tool(apiAuthentication=ID_TOKEN, path="/slow", timeout="1s") as tool:
+        _, result = run.seen(lambda: run.execute(tool).get("response"))
+    return verdict(CODE_WORD in result, f"With a timeout of 1 s, and an answer after 3 s: {result}")
+
+
+@trial
 def history(run: Run) -> Outcome:
     context = run.say("My name is Kim.")["context_id"]
     sent = run.seen(lambda: run.say(_ASK, context))[0][-1]

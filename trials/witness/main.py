@@ -7,6 +7,7 @@ import base64
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +16,7 @@ from urllib.parse import parse_qsl
 
 CONTEXT = "gecx_a2a_agent_context"
 ANSWER = "The code word is marmalade."
+SLOW_SECONDS = 3
 _seen: deque[dict[str, Any]] = deque(maxlen=100)
 
 
@@ -34,7 +36,7 @@ def context_of(message: dict[str, Any]) -> dict[str, Any]:
         return {}
 
 
-def a2a(body: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:
+def a2a(path: str, body: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:
     back = {"variables": {"theirs_out": "returned"}, "sessionMetadata": {"closed": False}}
     reply = {
         "messageId": str(uuid.uuid4()),
@@ -42,6 +44,12 @@ def a2a(body: dict[str, Any], message: dict[str, Any]) -> dict[str, Any]:
         "role": "ROLE_AGENT",
         "metadata": {CONTEXT: json.dumps(back)},
     }
+    if path.startswith("/failing/"):
+        said = reply | {"parts": [{"text": ANSWER}, {"data": {"word": "marmalade"}}]}
+        status = {"state": "TASK_STATE_FAILED", "message": said}
+        return {"task": {"id": str(uuid.uuid4()), "contextId": reply["contextId"], "status": status}}
+    if path.startswith("/slow/"):
+        time.sleep(SLOW_SECONDS)
     if body.get("method") == "message/send":
         return reply | {"kind": "message", "role": "agent", "parts": [{"kind": "text", "text": ANSWER}]}
     return {"message": reply | {"content" if "content" in message else "parts": [{"text": ANSWER}]}}
@@ -58,7 +66,7 @@ def answer(path: str, body: dict[str, Any], message: dict[str, Any]) -> dict[str
             return {"content": [{"type": "text", "text": ANSWER}]}
     if path == "/token":
         return {"access_token": "issued", "token_type": "Bearer", "expires_in": 1}
-    return a2a(body, message) if message else {"word": ANSWER}
+    return a2a(path, body, message) if message else {"word": ANSWER}
 
 
 class Witness(BaseHTTPRequestHandler):

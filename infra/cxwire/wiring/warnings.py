@@ -33,6 +33,17 @@ def warnings_of(wiring: Wiring) -> Iterator[str]:
                 f"{connection.target.name}: The tool names A2A {card.interface.version} over "
                 f"{card.interface.binding}. That CES calls it so is not confirmed; `via: bridge` is safer."
             )
+    for tool in wiring.tools:
+        if timeout := tool.body.get("timeout"):
+            yield (
+                f"{tool.remote}: CES is reported to ignore the `timeout` of an A2A tool, so {tool.app_key} "
+                f"may not wait for {timeout}."
+            )
+        if tool.body.get("executionType") == "ASYNCHRONOUS":
+            yield (
+                f"{tool.remote}: CES is reported to drop an asynchronous A2A tool from an imported bundle, "
+                f"with no error. Run `cxwire verify` after each push or import of {tool.app_key}."
+            )
     yield from impossible_ids(list(wiring.targets.values()), list(wiring.studio.values()), wiring.all_tools)
     first: dict[tuple[str, str, str], str] = {}
     for entry in wiring.registry_entries:
