@@ -1,4 +1,4 @@
-"""Run `pulumi up` here once, and again when a plan says that deploying needs a new role."""
+"""Run `pulumi up` here once, and again when a plan says to update the bootstrap stack."""
 
 from cxwire.bootstrap.program import deploy_bootstrap
 

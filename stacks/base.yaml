@@ -43,7 +43,7 @@ remotes:
     card: cards/servicenow.json
 
 secrets:
-  servicenow-key: {source: pulumi}           # pulumi config set --secret cxwire:servicenow-key
+  servicenow-key: {source: manual}           # cxwire secret set servicenow-key -s STACK
 
 callers:
   contact-center:                            # a service account of this id is created

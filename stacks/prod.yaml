@@ -11,7 +11,7 @@ apps:
   support:
     access: narrow                           # callers reach this app, and no other in the project
     calls:
-      salesforce: {agents: [root-agent], timeout: 45s}
+      salesforce: {agents: [root-agent]}
 
 remotes:
   billing_agent:
@@ -36,9 +36,8 @@ remotes:
     location: us
     display_name: HR Agent
 
-secrets:                                     # cxwire secret set; never in Pulumi's state, which previews read
+secrets:
   salesforce-client: {source: manual}
-  servicenow-key: {source: manual}
 
 callers:
   contact-center:

@@ -1,5 +1,6 @@
 """This repository's workflows, and the ones that `cxwire init` writes."""
 
+import itertools
 import os
 import re
 import shlex
@@ -17,6 +18,7 @@ from cxwire.scaffold import create_project
 from tests.harness import REPOSITORY
 from tests.review.stacks import git
 
+DISCREET = "cxwire ci run "
 SAME_REPOSITORY = "github.event.pull_request.head.repo.full_name == github.repository &&"
 
 
@@ -130,7 +132,7 @@ def test_no_expression_is_pasted_into_a_shell_line():
 
 def test_a_preview_uses_the_previewer_and_the_policy_and_does_not_refresh():
     (line,) = commands(JOBS["preview"])
-    assert line.startswith("pulumi preview") and "--refresh=false" in line and "--policy-pack policy" in line
+    assert "pulumi preview" in line and "--refresh=false" in line and "--policy-pack policy" in line
     assert "target.previewer" in str(JOBS["preview"]) and "deployer" not in str(WORKFLOWS["pull-request"])
 
 
@@ -163,7 +165,7 @@ def test_the_scheduled_check_signs_in_as_the_auditor_only():
 def test_a_release_is_gated_as_a_deployment_is_and_its_inputs_stay_text(inputs, words):
     job = JOBS["release"]
     assert (job["environment"], job["concurrency"]) == ("${{ inputs.stack }}", "deploy-${{ inputs.stack }}")
-    script = f"cxwire() {{ printf '%s\\n' \"$@\"; }}; {commands(job)[-1]}"
+    script = f"cxwire() {{ printf '%s\\n' \"$@\"; }}; {commands(job)[-1].removeprefix(DISCREET)}"
     said = subprocess.check_output(
         ["/bin/bash", "-ec", script], env={"STACK": "dev", "APP": "-x", **inputs}, text=True
     )
@@ -172,7 +174,21 @@ def test_a_release_is_gated_as_a_deployment_is_and_its_inputs_stay_text(inputs, 
     assert command.make_context("release", said.splitlines()[1:]).params["app"] == "-x"
 
 
-PIPED = {part.strip() for job in JOBS.values() for line in commands(job) for part in line.split("|")}
+def test_no_job_that_has_signed_in_prints_what_it_finds_to_a_public_log():
+    lines = []
+    for job in JOBS.values():
+        after = itertools.dropwhile(lambda step: "/auth@" not in step.get("uses", ""), job["steps"])
+        lines += [step["run"] for step in after if "run" in step]
+    assert len(lines) == 9
+    assert [line for line in lines if not line.startswith(DISCREET)] == ["cxwire ci watch"]
+
+
+PIPED = {
+    part.strip().removeprefix(DISCREET)
+    for job in JOBS.values()
+    for line in commands(job)
+    for part in line.split("|")
+}
 
 
 @pytest.mark.parametrize("line", sorted(line for line in PIPED if re.match("cxwire (?!release)", line)))

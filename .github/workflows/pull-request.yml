@@ -64,7 +64,7 @@ jobs:
           workload_identity_provider: ${{ matrix.target.provider }}
           service_account: ${{ matrix.target.previewer }}
       # A refresh would read secret payloads, which this identity may not do.
-      - run: pulumi preview --stack "$STACK" --refresh=false --policy-pack policy --diff --suppress-outputs
+      - run: cxwire ci run pulumi preview --stack "$STACK" --refresh=false --policy-pack policy --diff --suppress-outputs
 
   comment:
     needs: preview
@@ -81,6 +81,7 @@ jobs:
       - uses: ./.github/actions/setup
       - run: cxwire plan --against HEAD^ --format markdown | cxwire ci comment "$NUMBER" --preview "$PREVIEW"
         env:
+          CXWIRE_CLOUD: ${{ vars.CXWIRE_CLOUD }}
           GITHUB_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
           PREVIEW: ${{ needs.preview.result }}

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from tests.harness import REPOSITORY, project
+from cxwire.sandbox.emulator.access import allowed
+from tests.harness import CES, REPOSITORY, project
+from tests.review.stacks import git
 
 STACK = """
 projects:
@@ -12,18 +14,27 @@ projects:
 apps:
   support:
     location: us
+    deployment: phone-line
+    create: true
     calls:
       crm: {agents: [root-agent], inputs: {city: user_city}}
+      research: {agents: [root-agent]}
 remotes:
   crm:
     kind: external
     url: https://crm.example.com/a2a
+    via: bridge
     auth: {kind: api_key, header: x-api-key, secret: crm-key}
-    card: {description: Helps., version: 1.0.0, skills: [{id: help, description: Helps., tags: [a]}]}
+    card: &card {description: Helps., version: 1.0.0, skills: [{id: help, description: Helps., tags: [a]}]}
+  research:
+    kind: agent_engine
+    region: us-central1
+    card: *card
+    deploy: {source: ../agent, entrypoint: "app:agent"}
 secrets:
   crm-key: {source: pulumi}
 callers:
-  front-desk: {calls: [support]}
+  front-desk: {calls: [support, research], impersonators: [group:qa@example.com]}
 """
 CONFIG = """
 config:
@@ -34,54 +45,122 @@ config:
 PAYLOAD = (
     "https://secretmanager.googleapis.com/v1/projects/acme-support-dev/secrets/crm-key/versions/1:access"
 )
-APP = "https://ces.googleapis.com/v1/projects/acme-support-dev/locations/us/apps/support"
+APP = "projects/acme-support-dev/locations/us/apps/support"
+HOME = "cloudresourcemanager.googleapis.com/v1/projects/acme-support-dev"
 PROVIDER = "projects/acme-ci/locations/global/workloadIdentityPools/cxwire/providers/github"
+DEPLOYER = "serviceAccount:cxwire-deploy-dev@acme-ci.iam.gserviceaccount.com"
+PREVIEWER = "serviceAccount:cxwire-preview@acme-ci.iam.gserviceaccount.com"
+EARLIER = "340e891"  # its deployer had no limits, and its previewer decrypted every stack
+
+
+def on_state(box, member):
+    found = (each for each in box.grants() if each[0].startswith(("//storage", "//cloudkms")))
+    return {(on.rpartition("/")[2], role) for on, role, who, _ in found if who == member}
+
+
+def takes(box, role):
+    """The status of the deployer's attempt to grant itself a role."""
+    options = {"options": {"requestedPolicyVersion": 3}}
+    policy = box.call("POST", f"{HOME}:getIamPolicy", options, member=DEPLOYER)
+    policy["bindings"].append({"role": role, "members": [DEPLOYER]})
+    return box.send("POST", f"{HOME}:setIamPolicy", {"policy": policy}, member=DEPLOYER).status_code
+
+
+def upgrade_the_bootstrap(box, code):
+    """Runs the earlier program and then this one. The deployer can work after every request of the second."""
+    git(REPOSITORY, "archive", f"--output={code}", EARLIER, "infra")
+    program = (REPOSITORY / "bootstrap/__main__.py").read_text()
+    box.write({"bootstrap/__main__.py": f"import sys\nsys.path.insert(0, {f'{code}/infra'!r})\n{program}"})
+    box.up("-C", "bootstrap", "-s", "ci")
+    home, lost = f"//{HOME.replace('/v1', '')}", set()
+    assert allowed(box.cloud, DEPLOYER, "ces.conversations.get", home)
+    assert ("dev", "roles/cloudkms.cryptoKeyDecrypter") in on_state(box, PREVIEWER)
+    needed = (
+        "resourcemanager.projects.setIamPolicy ces.tools.update ces.deployments.update "
+        "aiplatform.reasoningEngines.update iam.serviceAccounts.create iam.serviceAccounts.setIamPolicy"
+    )
+
+    def watch(request, proceed):
+        reply = proceed()
+        with box.cloud.lock:
+            lost.update(
+                p for p in needed.split() if not allowed(box.cloud, DEPLOYER, p, home, ["roles/ces.client"])
+            )
+        return reply
+
+    box.interceptors.append(watch)
+    box.write({"bootstrap/__main__.py": program, "stacks/qa.yaml": "projects: {default: {id: acme-qa}}"})
+    box.up("-C", "bootstrap", "-s", "ci")
+    box.interceptors.remove(watch)
+    assert not lost
 
 
 @pytest.mark.engine
-def test_the_deployer_deploys_and_the_previewer_only_previews(tmp_path):
+def test_the_deployer_deploys_and_releases_and_the_previewer_only_previews(tmp_path):
     files = {
-        **{
-            f"bootstrap/{n}": (REPOSITORY / "bootstrap" / n).read_text()
-            for n in ("Pulumi.yaml", "__main__.py")
-        },
+        "bootstrap/Pulumi.yaml": (REPOSITORY / "bootstrap/Pulumi.yaml").read_text(),
         "bootstrap/Pulumi.ci.yaml": CONFIG,
         "stacks/dev.yaml": STACK,
+        "agent/app.py": "",
+        "agent/requirements.txt": "",
     }
-    with project(tmp_path, files) as box:
+    with project(tmp_path / "project", files) as box:
         box.cloud.add_project("acme-ci", "999000111222")
-        box.up("-C", "bootstrap", "-s", "ci")
+        upgrade_the_bootstrap(box, tmp_path / "earlier.zip")
         variable = box.run("pulumi -C bootstrap -s ci stack output github_variable").stdout
-        matrices = box.run("cxwire ci stacks --format github", env={"CXWIRE_CLOUD": variable}).stdout
-        (dev,) = json.loads(matrices.splitlines()[0].removeprefix("all="))
-        previewer, deployer = (f"serviceAccount:{dev[key]}" for key in ("previewer", "deployer"))
+        printed = box.run("cxwire ci stacks --format github", env={"CXWIRE_CLOUD": variable}).stdout
+        (qa,), (dev, _), _ = (json.loads(line.partition("=")[2]) for line in printed.splitlines())
+        assert (
+            qa["stack"] == "qa" and PREVIEWER.endswith(qa["previewer"]) and DEPLOYER.endswith(dev["deployer"])
+        )
         provider = box.call("GET", f"https://iam.googleapis.com/v1/{PROVIDER}")
         assert provider["name"] == dev["provider"]
         assert "assertion.repository == 'acme/agents'" in provider["attributeCondition"]
-        on_state = {
-            (who, role) for on, role, who, _ in box.grants() if on.startswith(("//storage", "//cloudkms"))
+        assert on_state(box, DEPLOYER) == {
+            ("acme-ci-cxwire-dev", "roles/storage.objectUser"),
+            ("dev", "roles/cloudkms.cryptoKeyEncrypterDecrypter"),
         }
-        assert on_state == {
-            (previewer, "roles/storage.objectViewer"),
-            (previewer, "roles/cloudkms.cryptoKeyDecrypter"),
-            (deployer, "roles/storage.objectUser"),
-            (deployer, "roles/cloudkms.cryptoKeyEncrypterDecrypter"),
+        only_qa = {
+            ("acme-ci-cxwire-qa", "roles/storage.objectViewer"),
+            ("qa", "roles/cloudkms.cryptoKeyDecrypter"),
         }
+        assert on_state(box, PREVIEWER) == only_qa
 
         # The sandbox's state is a local folder, so these refusals are Google's and not the bucket's.
         before = box.grants()
-        refused = box.up(member=previewer, expect=None)
-        assert refused.code and "denied on resource" in refused.output
+        refused = box.up(member=PREVIEWER, expect=None)
+        assert refused.code and "ces.apps." in refused.output, refused.output
         assert box.grants() == before
 
-        box.up(member=deployer)
-        assert [tool["remoteAgentTool"]["name"] for tool in box.call("GET", f"{APP}/tools")["tools"]] == [
-            "crm"
-        ]
-        box.run("pulumi preview --refresh=false --expect-no-changes", member=previewer)
+        box.run("cxwire verify -s dev --before", member=DEPLOYER)
+        box.up(member=DEPLOYER)
+        box.run("cxwire release support -s dev --yes", member=DEPLOYER)
+        box.run("cxwire verify -s dev", member=DEPLOYER)
+        served = box.call("GET", f"{CES}/{APP}/deployments/phone-line")["appVersion"]
+        tools = box.call("GET", f"{CES}/{served}")["snapshot"]["tools"]
+        assert {tool["remoteAgentTool"]["name"] for tool in tools} == {"crm", "research"}
+
+        for role in ("owner", "ces.viewer", "ces.serviceAgent", "resourcemanager.projectIamAdmin"):
+            assert takes(box, f"roles/{role}") == 403
+        assert takes(box, "roles/ces.client") == 200  # the stack grants it
+        box.cloud.add(f"//ces.googleapis.com/{APP}/conversations/1", {"turnCount": 2})
+        box.grant(f"//{HOME.replace('/v1', '')}", "roles/ces.toolsEditor", editor := "user:ana@example.com")
+        for url in (f"{CES}/{APP}/conversations", f"{CES}/{APP}/conversations/1"):
+            assert "turnCount" in box.send("GET", url, member=editor).text
+            assert [box.send("GET", url, member=who).status_code for who in (DEPLOYER, PREVIEWER)] == [
+                403,
+                403,
+            ]
+
+        box.run("pulumi preview --refresh=false --expect-no-changes", member=PREVIEWER)
         assert box.send("GET", PAYLOAD).ok
-        assert box.send("GET", PAYLOAD, member=previewer).status_code == 403
-        assert box.send("GET", APP, member=previewer).status_code == 403
+        assert box.send("GET", PAYLOAD, member=PREVIEWER).status_code == 403
+        assert box.send("GET", f"{CES}/{APP}", member=PREVIEWER).status_code == 403
+
+        # The state's history still has the key, so the stack stays closed.
+        box.write({"stacks/dev.yaml": STACK.replace("source: pulumi", "source: manual")})
+        box.up("-C", "bootstrap", "-s", "ci")
+        assert on_state(box, PREVIEWER) == only_qa
 
         refused = box.run("pulumi -C bootstrap -s ci destroy --yes", expect=None)
         assert refused.code and "protect" in refused.output

@@ -1,6 +1,10 @@
 """`cxwire ci`, with a look-alike of GitHub's comments API."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -100,7 +104,10 @@ def test_a_refusal_names_its_cause_and_posts_nothing(github, text, variables, co
 
 @pytest.fixture
 def stacks(tmp_path, monkeypatch):
-    files = {f"stacks/{n}.yaml": stack_text({"production": n == "live"}) for n in ("staging", "live", "dev")}
+    files = {
+        f"stacks/{n}.yaml": stack_text({"production": n == "live", "secrets/crm-key/source": "manual"})
+        for n in ("staging", "live", "dev")
+    }
     write_files(tmp_path, files | {"Pulumi.yaml": PULUMI_YAML})
     monkeypatch.chdir(tmp_path)
 
@@ -123,6 +130,76 @@ def test_once_ci_is_set_up_a_stack_without_settings_fails(stacks):
     assert json.loads(some["early"])[0] == {"stack": "dev", **CLOUD}
     assert [each["stack"] for each in json.loads(some["all"])] == ["dev", "staging", "live"]
     assert [each["stack"] for each in json.loads(some["production"])] == ["live"]
+
+
+def variable(**previews):
+    return json.dumps(
+        {n: CLOUD | ({"preview": previews[n]} if n in previews else {}) for n in ("dev", "staging", "live")}
+    )
+
+
+@pytest.mark.parametrize(
+    ("preview", "previewed"), [("closed", ["dev", "staging"]), ("allowed", ["dev", "staging", "live"])]
+)
+def test_a_stack_with_a_key_is_previewed_only_if_allowed_and_the_comment_says_why(
+    stacks, github, tmp_path, preview, previewed
+):
+    write_files(tmp_path, {"stacks/live.yaml": stack_text({"production": True})})
+    found = {
+        name: [each["stack"] for each in json.loads(text)]
+        for name, text in matrices(variable(live=preview)).items()
+    }
+    assert found == {"all": previewed, "early": ["dev", "staging"], "production": ["live"]}
+    github.comment("Plan", "--preview", "success", CXWIRE_CLOUD=variable(live=preview))
+    said = re.search(
+        r"no preview of `live`: .*`source: pulumi`.*`previewSecrets`", github.comments[0]["body"]
+    )
+    assert bool(said) == (preview == "closed")
+
+
+@pytest.mark.parametrize(
+    "previews", [{"dev": "open"}, {}], ids=["since-the-bootstrap", "an-earlier-bootstrap"]
+)
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"stacks/dev.yaml": stack_text()},
+        {"stacks/Pulumi.dev.yaml": "config:\n  cxwire:k:\n    secure: v1:abc\n"},
+    ],
+    ids=["declared", "only-in-config"],
+)
+def test_a_key_that_previews_can_decrypt_stops_every_job(stacks, github, tmp_path, previews, files):
+    write_files(tmp_path, files)
+    refused = cxwire("ci", "stacks", "--format=github", env={"CXWIRE_CLOUD": variable(**previews)}, expect=1)
+    assert not refused.stdout and "The stack dev has" in refused.stderr and "live" not in refused.stderr
+    github.comment("Plan", CXWIRE_CLOUD=variable(**previews))
+    assert "a secret for `dev`, which previews can still decrypt" in github.comments[0]["body"]
+
+
+@pytest.mark.parametrize(
+    ("event", "shown"),
+    [
+        ('{"repository": {"private": true}}', True),
+        ('{"repository": {"private": false}}', False),
+        ("[]", False),
+        (None, False),
+    ],
+)
+def test_only_a_private_repositorys_log_shows_what_a_command_found(tmp_path, event, shown):
+    write_files(tmp_path, {"event.json": event} if event else {})
+    script = "echo find''ing; echo warn''ing >&2; exit 3"
+    done = subprocess.run(
+        [sys.executable, "-m", "cxwire", "ci", "run", "sh", "-c", script],
+        env=os.environ | {"GITHUB_EVENT_PATH": str(tmp_path / "event.json")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 3
+    assert ("finding" in done.stdout, "warning" in done.stderr, "not shown" in done.stdout) == (
+        shown,
+        shown,
+        not shown,
+    )
 
 
 def test_a_job_is_given_one_identity_or_told_how_to_get_it(stacks):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
@@ -13,6 +13,8 @@ from cxwire.wiring import Wiring
 CLOUD_VARIABLE = "CXWIRE_CLOUD"
 SET_VARIABLE = f"pulumi stack output github_variable | gh variable set {CLOUD_VARIABLE}"
 _Word = Annotated[str, Field(pattern=r"^[!-~]+$")]
+# `open`: previewed, so it may hold no secret. `allowed`: previewed with secrets. `closed`: not previewed.
+Preview = Literal["open", "allowed", "closed"]
 
 
 class Cloud(BaseModel):
@@ -21,6 +23,7 @@ class Cloud(BaseModel):
     deployer: _Word
     backend: _Word
     auditor: _Word | None = None  # the first release's bootstrap made none
+    preview: Preview = "open"
 
 
 def check_name(stack: Wiring) -> None:

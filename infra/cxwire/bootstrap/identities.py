@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cxwire.bootstrap.deployers import deployer_grants
 from cxwire.bootstrap.environments import check_name
 from cxwire.bootstrap.settings import POOL_ID, Settings
 from cxwire.errors import FileError, Problem
 from cxwire.wiring import Grant, Resource, Wirable, Wiring, wire
 from cxwire.wiring.connections import distinct
-from cxwire.wiring.deployer import owned_by_others, to_deploy, to_preview, verifier_role
+from cxwire.wiring.deployer import owned_by_others, to_preview, verifier_role
 from cxwire.wiring.model import Account, Api
 
 FEDERATION = "roles/iam.workloadIdentityUser"
@@ -35,6 +36,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wirable]
             *_grants(settings, stack),
         ]
     grants = tuple(distinct(wanted).values())
+    roles = {g.custom_role for g in grants if g.custom_role and not g.manual}
     return replace(
         Wiring.empty("bootstrap"),
         apis=tuple(Api(settings.project, f"{service}.googleapis.com") for service in _SERVICES),
@@ -43,7 +45,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wirable]
             settings.auditor,
             *(settings.deployer(stack.stack) for stack in wirings),
         ),
-        custom_roles=tuple(sorted({g.custom_role for g in grants if g.custom_role and not g.manual})),
+        custom_roles=tuple(sorted(roles.union(*(stack.custom_roles for stack in wirings)))),
         grants=grants,
     )
 
@@ -53,7 +55,6 @@ def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
     verifiers = [verifier_role(project.id) for project in stack.projects]
     for account, project, role, custom in (
         *((settings.previewer, need.project, need.task.role, None) for need in to_preview(stack)),
-        *((deployer, need.project, need.task.role, None) for need in to_deploy(stack)),
         *((who, role.project, role.name, role) for role in verifiers for who in (deployer, settings.auditor)),
     ):
         yield Grant(
@@ -63,6 +64,8 @@ def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
             member=account.member,
             manual=project in others,
         )
+    for grant in deployer_grants(settings, stack):
+        yield replace(grant, manual=grant.resource.project in others)
 
 
 def _refuse_shared_project(settings: Settings, stack: Wiring) -> None:

@@ -1,13 +1,16 @@
 """The bootstrap's resources: GitHub's way in, the CI identities, and a home for each stack's state."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import pulumi
 import pulumi_gcp as gcp
 
+from cxwire.bootstrap.deployers import refuse_ways_to_owner
 from cxwire.bootstrap.environments import Cloud, move_command, setup_command
 from cxwire.bootstrap.identities import FEDERATION, ci_wiring, pool_name
+from cxwire.bootstrap.live import HELD_SECRETS, has_held_secrets, with_live_needs
+from cxwire.bootstrap.previews import check_allowed, holds_secrets, preview_of
 from cxwire.bootstrap.settings import (
     GITHUB_ISSUER,
     KEY_RING,
@@ -22,7 +25,7 @@ from cxwire.cloud.one_identity import as_one_identity
 from cxwire.cloud.session import Session
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.identities import create_accounts, create_custom_roles, enable_apis
+from cxwire.deploy.identities import create_accounts, create_custom_roles, create_service_agents, enable_apis
 from cxwire.deploy.preflight import first_course
 from cxwire.errors import CxwireError, InputError
 from cxwire.stack import find_root, stack_names
@@ -40,12 +43,22 @@ def deploy_bootstrap() -> None:
         stacks = [load_wiring(name, root) for name in stack_names(root)]
         if not stacks:
             raise InputError("There is no stack to equip CI for.", "Add a file to stacks/.")
-        number = project_number(Session(), settings.project)
-        wiring = ci_wiring(settings, number, stacks)
+        check_allowed(settings, stacks)
+        refuse_ways_to_owner(stacks)
+        session = Session()
+        number = project_number(session, settings.project)
+        wiring = with_live_needs(session, settings, ci_wiring(settings, number, stacks), stacks)
+        secret = {
+            stack.stack: holds_secrets(stack, root) or has_held_secrets(session, settings, stack.stack, root)
+            for stack in stacks
+        }
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
+    for warning in wiring.warnings:
+        pulumi.log.warn(printable(warning))
     graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts), first_course(wiring))
     enable_apis(graph)
+    create_service_agents(graph)
     create_accounts(graph)
     create_custom_roles(graph)
     _admit_github(graph, settings, wiring)
@@ -59,9 +72,9 @@ def deploy_bootstrap() -> None:
         location=settings.location,
         opts=graph.after(Api(settings.project, "cloudkms.googleapis.com"), protect=True),
     )
-    for stack in stacks:
-        _keep_state(graph, settings, ring, stack.stack)
-    _export(settings, number, stacks, wiring)
+    for name in secret:
+        _keep_state(graph, settings, ring, name, secret=secret[name])
+    _export(settings, number, secret, wiring)
 
 
 def _admit_github(graph: Graph, settings: Settings, wiring: Wiring) -> None:
@@ -88,7 +101,9 @@ def _admit_github(graph: Graph, settings: Settings, wiring: Wiring) -> None:
             graph.provide(grant.member, pool)
 
 
-def _keep_state(graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack: str) -> None:
+def _keep_state(
+    graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack: str, *, secret: bool
+) -> None:
     """A bucket and a key for each stack: whoever can write a stack's state can run code as its deployer."""
     bucket = gcp.storage.Bucket(
         stack,
@@ -100,11 +115,19 @@ def _keep_state(graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack
         versioning={"enabled": True},
         opts=graph.after(Api(settings.project, "storage.googleapis.com"), protect=True),
     )
-    key = gcp.kms.CryptoKey(stack, name=short_name(stack), key_ring=ring.id, opts=graph.after(protect=True))
+    key = gcp.kms.CryptoKey(
+        stack,
+        name=short_name(stack),
+        key_ring=ring.id,
+        labels={HELD_SECRETS: "true"} if secret else None,
+        opts=graph.after(protect=True),
+    )
     for use, account, on_bucket, on_key in (
         ("preview", settings.previewer, "storage.objectViewer", "cloudkms.cryptoKeyDecrypter"),
         ("deploy", settings.deployer(stack), "storage.objectUser", "cloudkms.cryptoKeyEncrypterDecrypter"),
     ):
+        if use == "preview" and preview_of(settings, stack, secret=secret) == "closed":
+            continue
         name, member = f"{stack}/{use}", account.member
         opts = graph.after(member, delete_before_replace=True)
         gcp.storage.BucketIAMMember(
@@ -115,9 +138,9 @@ def _keep_state(graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack
         )
 
 
-def _export(settings: Settings, number: str, stacks: Sequence[Wiring], wiring: Wiring) -> None:
+def _export(settings: Settings, number: str, secret: Mapping[str, bool], wiring: Wiring) -> None:
     clouds, setup, move = {}, {}, {}
-    for name in (stack.stack for stack in stacks):
+    for name in secret:
         backend, key = f"gs://{settings.bucket(name)}", f"gcpkms://{settings.key(name)}"
         clouds[name] = Cloud(
             provider=f"{pool_name(number)}/providers/{PROVIDER_ID}",
@@ -125,6 +148,7 @@ def _export(settings: Settings, number: str, stacks: Sequence[Wiring], wiring: W
             deployer=settings.deployer(name).email,
             backend=backend,
             auditor=settings.auditor.email,
+            preview=preview_of(settings, name, secret=secret[name]),
         ).model_dump()
         setup[name], move[name] = setup_command(name, backend, key), move_command(name, backend, key)
     pulumi.export("github_variable", json.dumps(clouds))

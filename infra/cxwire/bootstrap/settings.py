@@ -11,6 +11,7 @@ from cxwire.wiring.model import Account
 POOL_ID = "cxwire"
 PROVIDER_ID = "github"
 KEY_RING = "cxwire"
+DEPLOYER_PREFIX = "cxwire-deploy-"
 GITHUB_ISSUER = "https://token.actions.githubusercontent.com"
 
 # Key: pattern, example, default. The patterns keep quotes out of the provider's expressions.
@@ -20,6 +21,7 @@ _KEYS = {
     "repositoryId": (r"[1-9]\d*", "\"$(gh api 'repos/{owner}/{repo}' --jq .id)\"", None),
     "branch": (r"[\w./-]+", "main", "main"),
     "location": (r"us|[a-z]+-[a-z]+\d{1,2}", "europe-west1", "us"),
+    "previewSecrets": (r"([\w.-]+(, ?[\w.-]+)*)?", "dev,staging", None),
 }
 
 
@@ -30,6 +32,8 @@ class Settings:
     repository_id: str
     branch: str
     location: str
+    preview_secrets: tuple[str, ...] = ()
+    """The stacks that are previewed although they hold secrets."""
 
     @property
     def previewer(self) -> Account:
@@ -40,7 +44,12 @@ class Settings:
         return Account(self.project, "cxwire-audit")
 
     def deployer(self, stack: str) -> Account:
-        return Account(self.project, f"cxwire-deploy-{short_name(stack)}")
+        return Account(self.project, f"{DEPLOYER_PREFIX}{short_name(stack)}")
+
+    def deployer_role(self, stack: str) -> str:
+        """The digest keeps apart two repositories that deploy stacks of one name to one project."""
+        digest = hashlib.sha256(self.project.encode()).hexdigest()[:6]
+        return f"cxwireDeploy_{short_name(stack).replace('-', '_')}_{digest}"
 
     def bucket(self, stack: str) -> str:
         return f"{self.project.rpartition(':')[2]}-cxwire-{short_name(stack)}"
@@ -78,7 +87,8 @@ def read_settings(configured: Callable[[str], str | None]) -> Settings:
             faults.append(Problem(None, f"The setting `{key}` is {state}.", fix))
     if faults:
         raise InputError.of(faults)
-    return Settings(repository_id=values.pop("repositoryId"), **values)
+    allowed = tuple(values.pop("previewSecrets").replace(",", " ").split())
+    return Settings(repository_id=values.pop("repositoryId"), preview_secrets=allowed, **values)
 
 
 def short_name(stack: str) -> str:

@@ -20,8 +20,9 @@ def ci() -> None:
 def stacks(output_format: str) -> None:
     """List the stacks in deployment order: by name, production last.
 
-    With --format github, print the job matrices `all`, `early` and `production` as step outputs.
-    They are empty until CXWIRE_CLOUD holds what the bootstrap exports; then every stack must be in it.
+    With --format github, print job matrices as step outputs: `all` that may be previewed, and `early` and
+    `production` to deploy. They are empty until CXWIRE_CLOUD holds what the bootstrap exports. Then every
+    stack must be in it, and none may hold a secret that pull requests can decrypt, unless that is allowed.
 
     \b
     Examples:
@@ -29,6 +30,7 @@ def stacks(output_format: str) -> None:
       cxwire ci stacks --format github >> "$GITHUB_OUTPUT"
     """
     from cxwire.bootstrap.environments import CLOUD_VARIABLE, in_deployment_order, read_clouds
+    from cxwire.bootstrap.previews import exposures
     from cxwire.stack import find_root, stack_names
     from cxwire.wiring import load_wiring
 
@@ -40,12 +42,14 @@ def stacks(output_format: str) -> None:
         show("\n".join(stack.stack for stack in ordered))
     else:
         clouds = read_clouds(os.environ.get(CLOUD_VARIABLE, ""), [stack.stack for stack in ordered])
+        if problems := exposures(ordered, clouds, root):
+            raise CxwireError.of(problems)
         matrices: dict[str, list[dict[str, str]]] = {"all": [], "early": [], "production": []}
         for stack in ordered if clouds else ():
-            for matrix in ("all", "production" if stack.production else "early"):
-                matrices[matrix].append(
-                    {"stack": stack.stack, **clouds[stack.stack].model_dump(exclude_none=True)}
-                )
+            cloud = clouds[stack.stack]
+            target = {"stack": stack.stack, **cloud.model_dump(exclude_none=True, exclude={"preview"})}
+            matrices["production" if stack.production else "early"].append(target)
+            matrices["all"] += [] if cloud.preview == "closed" else [target]
         show("\n".join(f"{name}={json.dumps(matrix)}" for name, matrix in matrices.items()))
 
 
@@ -91,6 +95,20 @@ def watch() -> None:
     show("All is clean.")
 
 
+@ci.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+def run(command: tuple[str, ...]) -> None:
+    """Run a command that reads the live projects. Unless the repository is private, its output is dropped.
+
+    \b
+    Example:
+      cxwire ci run cxwire verify -s prod --wait
+    """
+    from cxwire.bootstrap.logs import run_discreetly
+
+    run_discreetly(command, os.environ)
+
+
 @ci.command()
 @click.argument("pull_request", type=click.IntRange(min=1))
 @click.option(
@@ -102,11 +120,14 @@ def watch() -> None:
 def comment(pull_request: int, preview: str) -> None:
     """Post standard input on a pull request, or update the comment posted before.
 
+    It adds which stacks have no preview and why, from CXWIRE_CLOUD.
+
     \b
     Example:
       cxwire plan --against HEAD^ --format markdown | cxwire ci comment 12 --preview success
     """
+    from cxwire.bootstrap.previews import why_missing
     from cxwire.review.comment import publish
 
     markdown = sys.stdin.buffer.read().decode(errors="replace")
-    show(publish(markdown, pull_request, preview, os.environ))
+    show(publish(markdown, pull_request, preview, os.environ, notes=why_missing(os.environ)))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from cxwire.cloud.errors import ApiError
 from cxwire.cloud.ownership import MARK
 from cxwire.cloud.retry import retrying
+from cxwire.errors import CxwireError
 
 if TYPE_CHECKING:
     from cxwire.cloud.session import Json, Session
@@ -19,7 +21,10 @@ def role_matches(live: Json, permissions: Collection[str]) -> bool:
 
 
 def put_role(session: Session, name: str, title: str, permissions: Collection[str]) -> None:
-    """Create the role, or restore it and give it exactly these permissions. A disabled one stays so."""
+    """Create the role, or restore it and give it exactly these permissions. A disabled one stays so.
+
+    A role that is right already is only read, which is all that CI's deployer may do.
+    """
     project, _, role_id = name.rpartition("/roles/")
     url = f"{IAM_URL}/{name}"
     role = {"title": title, "description": MARK, "includedPermissions": sorted(permissions), "stage": "GA"}
@@ -35,4 +40,13 @@ def put_role(session: Session, name: str, title: str, permissions: Collection[st
                 "PATCH", url, role | {"etag": live.get("etag", "")}, updateMask="includedPermissions"
             )
 
-    retrying(attempt, when=lambda error: error.conflict or error.api_disabled or error.code == 404)
+    try:
+        retrying(attempt, when=lambda error: error.conflict or error.api_disabled or error.code == 404)
+    except ApiError as error:
+        if error.code != 403 or error.api_disabled:
+            raise
+        raise CxwireError(
+            f"The role {name} must hold exactly {', '.join(sorted(permissions))}, and these credentials "
+            f"cannot make it so. {error.cause}",
+            "For CI, run `pulumi up --refresh` in bootstrap/. Anyone else needs roles/iam.roleAdmin there.",
+        ) from None

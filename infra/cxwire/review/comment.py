@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import requests
@@ -22,7 +22,7 @@ _VARIABLES = {
     "GITHUB_TOKEN": r"[!-~]+",
 }
 _PREVIEWS = {
-    "success": "`pulumi preview` and the policy passed for each environment that is set up.",
+    "success": "`pulumi preview` and the policy passed for each environment that has a preview.",
     "failure": "**`pulumi preview` failed** for at least one environment.",
     "cancelled": "`pulumi preview` was cancelled.",
     "skipped": "`pulumi preview` did not run.",
@@ -30,7 +30,12 @@ _PREVIEWS = {
 
 
 def publish(
-    markdown: str, pull_request: int, preview: str, environment: Mapping[str, str], commit: str = ""
+    markdown: str,
+    pull_request: int,
+    preview: str,
+    environment: Mapping[str, str],
+    commit: str = "",
+    notes: Sequence[str] = (),
 ) -> str:
     """Post or update the comment, and return its address. An unusable text still ends an earlier one."""
     for name, pattern in _VARIABLES.items():
@@ -40,7 +45,9 @@ def publish(
     if not re.fullmatch(r"[\da-f]{7,64}|", commit):
         raise InputError("The commit is not a hash.", "Pass the hash of the pull request's newest commit.")
     run = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(environment)
-    footer = f"{commit and f'For commit {commit}. '}{_PREVIEWS[preview]} [Logs]({run})"
+    footer = " ".join(
+        [f"{commit and f'For commit {commit}. '}{_PREVIEWS[preview]}", *notes, f"[Logs]({run})"]
+    )
     issues = "{GITHUB_API_URL}/repos/{GITHUB_REPOSITORY}/issues".format_map(environment)
     token, thread = environment["GITHUB_TOKEN"], f"{issues}/{pull_request}/comments"
     own = _find_own(thread, token)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
+from cxwire.bootstrap.deployers import needs_in_words
+from cxwire.bootstrap.previews import keys_in_state
 from cxwire.review.access import Renames
 from cxwire.review.changes import Change, Kind
 from cxwire.review.words import cut
 from cxwire.text import looks_like_key
 from cxwire.wiring import Wiring
-from cxwire.wiring.deployer import to_deploy
 
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(
@@ -67,10 +68,14 @@ def _deployment(old: Wiring, new: Wiring) -> Iterator[Change]:
         if (earlier := numbers.get(project)) and earlier != number:
             template = "The number of {} is now given as {} (was {}). A deployment refuses a wrong one."
             yield Change("other", template, (project, number, earlier))
-    was, now = ({(need.project, need.task.role) for need in to_deploy(stack)} for stack in (old, new))
-    for project, needs in groupby(sorted(now - was), lambda need: need[0]):
+    for project, needs in groupby(sorted(needs_in_words(new) - needs_in_words(old)), lambda need: need[0]):
         template = "Deploying now needs {} in {}: update the bootstrap stack first."
         yield Change("other", template, (", ".join(role for _, role in needs), project))
+    if keys_in_state(new) and not keys_in_state(old):
+        template = (
+            "Pulumi now keeps the key {}: update the bootstrap stack before you set it, to end previews."
+        )
+        yield Change("other", template, (", ".join(keys_in_state(new)),))
 
 
 def _entries(old: Wiring, new: Wiring, renamed: Renames) -> Iterator[Change]:

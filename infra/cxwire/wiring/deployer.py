@@ -17,6 +17,8 @@ __all__ = ["Requirement", "Task", "owned_by_others", "to_deploy", "to_preview", 
 class Requirement:
     project: str
     task: Task
+    account: str = ""
+    """The email of an account that the stack does not make, if the task concerns only that."""
 
 
 _VERIFY = {
@@ -51,7 +53,8 @@ def to_preview(stack: Wirable) -> list[Requirement]:
 
 def to_deploy(stack: Wirable) -> list[Requirement]:
     wiring = wire(stack)
-    return sorted({Requirement(*each) for each in (*_reads(wiring), *_writes(wiring))})
+    whole = (Requirement(*each) for each in (*_reads(wiring), *_writes(wiring)))
+    return sorted({*whole, *_on_accounts(wiring)})
 
 
 def verifier_role(project: str) -> CustomRole:
@@ -64,7 +67,7 @@ def owned_by_others(stack: Wirable) -> set[str]:
     """The projects in which the stack changes nothing and has manual grants."""
     wiring = wire(stack)
     manual = {grant.resource.project for grant in wiring.grants if grant.manual}
-    return manual - {project for project, _ in _writes(wiring)}
+    return manual - {project for project, _ in _writes(wiring)} - {n.project for n in _on_accounts(wiring)}
 
 
 def _reads(wiring: Wiring) -> Iterator[tuple[str, Task]]:
@@ -79,7 +82,8 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
     for owned in wiring.owned:
         yield from owned.tasks()
     yield from ((role.project, tasks.OWN_ROLES) for role in wiring.custom_roles)
-    yield from ((g.resource.project, g.resource.type.granting) for g in wiring.grants if not g.manual)
+    granted_on = (g.resource for g in wiring.grants if not g.manual)
+    yield from ((on.project, on.type.granting) for on in granted_on if on.kind != "account")
     yield from ((project, tasks.READ_USES) for project in wiring.service_agents)
     yield from (
         (app.project, each) for app in wiring.studio.values() if app.deployment for each in tasks.RELEASE
@@ -88,6 +92,17 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
         yield tool.project, tasks.OWN_TOOLS if tool.collection == "tools" else tasks.OWN_TOOLSETS
         if tool.agents:
             yield tool.project, tasks.ATTACH
-        yield from ((account.project, tasks.ACT_AS) for account in (tool.auth.acts_as if tool.auth else ()))
     stores = {store.project for hosted in wiring.hosted if (store := image_store(hosted.image))}
     yield from ((project.id, tasks.PULL) for project in wiring.projects if project.id in stores)
+
+
+def _on_accounts(wiring: Wiring) -> Iterator[Requirement]:
+    """Each of these tasks gives all that the account can do, so it is asked for as narrowly as can be."""
+    made = {account.email for account in wiring.accounts}
+    attached = (on for tool in wiring.all_tools if tool.managed and tool.auth for on in tool.auth.acts_as)
+    granted_on = (g.resource for g in wiring.grants if g.resource.kind == "account" and not g.manual)
+    for on, task in (
+        *((on, tasks.ACT_AS) for on in attached),
+        *((on, on.type.granting) for on in granted_on),
+    ):
+        yield Requirement(on.project, task, "" if on.id in made else on.id)

@@ -61,12 +61,16 @@ BUILD = (
     task(
         "artifactregistry.admin",
         "store built images",
-        {"artifactregistry.repositories": "create get delete downloadArtifacts"},
+        {"artifactregistry.repositories": "create get update delete downloadArtifacts"},
     ),
     task("cloudbuild.builds.editor", "build from source", {"cloudbuild.builds": "create get"}),
-    task("logging.viewer", "show a failed build's log", {"logging.logEntries": "list"}),
     task("serviceusage.serviceUsageConsumer", "start a build", {"serviceusage.services": "use"}),
     ACT_AS,
 )
-OWN_ENGINES = task("aiplatform.admin", "host engines", {"aiplatform.reasoningEngines": f"{_OWN} list"})
+OWN_ENGINES = task(
+    "aiplatform.admin",
+    "host engines",
+    {"aiplatform.reasoningEngines": f"{_OWN} list", "aiplatform.operations": "list"}
+    | {"aiplatform.sessions": "list"},  # an engine that has any is not deleted
+)
 REGISTER = task("agentregistry.editor", "register agents", {"agentregistry.services": _OWN})

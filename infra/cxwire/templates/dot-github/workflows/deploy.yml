@@ -82,9 +82,10 @@ jobs:
         with:
           workload_identity_provider: ${{ matrix.target.provider }}
           service_account: ${{ matrix.target.deployer }}
-      - run: cxwire verify -s "$STACK" --before
-      - run: pulumi up --stack "$STACK" --yes --refresh="$REFRESH" --policy-pack policy --parallel 64
-      - run: cxwire verify -s "$STACK" --wait
+      # `ci run` keeps what they find out of a public repository's log.
+      - run: cxwire ci run cxwire verify -s "$STACK" --before
+      - run: cxwire ci run pulumi up --stack "$STACK" --yes --refresh="$REFRESH" --policy-pack policy --parallel 64
+      - run: cxwire ci run cxwire verify -s "$STACK" --wait
 
   # A job of its own, so that production waits for the others however GitHub schedules a matrix.
   production:

@@ -50,7 +50,7 @@ jobs:
         with:
           workload_identity_provider: ${{ steps.cloud.outputs.provider }}
           service_account: ${{ steps.cloud.outputs.deployer }}
-      - run: cxwire release -s "$STACK" --yes ${TO:+"--to=$TO"} ${DRY_RUN:+--dry-run} -- "$APP"
+      - run: cxwire ci run cxwire release -s "$STACK" --yes ${TO:+"--to=$TO"} ${DRY_RUN:+--dry-run} -- "$APP"
         env:
           APP: ${{ inputs.app }}
           TO: ${{ inputs.to }}

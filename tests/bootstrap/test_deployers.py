@@ -1,0 +1,205 @@
+"""What a deployer can and cannot do with the bootstrap's grants, as the emulator judges them."""
+
+import contextlib
+import json
+
+import pytest
+
+from cxwire.bootstrap.deployers import refuse_ways_to_owner
+from cxwire.bootstrap.identities import ci_wiring
+from cxwire.bootstrap.live import with_live_needs
+from cxwire.cloud.roles import put_role
+from cxwire.cloud.session import Session
+from cxwire.errors import CxwireError, InputError
+from cxwire.review.difference import compare
+from cxwire.sandbox.emulator import access, policies
+from cxwire.sandbox.services.accounts import add_account
+from cxwire.wiring import wire
+from tests.bootstrap.test_identities import SETTINGS, everything  # noqa: F401
+from tests.harness import PULUMI_YAML, emulated, write_files
+from tests.review.stacks import CARD, WEATHER, loaded, stack_text
+from tests.wired import cxwire
+
+DEPLOYER = SETTINGS.deployer("dev").member
+ADMIN, SET_POLICY = "roles/resourcemanager.projectIamAdmin", "resourcemanager.projects.setIamPolicy"
+HOME, AGENTS = (f"//cloudresourcemanager.googleapis.com/projects/acme-{n}" for n in ("support", "agents"))
+ACTOR = "actor@acme-support.iam.gserviceaccount.com"
+GEMINI = {"kind": "gemini_enterprise", "location": "us", "display_name": "HR"}
+
+
+def hosting(*roles):
+    return {"remotes/weather": WEATHER | {"deploy": {"image": "example.com/a:1", "roles": list(roles)}}}
+
+
+def bootstrap(google, stack):
+    """Puts the bootstrap's roles and grants in place of the deployer's earlier ones."""
+    cloud, stacks = google.cloud, [wire(stack)]
+    wiring = with_live_needs(Session(), SETTINGS, ci_wiring(SETTINGS, "9", stacks), stacks)
+    for binding in (each for policy in cloud.policies.values() for each in policy["bindings"]):
+        binding["members"] = [each for each in binding["members"] if each != DEPLOYER]
+    for role in wiring.custom_roles:
+        cloud.resources[f"//iam.googleapis.com/{role.name}"] = {
+            "name": role.name,
+            "includedPermissions": list(role.permissions),
+        }
+    for grant in wiring.grants:
+        condition = grant.condition and vars(grant.condition)
+        policies.grant(cloud, grant.resource.full_name, grant.role, grant.member, condition)
+    return wiring
+
+
+@contextlib.contextmanager
+def equipped(stack):
+    with emulated(stack) as google:
+        google.cloud.add_project("acme-ci", "9")
+        add_account(google.cloud, "acme-ci", SETTINGS.deployer("dev").email, {})
+        bootstrap(google, stack)
+        yield google
+
+
+@pytest.fixture(autouse=True)
+def as_the_administrator(monkeypatch):
+    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "owner")
+
+
+def may_grant(google, role, project=AGENTS):
+    return access.allowed(google.cloud, DEPLOYER, SET_POLICY, project, [role])
+
+
+def test_with_every_feature_it_reads_no_conversation_and_edits_no_role(everything):  # noqa: F811
+    barred = (
+        "ces.conversations.get ces.conversations.list aiplatform.sessions.get logging.logEntries.list "
+        "storage.objects.get iam.roles.create iam.roles.update iam.serviceAccounts.getAccessToken"
+    )
+    with equipped(everything) as google:
+        for each in everything.projects.values():
+            on = f"//cloudresourcemanager.googleapis.com/projects/{each.id}"
+            assert [p for p in barred.split() if access.allowed(google.cloud, DEPLOYER, p, on)] == []
+            for role in ("roles/owner", "roles/ces.viewer", "roles/ces.serviceAgent", ADMIN):
+                assert not may_grant(google, role, on)
+        assert may_grant(google, "roles/ces.client", HOME)
+
+
+def test_more_than_ten_roles_take_several_conditions(tmp_path):
+    roles = [f"roles/service{number}.user" for number in range(21)]
+    with equipped(loaded(tmp_path, hosting(*roles))) as google:
+        limits = [c for on, role, who, c in google.grants() if (on, role, who) == (AGENTS, ADMIN, DEPLOYER)]
+        assert sorted(each.count("roles/") for each in limits) == [1, 10, 10]
+        assert all(may_grant(google, role) for role in roles)
+
+
+def test_it_acts_only_as_the_existing_account_that_the_stack_names(tmp_path):
+    auth = {"kind": "service_account", "email": ACTOR}
+    stack = loaded(
+        tmp_path,
+        {"remotes/crm": {"kind": "external", "url": "https://example.com", "auth": auth, "card": CARD}},
+    )
+    with equipped(stack) as google:
+        for permission in ("iam.serviceAccounts.actAs", "iam.serviceAccounts.setIamPolicy"):
+            assert [
+                access.allowed(
+                    google.cloud,
+                    DEPLOYER,
+                    permission,
+                    f"//iam.googleapis.com/projects/acme-support/serviceAccounts/{email}",
+                )
+                for email in (ACTOR, ACTOR.replace("actor", "terraform"))
+            ] == [True, False]
+        write_files(
+            tmp_path, {"Pulumi.yaml": PULUMI_YAML, "stacks/dev.yaml": (tmp_path / "dev.yaml").read_text()}
+        )
+        with contextlib.chdir(tmp_path):
+            cxwire("verify", "-s", "dev", "--before", member=DEPLOYER)
+
+
+def test_a_powerful_account_beside_a_hosted_agent_is_named(tmp_path):
+    stack = loaded(tmp_path, hosting())
+    with equipped(stack) as google:
+        for on, name in ((AGENTS, "agents"), (HOME, "support")):
+            policies.grant(
+                google.cloud,
+                on,
+                "roles/owner",
+                f"serviceAccount:terraform@acme-{name}.iam.gserviceaccount.com",
+            )
+        (warning,) = (each for each in bootstrap(google, stack).warnings if "terraform" in each)
+        assert "roles/owner for serviceAccount:terraform@acme-agents" in warning
+
+
+@pytest.mark.parametrize(
+    "role", ["owner", "editor", "iam.roleAdmin", "iam.securityAdmin", "ces.serviceAgent"]
+)
+def test_a_stack_that_grants_a_way_to_owner_is_refused(tmp_path, role):
+    refuse_ways_to_owner([wire(loaded(tmp_path, hosting("roles/aiplatform.user")))])
+    with pytest.raises(InputError, match=rf"dev\.yaml:\d+: A deployer that may grant roles/{role} "):
+        refuse_ways_to_owner([wire(loaded(tmp_path, hosting(f"roles/{role}")))])
+
+
+@pytest.mark.parametrize("limited", [True, False], ids=["limited", "from-an-earlier-release"])
+def test_a_role_that_leaves_the_stack_can_be_revoked_until_it_is_gone(tmp_path, limited):
+    agent, role = "serviceAccount:weather@acme-agents.iam.gserviceaccount.com", "roles/aiplatform.user"
+    with equipped(loaded(tmp_path, hosting(role))) as google:
+        if not limited:
+            policies.grant(google.cloud, AGENTS, ADMIN, DEPLOYER)
+        for each in (role, "roles/owner", "roles/run.admin"):
+            policies.grant(google.cloud, AGENTS, each, agent)
+        policies.grant(google.cloud, AGENTS, role, "user:ana@example.com")
+        for _ in range(2):
+            bootstrap(google, later := loaded(tmp_path, hosting()))
+            assert [may_grant(google, each) for each in (role, "roles/owner", "roles/run.admin")] == [
+                True,
+                False,
+                False,
+            ]
+        next(b for b in google.cloud.policies[AGENTS]["bindings"] if b["role"] == role)["members"].remove(
+            agent
+        )
+        bootstrap(google, later)
+        assert not may_grant(google, role)
+
+
+@pytest.mark.parametrize(
+    ("edits", "subject", "words"),
+    [
+        (
+            hosting("roles/run.viewer"),
+            "roles/run.viewer on acme-agents",
+            "the right to grant roles/run.viewer",
+        ),
+        (
+            {"remotes/hr": GEMINI, "callers/qa/calls": ["hr"]},
+            "roles/iam.roleAdmin on acme-support",
+            "the custom role cxwire",
+        ),
+        (
+            {"apps/support/deployment": "phone"},
+            "roles/ces.deploymentEditor on acme-support",
+            "the right to release",
+        ),
+    ],
+)
+def test_the_difference_and_verify_both_ask_for_the_bootstrap_until_it_has_run(
+    tmp_path, edits, subject, words
+):
+    old, new = loaded(tmp_path, hosting("roles/logging.logWriter")), loaded(tmp_path, hosting() | edits)
+    assert any(words in str(each) and "bootstrap" in str(each) for each in compare("dev", old, new).changes)
+    write_files(tmp_path, {"Pulumi.yaml": PULUMI_YAML, "stacks/dev.yaml": stack_text(hosting() | edits)})
+    with equipped(old) as google, contextlib.chdir(tmp_path):
+        said = cxwire("verify", "-s", "dev", "--before", "--format=json", member=DEPLOYER, expect=1).stdout
+        findings = json.loads(said)["findings"]
+        assert subject in [each["subject"] for each in findings]
+        assert all("in bootstrap/" in each["fix"] and "gcloud" not in each["fix"] for each in findings)
+        bootstrap(google, new)
+        cxwire("verify", "-s", "dev", "--before", member=DEPLOYER)
+
+
+def test_it_accepts_a_role_that_is_right_and_says_who_can_mend_one_that_is_not(tmp_path, monkeypatch):
+    stack = loaded(tmp_path, {"remotes/hr": GEMINI, "callers/qa/calls": ["hr"]})
+    (role,) = wire(stack).custom_roles
+    with equipped(stack) as google:
+        google.cloud.enable("acme-support", "iam.googleapis.com")
+        monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", DEPLOYER)
+        put_role(Session(), role.name, role.title, role.permissions)
+        for name, permissions in ((role.name, ["run.routes.invoke"]), (f"{role.name}2", role.permissions)):
+            with pytest.raises(CxwireError, match=rf"(?s)The role {name} must hold exactly .*in bootstrap/"):
+                put_role(Session(), name, role.title, permissions)
