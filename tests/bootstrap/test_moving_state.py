@@ -1,5 +1,7 @@
 """The exported command that moves a stack to CI's bucket and key, with a folder and a Vault look-alike."""
 
+import json
+
 import pytest
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
@@ -35,3 +37,13 @@ def test_a_moved_stack_keeps_the_secrets_of_its_config_and_its_state(tmp_path):
         in_ci = keys | {"PULUMI_BACKEND_URL": backend, "PULUMI_CONFIG_PASSPHRASE": "unknown"}
         for command in ("config get key", "stack output key --show-secrets"):
             assert box.run(f"pulumi {command} --stack dev", env=in_ci).stdout == "s3cret\n"
+
+        # The manual gives this as the way to a data key that no preview has seen.
+        def data_key():
+            return json.loads(box.run("pulumi stack export", env=in_ci).stdout)["deployment"][
+                "secrets_providers"
+            ]
+
+        before = data_key()
+        box.run("pulumi stack change-secrets-provider -s dev hashivault://ci", env=in_ci)
+        assert data_key()["state"]["encryptedkey"] != before["state"]["encryptedkey"]
