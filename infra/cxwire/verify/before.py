@@ -81,8 +81,12 @@ def _beyond_limits(at: Inspection, project: str, member: str) -> Iterator[Findin
 
 
 def _roles_are_right(at: Inspection, project: str) -> bool:
-    own = [role for role in at.wiring.custom_roles if role.project == project]
-    return all(role_matches(dict(at.estate.found(ask.role(r.name)) or {}), r.permissions) for r in own)
+    live = {
+        role: at.estate.found(ask.role(role.name))
+        for role in at.wiring.custom_roles
+        if role.project == project
+    }
+    return all(found and role_matches(dict(found), role.permissions) for role, found in live.items())
 
 
 def _may_attach(at: Inspection, need: Requirement) -> bool:
