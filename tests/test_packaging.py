@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tests.harness import REPOSITORY
+from tests.harness import REHEARSED, REPOSITORY
 from tests.test_docs import blocks
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -72,7 +72,9 @@ def test_init_plan_check_and_a_call_through_a_bridge_work_from_an_installed_copy
     (project / "stacks/bridged.yaml").write_text(BRIDGED)
     up = "pulumi up --yes --skip-preview --parallel=32 && cxwire call support 'Ask weather_agent' -s bridged"
     assert "weather_agent answered" in cxwire("sandbox", "-s", "bridged", "--", "sh", "-c", up)
-    assert "weather-481516234200" in (project / "out/bridged/cards/weather_agent.json").read_text()
+    assert (
+        "weather-481516234200" in (project / REHEARSED / "out/bridged/cards/weather_agent.json").read_text()
+    )
 
 
 def test_only_the_tested_release_of_pulumis_sdk_is_accepted():

@@ -117,8 +117,8 @@ def renewals(root: Path, overwrite: Collection[str] = ()) -> list[Renewal]:
             unedited = name in overwrite or _digest(present) in written
             found.append(Renewal(name, "renewed" if unedited else "edited", present, wanted))
     present = _read(root / _IGNORE)
-    if present is not None and (wanted := _ignoring(present, shipped[_IGNORE])) != present:
-        found.append(Renewal(_IGNORE, "renewed", present, wanted))
+    if (wanted := _ignoring(present, shipped[_IGNORE])) != present:
+        found.append(Renewal(_IGNORE, "added" if present is None else "renewed", present, wanted))
     present = _read(root / _REQUIREMENTS)
     if present is not None and (pinned := _repinned(present, _REQUIREMENTS in overwrite)) != present:
         found.append(Renewal(_REQUIREMENTS, "renewed" if pinned else "unpinned", present, pinned or present))

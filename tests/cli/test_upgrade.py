@@ -83,6 +83,12 @@ def test_a_project_without_workflows_is_given_none(old):
     assert not (old / ".github").exists()
 
 
+def test_a_project_that_ignores_nothing_is_given_a_gitignore(old, projects):
+    (old / ".gitignore").unlink()
+    assert upgrade()[".gitignore"] == "added"
+    assert (old / ".gitignore").read_text() == (projects / "new/.gitignore").read_text()
+
+
 def test_a_later_cxwire_knows_what_this_one_wrote(old, monkeypatch):
     upgrade()
     later = scaffold._shipped() | {DEPLOY: "name: Later\n"}
