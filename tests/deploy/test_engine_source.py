@@ -44,11 +44,13 @@ def test_an_engines_source_is_unreadable_from_the_first_preview_after_an_upgrade
         assert ARCHIVE not in p.up("--diff").output + p.run("pulumi stack export").stdout
         old = json.dumps(in_plain_text(json.loads(p.run("pulumi stack export --show-secrets").stdout)))
         assert old.count(ARCHIVE) == 4
+        # That release also forced every deletion, so its engines are updated in any case.
+        old = old.replace('"displayName": "changed"', '"displayName": "changed", "deletionPolicy": "FORCE"')
         p.run("pulumi stack import", stdin=old)
         p.write({".gitignore": "token.json\n"})
 
-        first = p.run("pulumi preview --diff").output
-        assert ARCHIVE not in first and "leaves out any change" in first
+        first = p.run("pulumi preview --diff --refresh").output
+        assert ARCHIVE not in first and "leaves out any change" in first, first
         p.log.clear()
         assert ARCHIVE not in p.up().output
         bodies = [json.loads(each.request.data) for each in p.log if each.request.method == "PATCH"]
@@ -62,7 +64,7 @@ def test_an_engines_source_is_unreadable_from_the_first_preview_after_an_upgrade
         assert ARCHIVE not in taken["state.json"] and "principal://" in taken["state.json"]
 
         p.write({"two/engine.py": "a = 2\n"})
-        later = p.run("pulumi preview --diff --refresh").output
+        later = p.run("pulumi preview --diff").output
         assert ARCHIVE not in later and "leaves out" not in later and "~ 1 to update" in later, later
 
     lay_out(root := tmp_path / "copy", FILES | taken)

@@ -13,6 +13,7 @@ from cxwire.adopt.entries import Entry, LeftOut, entry_for
 from cxwire.adopt.fitting import Fitting
 from cxwire.adopt.found import FoundApp, FoundTool, read_app
 from cxwire.adopt.keys import slug, unused
+from cxwire.adopt.screening import keys_of, screen
 from cxwire.audit import audit
 from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
@@ -25,6 +26,7 @@ from cxwire.estate.snapshot import redacted
 from cxwire.estate.withheld import bare_url
 from cxwire.files import write_atomically
 from cxwire.review.words import shown_value
+from cxwire.text import masked
 from cxwire.wiring import Tool, Wiring, wire
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.tool_fields import VARIANTS, field_of
@@ -53,14 +55,21 @@ class Adoption:
 
 
 def adopt(
-    source: str, path: Path, progress: Progress = lambda done, total: None, *, tools: Sequence[str] = ()
+    source: str,
+    path: Path,
+    progress: Progress = lambda done, total: None,
+    *,
+    tools: Sequence[str] = (),
+    keyless: Sequence[str] = (),
 ) -> Adoption:
     """What the stack file at `path`, which need not exist, lacks of the app at `source`.
 
-    Given the names or ids of `tools`, the app's other tools are passed over.
+    Given the names or ids of `tools`, the app's other tools are passed over. In those that `keyless`
+    names, what looks like a key is taken not to be one.
     """
     session = Session()
     app = read_bundle(Path(source)) if os.path.exists(source) else read_app(source, session, progress)  # noqa: PTH110
+    app = app.with_keyless(keyless)
     app = app.with_only(tools) if tools else app
     draft = start_draft(path, app)
     estate, before = app.estate, wire(draft.stack) if draft.stack else Wiring.empty(path.stem)
@@ -92,6 +101,9 @@ def adopt(
         adoption.left_out.append(
             (agent.get("displayName", ""), "it is an agent that hands the conversation off")
         )
+    adoption.left_out = [(masked(name), masked(why)) for name, why in adoption.left_out]
+    for lines in (adoption.differences, adoption.risks, adoption.notes):
+        lines[:] = map(masked, lines)
     return adoption
 
 
@@ -109,6 +121,8 @@ def _entries(
     for tool in sorted(tools, key=lambda tool: (not draft.places.note(tool.use.urls), tool.use.label)):
         try:
             entry = entry_for(tool, draft.places, draft.home)
+            if not tool.keyless:
+                screen(entry)
         except LeftOut as why:
             left_out.append((tool.use.label, str(why)))
             continue
@@ -140,12 +154,13 @@ def _differences(tool: Tool, found: FoundTool, fitting: Fitting) -> Iterator[str
     for name, (ours, theirs) in fields.items():
         if name in ("agentCard", "openApiSchema", "serverAddress"):
             ours, theirs = bare_url(tool.url), ", ".join(map(bare_url, found.use.urls))
-        if ours != theirs:
+        # A header or a credential may hold a key of any shape.
+        if ours != theirs and name not in ("customHeaders", "apiAuthentication") and not keys_of(theirs):
             yield (
                 f"{tool.remote}, {name}: the stack has {shown_value(str(ours))}; the app has "
                 f"{shown_value(str(theirs))}"
             )
-        elif name not in ("id", "agents"):
+        elif ours != theirs or name not in ("id", "agents"):
             yield f"{tool.remote}, {name}: the stack's differs from the app's."
 
 
@@ -179,7 +194,9 @@ def _judge_access(
 def _agents_named(app: FoundApp, key: str) -> str:
     """A comment, since the ids that the console gives tell a reader nothing."""
     lines = (f"#   {last_segment(each['name'])}  {each.get('displayName', '')}" for each in app.agents)
-    inert = ("".join(letter if letter.isprintable() else " " for letter in line).rstrip() for line in lines)
+    inert = (
+        "".join(letter if letter.isprintable() else " " for letter in masked(line)).rstrip() for line in lines
+    )
     return "\n".join([f"\n# The agents of {key}, by id:", *inert, ""]) if app.agents else ""
 
 

@@ -17,6 +17,7 @@ from cxwire.errors import FileError, InputError, Location, Problem
 from cxwire.estate.app_bodies import AgentBody
 from cxwire.estate.tool_bodies import ToolBody
 from cxwire.openapi.read import as_yaml
+from cxwire.text import keys_in
 from cxwire.wiring.model import Json
 from cxwire.wiring.names import is_possible_ces_id
 
@@ -35,7 +36,7 @@ def read_bundle(path: Path) -> FoundApp:
     for agent in agents:
         for name, operations in attachments(agent):
             own = agent.get("name", "").rpartition("/")[2]
-            agent_id = own if is_possible_ces_id(own) else slug(agent.get("displayName", own), "agent")
+            agent_id = own if _is_id(own) else slug(agent.get("displayName", own), "agent")
             attached.setdefault(name.rpartition("/")[2], {})[agent_id] = operations
     tools = [
         bundle.tool(name, environment, attached)
@@ -49,7 +50,7 @@ def read_bundle(path: Path) -> FoundApp:
     return FoundApp(
         project=min((project for project, _ in places), key=str.isdigit, default=None),
         location=next((location for _, location in places if location), None),
-        id=app_id if is_possible_ces_id(app_id) else None,
+        id=app_id if _is_id(app_id) else None,
         display_name=str(app.get("displayName") or bundle.place.name),
         tools=tools,
         agents=agents,
@@ -118,7 +119,11 @@ class _Bundle:
             for each in names
             for agent, limit in attached.get(each.rpartition("/")[2], {}).items()
         }
-        return FoundTool(id=own if is_possible_ces_id(own) else "", body=body, agents=agents, fault=fault)
+        return FoundTool(id=own if _is_id(own) else "", body=body, agents=agents, fault=fault)
+
+
+def _is_id(name: str) -> bool:
+    return is_possible_ces_id(name) and not keys_in(name)
 
 
 def _as_rest(value: Any, key: str = "") -> Any:

@@ -11,7 +11,7 @@ from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.estate import Estate, UnreadableError, Use, Version, ask, read, use_of
 from cxwire.estate.reading import Progress
-from cxwire.text import quoted, suggestion
+from cxwire.text import keys_in, masked, quoted, suggestion
 from cxwire.wiring.model import Json
 
 _APP = re.compile(
@@ -29,6 +29,7 @@ class FoundTool:
     body: Json
     agents: dict[str, tuple[str, ...]]
     fault: str = ""
+    keyless: bool = False
 
     @cached_property
     def use(self) -> Use:
@@ -49,12 +50,17 @@ class FoundApp:
     deployments: Sequence[str] = ()
     estate: Estate | None = field(default=None, repr=False)
 
+    def with_keyless(self, named: Sequence[str]) -> "FoundApp":
+        """The same, with the user's word that these tools hold no key."""
+        chosen = self.with_only(named).tools
+        return replace(self, tools=[replace(tool, keyless=tool in chosen) for tool in self.tools])
+
     def with_only(self, named: Sequence[str]) -> "FoundApp":
         """The same, with just the tools that have these names or ids."""
         labels, known = [tool.use.label for tool in self.tools], {tool.id for tool in self.tools} - {""}
         for name in named:
             if name not in known and name not in labels:
-                fix = suggestion(name, labels) or "Check that this is the right app."
+                fix = suggestion(name, [*map(masked, labels)]) or "Check that this is the right app."
                 raise InputError(f"The app has no tool or toolset {quoted(name)}.", fix)
         return replace(self, tools=[tool for tool in self.tools if {tool.id, tool.use.label} & {*named}])
 
@@ -78,7 +84,8 @@ def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
             FoundTool(id=last_segment(each["name"]), body=dict(each), agents={})
             for each in (*draft.tools, *draft.toolsets)
         ]
-        deployments = [last_segment(each["name"]) for each in estate[ask.deployments(name)]]
+        ids = (last_segment(each["name"]) for each in estate[ask.deployments(name)])
+        deployments = [each for each in ids if not keys_in(each)]
     except UnreadableError as error:
         if error.refusal.code != 403 or error.refusal.api_disabled:
             raise

@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Collection
 from itertools import count
 
+from cxwire.text import masked
+
 
 def slug(text: str, otherwise: str) -> str:
-    latin = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    latin = unicodedata.normalize("NFKD", masked(text, mask="")).encode("ascii", "ignore").decode()
     words = re.findall(r"[\w-]+", re.sub(r"^[^A-Za-z]+", "", latin), re.ASCII)
     return "_".join(words)[:40].lower().strip("_-") or otherwise
 

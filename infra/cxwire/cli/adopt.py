@@ -19,9 +19,23 @@ if TYPE_CHECKING:
 @click.argument("source")
 @stack_option()
 @tool_option()
+@click.option(
+    "--not-a-key",
+    "keyless",
+    multiple=True,
+    metavar="NAME",
+    help="Adopt this tool although it seems to hold a key.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the edit, and write nothing.")
 @format_option()
-def adopt(source: str, stack_name: str, tools: tuple[str, ...], dry_run: bool, output_format: str) -> None:
+def adopt(
+    source: str,
+    stack_name: str,
+    tools: tuple[str, ...],
+    keyless: tuple[str, ...],
+    dry_run: bool,
+    output_format: str,
+) -> None:
     """Write what an existing app calls into the stack file.
 
     SOURCE is the app's resource name, its address in the console, or an exported folder or zip. Nothing
@@ -34,7 +48,7 @@ def adopt(source: str, stack_name: str, tools: tuple[str, ...], dry_run: bool, o
     """
     from cxwire.stack import find_root
 
-    adoption = propose(source, find_root(), stack_name, tools)
+    adoption = propose(source, find_root(), stack_name, tools, keyless)
     edits = _edits(adoption) if dry_run else ""
     if not dry_run:
         adoption.write()
@@ -48,9 +62,12 @@ def adopt(source: str, stack_name: str, tools: tuple[str, ...], dry_run: bool, o
         tell(f"\nNext: read the change, then run `cxwire plan -s {stack_name}`.")
 
 
-def propose(source: str, root: Path, stack_name: str, tools: tuple[str, ...] = ()) -> "Adoption":
+def propose(
+    source: str, root: Path, stack_name: str, tools: tuple[str, ...] = (), keyless: tuple[str, ...] = ()
+) -> "Adoption":
     from cxwire import adopt as adopting
     from cxwire.layout import stack_file
+    from cxwire.openapi.keys import errors_without_keys
 
     if not re.fullmatch(r"(?!Pulumi\.)\w[\w.-]{0,99}", stack_name, re.ASCII) or stack_name.endswith(
         (".yaml", ".yml")
@@ -58,7 +75,8 @@ def propose(source: str, root: Path, stack_name: str, tools: tuple[str, ...] = (
         raise click.BadParameter("Give the stack's name alone, such as prod.", param_hint="--stack")
     exists = any((root / "stacks" / f"{stack_name}{ending}").is_file() for ending in (".yaml", ".yml"))
     path = stack_file(stack_name, root) if exists else root / "stacks" / f"{stack_name}.yaml"
-    return adopting.adopt(source, path, show_progress, tools=tools)
+    with errors_without_keys():
+        return adopting.adopt(source, path, show_progress, tools=tools, keyless=keyless)
 
 
 def summary(adoption: "Adoption", verb: str) -> str:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @location_option
 @click.option("--mcp", is_flag=True, help="SOURCE is an MCP server, though its address does not end in /mcp.")
 @click.option("--force", is_flag=True, help="Replace a saved card that differs.")
+@click.option("--not-a-key", "keyless", is_flag=True, help="Keep what looks like a key in SOURCE.")
 @format_option()
 def import_card(
     source: str,
@@ -34,6 +35,7 @@ def import_card(
     location: str | None,
     mcp: bool,
     force: bool,
+    keyless: bool,
     output_format: str,
 ) -> None:
     """Save a card or an OpenAPI document in stacks/, and print its entry for the stack file.
@@ -54,7 +56,8 @@ def import_card(
 
     from cxwire.cards import CardError
     from cxwire.cloud.importing.entry import propose
-    from cxwire.cloud.importing.sources import Source
+    from cxwire.cloud.importing.sources import Source, without_keys
+    from cxwire.openapi.keys import errors_without_keys
     from cxwire.stack import find_root
     from cxwire.stack.values import Name
     from cxwire.wiring import load_wiring
@@ -67,11 +70,13 @@ def import_card(
         ) from None
     stacks = find_root() / "stacks"
     wiring = load_wiring(stack_name) if stack_name else None
-    found = Source(url=source, mcp=True) if mcp else _read(source, wiring, project, location)
-    try:
-        proposal = propose(found, name, wiring)
-    except CardError as error:
-        raise InputError(f"{source}: {error}") from None
+    with errors_without_keys():
+        found = Source(url=source, mcp=True) if mcp else _read(source, wiring, project, location)
+        found = found if keyless else without_keys(found)
+        try:
+            proposal = propose(found, name, wiring)
+        except CardError as error:
+            raise InputError(f"{source}: {error}") from None
 
     shown = proposal.file and os.path.relpath(stacks / proposal.file)
     if shown:

@@ -31,7 +31,7 @@ class Proposal:
 
 def propose(source: Source, name: str, wiring: Wiring | None) -> Proposal:
     """Raises `CardError` for a card that no app could use."""
-    notes: list[str] = []
+    notes = list(source.notes)
     entry: Json
     if source.mcp:
         entry = {**recognise(_base_url(source, "", notes, exact=True)), "mcp": True}

@@ -17,13 +17,17 @@ from cxwire.cloud.identity import Identity
 from cxwire.cloud.registry import RegisteredAgent
 from cxwire.cloud.session import Json
 from cxwire.document import read_bytes
+from cxwire.errors import InputError
 from cxwire.files import json_text
 from cxwire.openapi import ApiDocument, read_openapi
+from cxwire.openapi.keys import keys_in_document
+from cxwire.text import keys_in, masked
 from cxwire.wiring import Resource, target_at
 from cxwire.wiring.names import CES_URL
 
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 30
+_NO_KEY = "YOUR_KEY"
 _CARD_ENDING = r"/(\.well-known/[^/?]+|(v1/)?card|extendedAgentCard|agentCard/v[\d.]+)$"
 _IS_OPENAPI = re.compile(rb"""(?m)(^|[{,]\s*)["']?(openapi|swagger)["']?\s*:\s*["']?\d""")
 _ENGINE = (
@@ -43,6 +47,7 @@ class Source:
     registered: RegisteredAgent | None = None
     document: ApiDocument | None = None
     mcp: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def address_of(name: str) -> str | None:
@@ -102,6 +107,21 @@ def from_registry(agent: RegisteredAgent, identity: Identity) -> Source:
         return Source(url=url, registered=agent)
     source = _fetched(agent.card, url) if agent.card else from_url(url, identity)
     return replace(source, url=url, registered=agent)
+
+
+def without_keys(source: Source) -> Source:
+    """With a placeholder for each key. The stack file refuses an address that has one."""
+    keys = [*keys_in(source.url or ""), *keys_in_document(source.text)]
+    if not keys:
+        return source
+    text, url = masked(source.text, keys, _NO_KEY), source.url and masked(source.url, keys, _NO_KEY)
+    keep = "If it is no key, add `--not-a-key`."
+    # One that is written with escapes is not replaced, and one that is a word may be replaced too often.
+    if keys_in_document(text) or any(key.isalpha() and source.text.count(key) > 1 for key in keys):
+        raise InputError("The source seems to hold a key, so nothing was saved.", f"Remove the key. {keep}")
+    note = f"What looks like a key was replaced by {_NO_KEY}. Remove that, and use `auth`. {keep}"
+    cleaned = _from_content(text.encode(), Path(f"source{source.suffix}")) if text else source
+    return replace(cleaned, url=url, registered=source.registered, notes=(note,))
 
 
 def is_proxied(url: str) -> bool:
