@@ -1,4 +1,4 @@
-"""An engine whose source is still in the state in plain text, as releases before 0.2 left it."""
+"""An engine whose source is still in the state in plain text, as earlier releases left it."""
 
 import pulumi
 from google.protobuf import json_format, struct_pb2
