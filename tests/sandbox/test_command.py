@@ -34,7 +34,7 @@ import os, sys, time
 from cxwire.cloud.session import Session
 url = "https://iam.googleapis.com/v1/projects/acme-support-prod/serviceAccounts"
 Session().request("POST", url, {"accountId": sys.argv[1]})
-print(len(Session().get(url)["accounts"]))
+print(sum(each["email"].startswith("caller-") for each in Session().get(url)["accounts"]))
 """
 
 
