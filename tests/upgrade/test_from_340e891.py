@@ -38,7 +38,8 @@ def test_every_served_call_answers_throughout_an_upgrade_that_changes_no_key_or_
         served, answers = p.call("GET", f"{CES}/{LINE}")["appVersion"], ask_all(p)
         assert all("answered" in each for each in answers), answers
         p.log.clear()
-        upgrade = p.start("pulumi up --yes --diff --parallel=64")
+        assert ARCHIVE not in p.run("pulumi preview --diff --parallel=64").output
+        upgrade = p.start("pulumi up --yes --skip-preview --parallel=64")
         while upgrade.process.poll() is None:
             assert ask_all(p) == answers
             time.sleep(2)
