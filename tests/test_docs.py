@@ -11,7 +11,7 @@ from scripts.reference import PAGE, reference
 from tests.harness import REPOSITORY, lay_out, write_files
 
 README, MANUAL = REPOSITORY / "README.md", sorted(REPOSITORY.glob("docs/*.md"))
-PAGES = [README, *MANUAL, *REPOSITORY.glob("examples/*/README.md")]
+PAGES = [README, REPOSITORY / "CHANGELOG.md", *MANUAL, *REPOSITORY.glob("examples/*/README.md")]
 PROJECTS = "projects: {default: {id: acme-support-dev, number: 481516234200}}\n"
 
 
