@@ -30,7 +30,12 @@ remotes:
     kind: agent_engine
     region: us-central1
     card: *card
-    deploy: {source: ../agent, entrypoint: "app:agent"}
+    deploy:
+      source: ../agent
+      entrypoint: app:agent
+      roles: [  # with the stack's others, more than one condition holds
+        roles/run.viewer, roles/secretmanager.viewer, roles/agentregistry.viewer, roles/iam.roleViewer,
+        roles/servicedirectory.viewer, roles/serviceusage.serviceUsageViewer, roles/iam.denyReviewer]
 secrets:
   crm-key: {source: pulumi}
 callers:
@@ -129,10 +134,11 @@ def test_the_deployer_deploys_and_releases_and_the_previewer_only_previews(tmp_p
         # The sandbox's state is a local folder, so these refusals are Google's and not the bucket's.
         before = box.grants()
         refused = box.up(member=PREVIEWER, expect=None)
-        assert refused.code and "ces.apps." in refused.output, refused.output
+        assert refused.code and "ces.apps." in refused.output
         assert box.grants() == before
 
         box.run("cxwire verify -s dev --before", member=DEPLOYER)
+        assert len([each for each in before if each[1].endswith("projectIamAdmin")]) == 2
         box.up(member=DEPLOYER)
         box.run("cxwire release support -s dev --yes", member=DEPLOYER)
         box.run("cxwire verify -s dev", member=DEPLOYER)
@@ -158,9 +164,17 @@ def test_the_deployer_deploys_and_releases_and_the_previewer_only_previews(tmp_p
         assert box.send("GET", f"{CES}/{APP}", member=PREVIEWER).status_code == 403
 
         # The state's history still has the key, so the stack stays closed.
-        box.write({"stacks/dev.yaml": STACK.replace("source: pulumi", "source: manual")})
+        later = STACK.replace("source: pulumi", "source: manual").replace("run.viewer", "browser")
+        box.write({"stacks/dev.yaml": later})
         box.up("-C", "bootstrap", "-s", "ci")
         assert on_state(box, PREVIEWER) == only_qa
+        # The same change replaced a role, and the bootstrap ran first.
+        box.up(member=DEPLOYER)
+        assert [
+            role
+            for _, role, who, _ in box.grants()
+            if role in ("roles/run.viewer", "roles/browser") and "research" in who
+        ] == ["roles/browser"]
 
         refused = box.run("pulumi -C bootstrap -s ci destroy --yes", expect=None)
         assert refused.code and "protect" in refused.output
