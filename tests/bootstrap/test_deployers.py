@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from cxwire.bootstrap.deployers import refuse_ways_to_owner
 from cxwire.bootstrap.identities import ci_wiring
 from cxwire.bootstrap.live import with_live_needs
 from cxwire.cloud.roles import put_role
@@ -15,6 +14,7 @@ from cxwire.review.difference import compare
 from cxwire.sandbox.emulator import access, policies
 from cxwire.sandbox.services.accounts import add_account
 from cxwire.wiring import wire
+from cxwire.wiring.ci_deployer import refuse_ways_to_owner
 from tests.bootstrap.test_identities import SETTINGS, everything  # noqa: F401
 from tests.harness import PULUMI_YAML, emulated, write_files
 from tests.review.stacks import CARD, WEATHER, loaded, stack_text

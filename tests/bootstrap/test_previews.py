@@ -11,7 +11,7 @@ from cxwire.stack import stack_names
 from cxwire.wiring import load_wiring, wire
 from tests.bootstrap.test_identities import CONFIG, SETTINGS
 from tests.harness import REPOSITORY, emulated
-from tests.review.stacks import committed, git, loaded
+from tests.review.stacks import committed, compared, git, loaded
 
 PLAIN = "encryptedkey: abc\n"
 
@@ -31,6 +31,12 @@ def test_only_a_stack_that_the_setting_names_is_previewed_with_its_secrets(tmp_p
     ]
     with pytest.raises(InputError, match=r"names .qa., which is no stack"):
         check_allowed(settings, [wire(loaded(tmp_path))])
+
+
+def test_the_difference_says_when_a_stack_gains_its_first_key(tmp_path):
+    manual = {"secrets/crm-key/source": "manual"}
+    for before, after, said in ((manual, {}, True), ({}, manual, False)):
+        assert ("before you set it" in str(compared(tmp_path, before, after).changes)) == said
 
 
 def test_a_secret_that_was_ever_committed_counts(tmp_path, monkeypatch):

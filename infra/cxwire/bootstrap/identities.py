@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cxwire.bootstrap.deployers import deployer_grants
 from cxwire.bootstrap.environments import check_name
 from cxwire.bootstrap.settings import POOL_ID, Settings
 from cxwire.errors import FileError, Problem
 from cxwire.wiring import Grant, Resource, Wirable, Wiring, wire
+from cxwire.wiring.ci_deployer import deployer_grants
 from cxwire.wiring.connections import distinct
 from cxwire.wiring.deployer import owned_by_others, to_preview, verifier_role
 from cxwire.wiring.model import Account, Api
@@ -64,7 +64,7 @@ def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
             member=account.member,
             manual=project in others,
         )
-    for grant in deployer_grants(settings, stack):
+    for grant in deployer_grants(stack, deployer.member, settings.deployer_role(stack.stack)):
         yield replace(grant, manual=grant.resource.project in others)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cxwire.bootstrap.deployers import WAYS_TO_OWNER, grantable, limited_admin, limits_of
 from cxwire.bootstrap.previews import ENCRYPTED, settings_file
 from cxwire.bootstrap.settings import Settings
 from cxwire.cloud.errors import ApiError
@@ -13,8 +12,9 @@ from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
 from cxwire.errors import InputError
 from cxwire.estate import Estate, ask, read
-from cxwire.estate.policies import account_named, entries_on, folded
+from cxwire.estate.policies import account_named, entries_on, folded, grants_on
 from cxwire.wiring import Grant, Resource, Wiring
+from cxwire.wiring.ci_deployer import WAYS_TO_OWNER, grantable, limited_admin, limits_of
 from cxwire.wiring.deployer import owned_by_others, to_deploy
 from cxwire.wiring.iam import (
     CES_CLIENT,
@@ -103,11 +103,11 @@ def _revoking(estate: Estate, settings: Settings, stack: Wiring) -> Iterator[Gra
     """
     member, callers = settings.deployer(stack.stack).member, {*map(folded, stack.callers.values())}
     for on in _projects(stack):
-        policy = entries_on(estate, on)
+        policy = grants_on(estate, on)
         bound = {
             each.role
             for each in policy
-            if folded(each.member) in callers
+            if each.member in callers
             or (
                 each.member.startswith(("serviceAccount:", "principal")) and not _is_ci(settings, each.member)
             )

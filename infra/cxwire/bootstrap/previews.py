@@ -19,6 +19,7 @@ from cxwire.errors import CxwireError, InputError, Problem
 from cxwire.stack import find_root, stack_names
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import Wiring, load_wiring
+from cxwire.wiring.deployer import keys_in_state
 
 ENCRYPTED = r"(^|[ {])secure: "  # how Pulumi writes a secret in a stack's settings
 _NAMES_SHOWN = 5  # the comment has little room left
@@ -26,10 +27,6 @@ _NAMES_SHOWN = 5  # the comment has little room left
 
 def settings_file(stack: str) -> str:
     return f"stacks/Pulumi.{stack}.yaml"
-
-
-def keys_in_state(stack: Wiring) -> list[str]:
-    return [name for name, secret in stack.secrets.items() if secret.source == "pulumi"]
 
 
 def holds_secrets(stack: Wiring, root: Path) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from cxwire.bootstrap.deployers import refuse_ways_to_owner
 from cxwire.bootstrap.environments import Cloud, move_command, setup_command
 from cxwire.bootstrap.identities import FEDERATION, ci_wiring, pool_name
 from cxwire.bootstrap.live import HELD_SECRETS, has_held_secrets, with_live_needs
@@ -31,6 +30,7 @@ from cxwire.errors import CxwireError, InputError
 from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
 from cxwire.wiring import Wiring, load_wiring
+from cxwire.wiring.ci_deployer import refuse_ways_to_owner
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.model import Api
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cxwire.errors import InputError, Problem
+from cxwire.wiring.ci_deployer import DEPLOYER_PREFIX
 from cxwire.wiring.model import Account
 
 POOL_ID = "cxwire"
 PROVIDER_ID = "github"
 KEY_RING = "cxwire"
-DEPLOYER_PREFIX = "cxwire-deploy-"
 GITHUB_ISSUER = "https://token.actions.githubusercontent.com"
 
 # Key: pattern, example, default. The patterns keep quotes out of the provider's expressions.

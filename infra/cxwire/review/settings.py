@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from cxwire.bootstrap.deployers import needs_in_words
-from cxwire.bootstrap.previews import keys_in_state
 from cxwire.review.access import Renames
 from cxwire.review.changes import Change, Kind
 from cxwire.review.words import cut
 from cxwire.text import looks_like_key
 from cxwire.wiring import Wiring
+from cxwire.wiring.ci_deployer import needs_in_words
+from cxwire.wiring.deployer import keys_in_state
 
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(

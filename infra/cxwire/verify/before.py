@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from cxwire.bootstrap.deployers import grantable, is_deployer, limits_of
 from cxwire.cloud.roles import role_matches
 from cxwire.estate import UnreadableError, ask
 from cxwire.estate.catalog import permission_for
-from cxwire.estate.policies import entries_on
+from cxwire.estate.policies import grants_on
 from cxwire.verify.findings import Finding, Report, gathered
 from cxwire.verify.inspection import Inspection
 from cxwire.wiring import Resource
+from cxwire.wiring.ci_deployer import grantable, is_deployer, limits_of
 from cxwire.wiring.deployer import Requirement, to_deploy
 from cxwire.wiring.gcloud import grant_on_project
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
@@ -70,10 +70,10 @@ def _beyond_limits(at: Inspection, project: str, member: str) -> Iterator[Findin
     wanted, has_agent = grantable(at.wiring).get(project), project in at.wiring.service_agents
     if wanted is None:
         return
-    entries = entries_on(at.estate, Resource("project", project))
-    if not (allowed := limits_of(entries, member)):
+    policy = grants_on(at.estate, Resource("project", project))
+    if not (allowed := limits_of(policy, member)):
         return
-    if has_agent and all(each.role != SERVICE_AGENT_ROLE for each in entries):
+    if has_agent and all(each.role != SERVICE_AGENT_ROLE for each in policy):
         wanted.add(SERVICE_AGENT_ROLE)
     for role in sorted(wanted - allowed):
         cause = "The stack grants this role, and its deployer may not."

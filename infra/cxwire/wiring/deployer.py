@@ -10,7 +10,15 @@ from cxwire.wiring.iam import CustomRole
 from cxwire.wiring.model import Wiring
 from cxwire.wiring.tasks import Task
 
-__all__ = ["Requirement", "Task", "owned_by_others", "to_deploy", "to_preview", "verifier_role"]
+__all__ = [
+    "Requirement",
+    "Task",
+    "keys_in_state",
+    "owned_by_others",
+    "to_deploy",
+    "to_preview",
+    "verifier_role",
+]
 
 
 @dataclass(frozen=True, order=True)
@@ -49,6 +57,11 @@ _VERIFY = {
 def to_preview(stack: Wirable) -> list[Requirement]:
     """What a preview that does not refresh needs. None of these roles reads a secret or a conversation."""
     return sorted({Requirement(*each) for each in _reads(wire(stack))})
+
+
+def keys_in_state(stack: Wiring) -> list[str]:
+    """The secrets whose values a preview decrypts."""
+    return [name for name, secret in stack.secrets.items() if secret.source == "pulumi"]
 
 
 def to_deploy(stack: Wirable) -> list[Requirement]:

@@ -3,18 +3,17 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from cxwire.bootstrap.settings import DEPLOYER_PREFIX, Settings
 from cxwire.errors import FileError, Problem
-from cxwire.estate.policies import Entry
-from cxwire.wiring import Condition, Grant, Resource, Wiring
 from cxwire.wiring.deployer import Requirement, to_deploy
-from cxwire.wiring.iam import SERVICE_AGENT_ROLE, CustomRole
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE, Condition, CustomRole, Grant, Resource
+from cxwire.wiring.model import Wiring
 from cxwire.wiring.owned import Build
 from cxwire.wiring.resource_types import RESOURCE_TYPES
 from cxwire.wiring.tasks import OWN_ROLES
 
+DEPLOYER_PREFIX = "cxwire-deploy-"
 _GRANTING = RESOURCE_TYPES["project"].granting
-IAM_ADMIN = _GRANTING.role
+_IAM_ADMIN = _GRANTING.role
 _LIMIT = "api.getAttribute('iam.googleapis.com/modifiedGrantsByRole', []).hasOnly("
 _ROLES_IN_A_LIMIT = 10
 # These read conversations, sessions or recordings, or take over any account. A custom role stands in.
@@ -47,8 +46,8 @@ def grantable(stack: Wiring) -> dict[str, set[str]]:
     return found
 
 
-def deployer_grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
-    member, needs = settings.deployer(stack.stack).member, list(_needs(stack))
+def deployer_grants(stack: Wiring, member: str, role_id: str) -> Iterator[Grant]:
+    needs = list(_needs(stack))
     for need in (each for each in needs if not _is_custom(each)):
         on = Resource("account" if need.account else "project", need.project, need.account)
         yield Grant(resource=on, role=need.task.role, member=member)
@@ -56,7 +55,7 @@ def deployer_grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
         wanted = {p for n in needs if n.project == project and _is_custom(n) for p in n.task.permissions}
         role = CustomRole(
             project=project,
-            id=settings.deployer_role(stack.stack),
+            id=role_id,
             title="Deployer (cxwire)",
             permissions=tuple(sorted(wanted)),
         )
@@ -75,16 +74,18 @@ def limited_admin(project: str, member: str, roles: Collection[str]) -> Iterator
     for start in range(0, len(ordered), _ROLES_IN_A_LIMIT):
         expression = f"{_LIMIT}{ordered[start : start + _ROLES_IN_A_LIMIT]})"
         condition = Condition(title="cxwire: only the stack's roles", expression=expression)
-        yield Grant(resource=Resource("project", project), role=IAM_ADMIN, member=member, condition=condition)
+        yield Grant(
+            resource=Resource("project", project), role=_IAM_ADMIN, member=member, condition=condition
+        )
 
 
-def limits_of(policy: Iterable[Entry], member: str) -> set[str] | None:
+def limits_of(policy: Iterable[Grant], member: str) -> set[str] | None:
     """The roles that a project's live policy lets `member` grant. None if there is no limit."""
     roles: set[str] = set()
-    for entry in (each for each in policy if (each.role, each.member) == (IAM_ADMIN, member)):
-        if entry.condition is None:
+    for grant in (each for each in policy if (each.role, each.member) == (_IAM_ADMIN, member)):
+        if grant.condition is None:
             return None
-        roles.update(re.findall(r"'([^']+)'", entry.condition.expression.partition(_LIMIT)[2]))
+        roles.update(re.findall(r"'([^']+)'", grant.condition.expression.partition(_LIMIT)[2]))
     return roles
 
 
