@@ -156,7 +156,7 @@ def test_the_bootstraps_identities_are_declared_only_in_its_own_project(google):
     google.cloud.enable("acme-ci", "iam.googleapis.com")
     accounts = "iam.googleapis.com/v1/projects/acme-ci/serviceAccounts"
     email = google.call("POST", accounts, {"accountId": "cxwire-deploy-dev"})["email"]
-    google.grant(project(HOME), "roles/ces.toolsEditor", f"serviceAccount:{email}")
+    google.grant(project(AGENTS), "roles/run.admin", f"serviceAccount:{email}")
     pools = "iam.googleapis.com/v1/projects/acme-ci/locations/global/workloadIdentityPools"
     google.call("POST", pools, {}, workloadIdentityPoolId="cxwire")
     jobs = "principalSet://iam.googleapis.com/projects/5/locations/global/workloadIdentityPools/cxwire/attribute.purpose/deploy-dev"
