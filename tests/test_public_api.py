@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from tests.harness import REPOSITORY
-from tests.upgrade.release import COMMIT
 
+COMMIT = "4317cdd"
 ROWS = re.findall(r"^\| `(cxwire[\w.]+)` \| (.*?) \|", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
 
 
