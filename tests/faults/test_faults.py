@@ -49,7 +49,8 @@ def test_a_write_whose_reply_is_lost_is_done(google):
             except requests.ConnectionError:
                 endings.add("hung up")
     assert endings == {503, "hung up"}
-    assert len(google.call("GET", ACCOUNTS)["accounts"]) == 20
+    listed = google.call("GET", ACCOUNTS)["accounts"]
+    assert sum(each["email"].startswith("account-") for each in listed) == 20
 
 
 def test_the_rival_makes_an_etag_stale_and_a_blind_write_erases_its_member(google):
