@@ -10,7 +10,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 KEY_PREFIX = re.compile(
     r"(AIza|ya29\.|GOCSPX-|gh[pousr]_|github_pat_|xox[a-z]-|sk[-_](live|test|proj|ant)|eyJ).{12}"
 )
-UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{8,12}", re.IGNORECASE)  # it may be cut short
 _KEY_NAME = re.compile(
     r"(?<!page)(?<!next)(?<!sort)(?<!public)(?<!primary)(?<!partition)(?<!idempotency)(?<!continuation)"
     r"(key|token|secret|passw(or)?d|passphrase|passcode|pwd|credentials?|auth|authorization|signature|cookie)$"
