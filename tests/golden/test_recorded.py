@@ -1,18 +1,14 @@
-"""What the shipped stacks plan, register and are found to have, held against a recording.
-
-After a change that is meant to alter them, run with CXWIRE_RECORD=1 and read the difference in git.
-"""
+"""What the shipped stacks plan, register and are found to have, held against a recording."""
 
 import contextlib
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from cxwire.cli.main import main
+from tests.golden.recording import assert_recorded
 from tests.harness import REPOSITORY, lay_out, write_files
 
 STACKS = ("dev", "staging", "prod")
@@ -35,13 +31,6 @@ monitor.RegisterResource, monitor.shortcut = noted, False
 deploy_stack()
 """
 OPTIONS = ("protect", "retainOnDelete", "deleteBeforeReplace", "ignoreChanges", "additionalSecretOutputs")
-
-
-def assert_recorded(name, text):
-    path = Path(__file__).with_name(name)
-    if os.environ.get("CXWIRE_RECORD"):
-        path.write_text(text, encoding="utf-8")
-    assert text == path.read_text(encoding="utf-8")
 
 
 def printed(root, *arguments):

@@ -1,0 +1,114 @@
+"""What each command prints for a healthy estate and for some broken ones, held against a recording."""
+
+import contextlib
+import re
+
+import pytest
+
+from tests.console import APP as CONSOLE_APP
+from tests.console import ID_TOKEN, Console, a2a, revoke_default_editor
+from tests.golden.recording import assert_recorded
+from tests.harness import CES, emulated, lay_out
+from tests.lifecycle.world import BACKENDS, world_at
+from tests.review.stacks import git
+from tests.verify.looking import AGENT, APP, HOME, SECRETS, SERVICES, detach, project, rewrite
+from tests.wired import cxwire, wired
+
+VARYING = {r"\d{4}-\d\d-\d\d(T[\d:.]+Z)?": "DATE", r"\b[0-9a-f]{12}\b(?=[ .]|$)": "COMMIT"}
+
+
+def record(name, *commands):
+    for command, forms in commands:
+        for form in forms.split():
+            result = cxwire(*command.split(), "--format", form, expect=None)
+            text = f"{result.stdout}\n(exit status {result.exit_code})\n"
+            for pattern, word in VARYING.items():
+                text = re.sub(pattern, word, text, flags=re.MULTILINE)
+            assert_recorded(f"{command.split()[0]}/{name}.{form}.txt", text)
+
+
+@contextlib.contextmanager
+def healthy(root):
+    with wired(root) as google:
+        revoke_default_editor(google)
+        yield "dev"
+
+
+@contextlib.contextmanager
+def broken(root):
+    with wired(root) as google:
+        google.revoke(f"{SERVICES}/weather", "roles/run.invoker", AGENT)
+        google.call("POST", f"{SECRETS[2:].replace('/', '/v1/', 1)}/key/versions/1:disable", {})
+        detach(google, "signed")
+        google.grant(f"{SERVICES}/legacy", "roles/run.invoker", "allUsers")
+        google.grant(project(HOME), "roles/ces.agentEditor", "user:eve@example.com")
+        google.grant(project(HOME), "roles/ces.client", "group:qa@example.com")
+        google.grant(f"{SERVICES}/legacy", "roles/run.invoker", AGENT)
+        by_hand = a2a("legacy", "https://legacy-271828182845.us-central1.run.app", ID_TOKEN)
+        google.call("POST", f"{CES}/{APP}/tools", by_hand, toolId="by-hand")
+        yield "dev"
+
+
+@contextlib.contextmanager
+def held(root):
+    """A served version calls what the stack has moved and dropped."""
+    with world_at(root) as world:
+        revoke_default_editor(world.google)
+        world.google.revoke(*BACKENDS["theirs"][1][:3])
+        world.other.wiring()
+        world.google.pin(world.other.app, "phone-line", "winter")
+        world.ours.up({"alpha": "north", "bravo": "tickets"})
+        world.google.pin(world.ours.app, "phone-line", "autumn")
+        world.ours.up({"alpha": "south"})
+        yield "support"
+
+
+SCENES = pytest.mark.parametrize("scene", [healthy, broken, held])
+
+
+@SCENES
+def test_verify(tmp_path, scene):
+    with scene(tmp_path) as stack:
+        record(scene.__name__, (f"verify -s {stack}", "text json"))
+
+
+@SCENES
+def test_audit(tmp_path, scene):
+    with scene(tmp_path) as stack:
+        record(scene.__name__, (f"audit -s {stack}", "text json markdown"))
+
+
+def test_release(tmp_path):
+    with held(tmp_path):
+        record("held", ("release support -s support --dry-run", "text json"))
+
+
+def test_adopt(tmp_path):
+    lay_out(tmp_path, {"stacks/.keep": ""})
+    with contextlib.chdir(tmp_path), emulated() as google:
+        Console(google).with_every_kind()
+        record("console", (f"adopt {CONSOLE_APP} -s prod --dry-run", "text json"))
+
+
+def test_the_difference(tmp_path):
+    lay_out(tmp_path)
+    for step in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        git(tmp_path, *step)
+    rewrite(tmp_path / "stacks/base.yaml", "https://acme.example.com/", "https://new.example.com/")
+    rewrite(tmp_path / "stacks/base.yaml", "      billing_agent: {agents: [root-agent]}\n", "")
+    rewrite(tmp_path / "stacks/dev.yaml", "calls: [support]", "calls: [support, research_agent]")
+    rewrite(
+        tmp_path / "stacks/dev.yaml",
+        "remotes:\n",
+        "apps: {support: {calls: {orders: {agents: root-agent}, idle: {inputs: {id: user_id}}}}}\nremotes:\n"
+        "  orders: {kind: cloud_run, region: us-central1, service: orders, openapi: specs/orders.yaml}\n"
+        "  idle: {kind: cloud_run, region: us-central1, service: idle, card: cards/weather.json}\n",
+    )
+    with contextlib.chdir(tmp_path):
+        record("edited", ("plan -s dev --against HEAD", "text json markdown mermaid"))
+
+
+def test_check(tmp_path):
+    lay_out(tmp_path)
+    with contextlib.chdir(tmp_path):
+        record("shipped", ("check", "text github"))
