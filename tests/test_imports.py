@@ -15,8 +15,11 @@ LIBRARIES = {"google.cloud.resourcemanager_v3", "google.cloud.secretmanager_v1"}
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("cxwire.audit.report, cxwire.estate.snapshot, cxwire.bootstrap.configured", NETWORK | {"pulumi"}),
-        ("cxwire.cli.check, cxwire.layout, cxwire.policy.offline", NETWORK | {"pydantic", "pulumi"}),
+        (
+            "cxwire.commands.audit.report, cxwire.estate.snapshot, cxwire.bootstrap.configured",
+            NETWORK | {"pulumi"},
+        ),
+        ("cxwire.commands.check, cxwire.layout, cxwire.policy.offline", NETWORK | {"pydantic", "pulumi"}),
         ("cxwire.deploy.state_providers", NETWORK | {"pydantic", "pulumi_gcp"}),
         ("cxwire.deploy.providers, cxwire.deploy.program, cxwire.cloud.bindings", LIBRARIES),
         ("cxwire.sandbox.adapter.servicer", NETWORK | {"pydantic"}),

@@ -12,7 +12,7 @@ import click
 import pytest
 import yaml
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from cxwire.sandbox.programs import VERSIONS, fetch
 from cxwire.scaffold import create_project
 from tests.harness import REPOSITORY

@@ -5,7 +5,7 @@ import contextlib
 
 from click.testing import CliRunner
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.services.accounts import add_account
 from cxwire.stack import load_stack

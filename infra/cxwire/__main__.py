@@ -1,3 +1,6 @@
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 
-main(prog_name="cxwire")
+__all__ = ["main"]
+
+if __name__ == "__main__":
+    main(prog_name="cxwire")

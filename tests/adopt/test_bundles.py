@@ -7,8 +7,8 @@ import zipfile
 import pytest
 import yaml
 
-from cxwire.adopt import archive
 from cxwire.card_files import card_files
+from cxwire.commands.adopt import archive
 from cxwire.wiring import load_wiring
 from tests.console import ID_TOKEN, ORDERS, a2a, api_key, mcp
 from tests.harness import write_files

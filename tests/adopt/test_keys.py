@@ -11,8 +11,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from cxwire.adopt.bundle import read_bundle
-from cxwire.cli.main import main
+from cxwire.commands.adopt.bundle import read_bundle
+from cxwire.commands.main import main
 from cxwire.sandbox.services.copies import COPIED
 from cxwire.text import keys_in
 from cxwire.wiring import load_wiring

@@ -9,8 +9,8 @@ from cxwire.bootstrap.identities import ci_wiring
 from cxwire.bootstrap.live import with_live_needs
 from cxwire.cloud.roles import put_role
 from cxwire.cloud.session import Session
+from cxwire.commands.plan.difference import compare
 from cxwire.errors import CxwireError, InputError
-from cxwire.review.difference import compare
 from cxwire.sandbox.emulator import access, policies
 from cxwire.sandbox.services.accounts import add_account
 from cxwire.wiring import wire

@@ -14,7 +14,7 @@ from tests.review.stacks import git
 from tests.verify.looking import AGENT, APP, HOME, SECRETS, SERVICES, detach, project, rewrite
 from tests.wired import cxwire, wired
 
-VARYING = {r"\d{4}-\d\d-\d\d(T[\d:.]+Z)?": "DATE", r"\b[0-9a-f]{12}\b(?=[ .]|$)": "COMMIT"}
+VARYING = {r"\d{4}-\d\d-\d\d(T[\d:.]+Z)?": "DATE", r"^Commit \w+ against \w+": "COMMITS"}
 
 
 def record(name, *commands):

@@ -7,7 +7,7 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from tests.golden.recording import assert_recorded
 from tests.harness import REPOSITORY, lay_out, write_files
 

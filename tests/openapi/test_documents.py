@@ -8,8 +8,8 @@ import yaml
 from openapi_spec_validator import validate
 from ruamel.yaml import YAML
 
+from cxwire.cards.openapi import read_openapi, upload_text
 from cxwire.errors import FileError, InputError
-from cxwire.openapi import read_openapi, upload_text
 
 URL = "https://loans.example.com/v2"
 LOANS = """\
@@ -136,5 +136,5 @@ def test_a_circle_of_references_is_refused():
 
 
 def test_the_validator_is_not_imported_until_a_document_is_read():
-    code = "import sys, cxwire.openapi; sys.exit('jsonschema' in sys.modules)"
+    code = "import sys, cxwire.cards.openapi; sys.exit('jsonschema' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from cxwire.review.difference import compare
+from cxwire.commands.plan.difference import compare
 from cxwire.stack import load_stack_file
 from tests.harness import PULUMI_YAML, write_files
 

@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from tests.harness import PULUMI_YAML, write_files
 from tests.review.stacks import stack_text
 from tests.servers import serving

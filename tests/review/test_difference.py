@@ -1,6 +1,6 @@
 import pytest
 
-from cxwire.review.difference import compare
+from cxwire.commands.plan.difference import compare
 from tests.review.stacks import CARD, CRM, WEATHER, compared, loaded
 
 HOSTED = {"remotes/weather/deploy": {"image": "example.com/weather:1"}}

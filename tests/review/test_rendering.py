@@ -9,11 +9,11 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cxwire.review.changes import Arrow, Change, Difference
-from cxwire.review.diagram import label, mermaid
-from cxwire.review.difference import compare
-from cxwire.review.markdown import code, difference_markdown, plan_markdown
-from cxwire.review.text import difference_text, plan_text
+from cxwire.commands.plan.changes import Arrow, Change, Difference
+from cxwire.commands.plan.diagram import label, mermaid
+from cxwire.commands.plan.difference import compare
+from cxwire.commands.plan.markdown import code, difference_markdown, plan_markdown
+from cxwire.commands.plan.text import difference_text, plan_text
 from cxwire.wiring import wire
 from tests.review.stacks import WEATHER, compared, loaded
 

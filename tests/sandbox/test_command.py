@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from cxwire.errors import CxwireError
 from cxwire.sandbox import programs
 from tests.harness import PULUMI_YAML, REHEARSED, Running, lay_out, write_files

@@ -84,7 +84,7 @@ def test_snapshots_and_exports_are_ignored_under_the_names_that_the_manual_gives
     pages = [
         REPOSITORY / "README.md",
         *REPOSITORY.glob("docs/*.md"),
-        *REPOSITORY.glob("infra/cxwire/cli/*.py"),
+        *REPOSITORY.glob("infra/cxwire/commands/**/*.py"),
     ]
     saving = r"(?:cxwire snapshot|cxwire audit|stack export)[^\n`|>]*(?:> |--file )([\w./-]+\.\w+)"
     names = {name for page in pages for name in re.findall(saving, page.read_text("utf-8"))}

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from cxwire.cli.main import main
+from cxwire.commands.main import main
 from cxwire.sandbox.programs import exclusive
 from cxwire.sandbox.services.gemini_enterprise import add_agent
 from cxwire.wiring.deployer import verifier_role

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cxwire.cli import verify as command
+from cxwire.commands.verify import command
 from cxwire.sandbox.emulator.errors import Refusal
 from cxwire.sandbox.emulator.policies import grant
 from cxwire.stack import load_stack

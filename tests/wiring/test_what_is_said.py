@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
+from cxwire.commands.plan.difference import compare
+from cxwire.commands.plan.text import difference_text, plan_text
 from cxwire.errors import FileError
-from cxwire.review.difference import compare
-from cxwire.review.text import difference_text, plan_text
 from cxwire.wiring import wire
 from tests.console import ORDERS
 from tests.stacks import load

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cxwire.cloud.github import Repository
-from cxwire.review.markdown import COMMENT_LIMIT
+from cxwire.commands.plan.markdown import COMMENT_LIMIT
 from cxwire.text import printable
 
 _MARKER = "<!-- cxwire watch -->"

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import quote
 
+from cxwire.cards.openapi import ApiDocument, Operation
 from cxwire.cloud.a2a import CallError, Destination
 from cxwire.cloud.a2a.advice import access_advice
 from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, check_size, exchange
 from cxwire.errors import InputError
-from cxwire.openapi import ApiDocument, Operation
 from cxwire.text import quoted, suggestion
 
 BODY = "body"

@@ -1,4 +1,4 @@
-"""What every way to authenticate is to the stack file. The ways themselves are in `cxwire.auth`."""
+"""What every way to authenticate is to the stack file. The ways themselves are in `cxwire.wiring.auth`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar

@@ -12,9 +12,9 @@ from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from cxwire.cards import Card, CardError, parse_card, read_card
 from cxwire.cards.model import Fault
+from cxwire.cards.openapi import ApiDocument, read_openapi
 from cxwire.document import read_bytes
 from cxwire.errors import InputError
-from cxwire.openapi import ApiDocument, read_openapi
 from cxwire.stack.references import declared
 from cxwire.stack.refusal import Refusal
 

@@ -11,7 +11,7 @@ from pydantic import Field, GetCoreSchemaHandler
 
 from cxwire.stack.base import Model
 
-KINDS, WAYS = "cxwire.kinds", "cxwire.auth"
+KINDS, WAYS = "cxwire.wiring.kinds", "cxwire.wiring.auth"
 
 
 @cache

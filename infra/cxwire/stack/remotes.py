@@ -1,4 +1,4 @@
-"""What every remote is to the stack file. The kinds themselves are in `cxwire.kinds`."""
+"""What every remote is to the stack file. The kinds themselves are in `cxwire.wiring.kinds`."""
 
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self

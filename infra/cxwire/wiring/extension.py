@@ -1,4 +1,4 @@
-"""What a module of `cxwire.kinds` or `cxwire.auth` implements."""
+"""What a module of `cxwire.wiring.kinds` or `cxwire.wiring.auth` implements."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from cxwire.cards import Card, a2a_card, ces_card
 from cxwire.cards.model import HTTP_JSON
+from cxwire.cards.openapi import ApiDocument
 from cxwire.document import KeyPath
-from cxwire.openapi import ApiDocument
 from cxwire.stack.remotes import Speaks
 from cxwire.wiring.iam import Need, Resource
 from cxwire.wiring.unknowns import EngineId, Reference, references

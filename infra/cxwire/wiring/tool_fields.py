@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from cxwire.openapi import same_api
+from cxwire.cards.openapi import same_api
 from cxwire.wiring.names import origin
 from cxwire.wiring.targets import Json
 

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable
 
-from cxwire.openapi import upload_text
+from cxwire.cards.openapi import upload_text
 from cxwire.stack.calls import Call
 from cxwire.wiring.model import Connection, Tool
 from cxwire.wiring.scope import Scope

@@ -9,6 +9,8 @@ from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from cxwire.cards import parse_card
+from cxwire.cards.openapi import ApiDocument, read_openapi
+from cxwire.cards.openapi.keys import keys_in_document
 from cxwire.cloud.a2a import AccessToken, CallError, Client, Destination, IdToken
 from cxwire.cloud.a2a.credentials import is_cloud_run
 from cxwire.cloud.a2a.transport import Deadline, exchange
@@ -19,8 +21,6 @@ from cxwire.cloud.session import Json
 from cxwire.document import read_bytes
 from cxwire.errors import InputError
 from cxwire.files import json_text
-from cxwire.openapi import ApiDocument, read_openapi
-from cxwire.openapi.keys import keys_in_document
 from cxwire.text import keys_in, masked
 from cxwire.wiring import Resource, target_at
 from cxwire.wiring.names import CES_URL

@@ -1,0 +1,7 @@
+"""Reads an OpenAPI document, and writes the part of it that a toolset may use."""
+
+from cxwire.cards.openapi.model import ApiDocument, Operation
+from cxwire.cards.openapi.read import read_openapi
+from cxwire.cards.openapi.write import same_api, upload_text
+
+__all__ = ["ApiDocument", "Operation", "read_openapi", "same_api", "upload_text"]

@@ -1,0 +1,85 @@
+"""YAML in and out, with each unquoted value meaning what its author meant: `version: 1.10` is text."""
+
+import json
+import re
+from typing import Any, ClassVar
+
+import yaml
+
+from cxwire.cards.openapi.tree import DATA, Tree, objects
+
+_LITERAL = re.compile(
+    r"(-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|true|True|TRUE|false|False|FALSE)\Z", re.ASCII
+)
+_TEXT = ("openapi", "version", "title", "summary", "description", "operationId", "name", "pattern", "format")
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Unquoted(str):
+    """A value that looks like a number or a truth value."""
+
+
+class _Decimal(float):
+    """A number that is written back as it was typed."""
+
+    typed: str
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            self.flatten_mapping(node)
+            return {key.value: self.construct_object(value) for key, value in node.value}
+        if isinstance(node, yaml.SequenceNode):
+            return [self.construct_object(item) for item in node.value]
+        if node.tag == f"{_TAG}null":
+            return None
+        literal = node.tag != f"{_TAG}str" and _LITERAL.match(node.value)
+        return _Unquoted(node.value) if literal else node.value
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Loader.add_implicit_resolver(f"{_TAG}merge", re.compile(r"<<\Z"), None)
+_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|)\Z"), None)
+_Loader.add_implicit_resolver(f"{_TAG}float", _LITERAL, None)
+# YAML 1.2 reads more as a number than PyYAML does, so such text needs quotes too.
+_Dumper.add_implicit_resolver(f"{_TAG}float", re.compile(r"([-+]?[\d.]+([eE][-+]?\d+)?|0o\d+)\Z"), None)
+_Dumper.add_representer(_Decimal, lambda dumper, value: dumper.represent_scalar(f"{_TAG}float", value.typed))
+
+
+def load(content: bytes) -> Tree:
+    """The map in `content`, which `parse_yaml` has found to be sound and within the limits."""
+    document = next(each for each in yaml.load_all(content, _Loader) if each is not None)
+    for keys, each in objects(document):
+        schema = each["schema"] if isinstance(each.get("schema"), dict) else each
+        textual = schema.get("type") in ("string", ["string", "null"], ["null", "string"])
+        textual = textual or keys[-2:-1] == ("variables",)
+        for key in each.keys() & {*_TEXT, "tags", "required", *((*DATA, "examples") if textual else ())}:
+            if isinstance(each[key], list):
+                each[key] = [str(item) if isinstance(item, str) else item for item in each[key]]
+            elif isinstance(each[key], str) and key != "required":
+                each[key] = str(each[key])
+    return {key: _settled(value) for key, value in document.items()}
+
+
+def _settled(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _settled(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_settled(item) for item in value]
+    if not isinstance(value, _Unquoted):
+        return value
+    if isinstance(literal := json.loads(value.lower()), float):
+        literal = _Decimal(literal)
+        literal.typed = str(value) if "e" not in value.lower() else f"{literal:.17e}"
+    return literal
+
+
+def dump(document: Tree) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)

@@ -1,0 +1,106 @@
+"""The document that a toolset gets: one address, the listed operations, and only what those refer to."""
+
+import copy
+from collections.abc import Collection
+from pathlib import Path
+
+import yaml
+
+from cxwire.cards.openapi import scalars
+from cxwire.cards.openapi.model import ApiDocument
+from cxwire.cards.openapi.read import address, as_yaml
+from cxwire.cards.openapi.tree import METHODS, Tree, keys_of, objects, path_items, target
+from cxwire.errors import InputError
+
+# Each can name an address or another operation. The stack decides those, and the credential.
+_CUT = ("servers", "server", "callbacks", "links", "security")
+_SECTIONS = ("parameters", "responses", "headers", "examples", "requestBodies")
+
+
+def upload_text(document: ApiDocument, url: str, operations: Collection[str] | None = None) -> str:
+    """YAML for a toolset that calls `url`, cut down to `operations` unless that is None."""
+    if problems := document.unknown(operations or ()):
+        raise InputError.of(problems)
+    upload = _cut_down(document.data, operations)
+    head = {"openapi": upload["openapi"], "info": upload["info"], "servers": [{"url": str(url)}]}
+    return scalars.dump(head | upload)
+
+
+def same_api(uploaded: str, live: str) -> bool:
+    """Whether two documents offer the same operations at the same address, however they are written."""
+
+    def essence(text: str) -> object:
+        data = scalars.load(
+            as_yaml(text.encode(), Path()) if text.lstrip().startswith("{") else text.encode()
+        )
+        holders = [each for _, each in objects(data) if isinstance(each.get("servers"), list)]
+        servers = {address(server).rstrip("/") for each in holders for server in each["servers"]}
+        return servers, _cut_down(data, None)
+
+    try:
+        return uploaded == live or essence(uploaded) == essence(live)
+    except (
+        InputError,
+        yaml.YAMLError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        StopIteration,
+        RecursionError,
+    ):
+        return False  # anything may have been typed into the console
+
+
+def _cut_down(data: Tree, operations: Collection[str] | None) -> Tree:
+    paths = {}
+    for path, item in path_items(data).items():
+        cut = [
+            m
+            for m in METHODS
+            if m in item and operations is not None and item[m]["operationId"] not in operations
+        ]
+        if kept := (item.keys() & METHODS) - set(cut):
+            paths[path] = {
+                k: v for k, v in item.items() if k in kept or k in ("summary", "description", "parameters")
+            }
+    upload = copy.deepcopy({"openapi": data["openapi"], "info": data["info"], "paths": paths})
+    components = _referred_to(data, upload)
+    return upload | ({"components": components} if components else {})
+
+
+def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:
+    """Copies of the components that `upload` needs. Both lose what `_CUT` lists."""
+    components: dict[str, Tree] = {}
+    moved: dict[str, str] = {}
+    waiting: list[object] = [upload]
+
+    def keep(reference: str) -> str:
+        if reference not in moved and (found := target(data, reference)) is not None:
+            keys = keys_of(reference)
+            if len(keys) == 3 and keys[0] == "components" and keys[1] in ("schemas", *_SECTIONS):
+                section, name, moved[reference] = keys[1], keys[2], reference
+            else:  # It may be part of something that is cut, so it becomes a component.
+                section, name = _section(keys), f"cxwire.{len(moved)}"
+                moved[reference] = f"#/components/{section}/{name}"
+            components.setdefault(section, {})[name] = copy.deepcopy(found)
+            waiting.append(components[section][name])
+        return moved.get(reference, reference)
+
+    while waiting:
+        for keys, each in objects(waiting.pop()):
+            if keys[-2:] == ("discriminator", "mapping"):
+                for name, to in each.items():
+                    keep(f"#/components/schemas/{to}")
+                    each[name] = keep(str(to))
+                continue
+            for key in _CUT:
+                each.pop(key, None)
+            if isinstance(each.get("$ref"), str):
+                each["$ref"] = keep(each["$ref"])
+    return components
+
+
+def _section(keys: list[str]) -> str:
+    if keys[-1] == "requestBody":
+        return "requestBodies"
+    return keys[-2] if len(keys) > 1 and keys[-2] in _SECTIONS and "properties" not in keys else "schemas"

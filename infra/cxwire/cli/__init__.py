@@ -1,1 +1,0 @@
-"""The `cxwire` command: thin commands and their rendering."""

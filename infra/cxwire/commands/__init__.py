@@ -1,0 +1,1 @@
+"""The `cxwire` command. Each subcommand has its options, its query and its document here."""

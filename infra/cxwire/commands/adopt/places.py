@@ -1,0 +1,84 @@
+"""The projects and services that an app's tools name, as far as they can be found."""
+
+import re
+from dataclasses import dataclass, field
+
+from cxwire.commands.adopt.keys import unused
+from cxwire.estate import Estate, ask
+from cxwire.estate.needs import host_of, service_at
+from cxwire.wiring import Resource, recognise
+from cxwire.wiring.model import Json
+
+NO_PROJECT = "your-project-id"
+# The two letters in an older run.app address.
+_REGIONS = {
+    "uc": "us-central1",
+    "ue": "us-east1",
+    "uk": "us-east4",
+    "uw": "us-west1",
+    "wl": "us-west2",
+    "ew": "europe-west1",
+    "nw": "europe-west2",
+    "ey": "europe-west3",
+    "ez": "europe-west4",
+    "oa": "europe-west6",
+    "od": "europe-west9",
+    "lz": "europe-north1",
+    "lm": "europe-central2",
+    "de": "asia-east1",
+    "an": "asia-northeast1",
+    "el": "asia-south1",
+    "as": "asia-southeast1",
+    "ts": "australia-southeast1",
+    "nn": "northamerica-northeast1",
+    "rj": "southamerica-east1",
+}
+
+
+@dataclass
+class Places:
+    """`projects` has the entries of the stack's `projects`, and gains those that are asked for.
+
+    `estate` is None for a bundle. An id that a bundle does not give is then made up, and put in `invented`.
+    """
+
+    estate: Estate | None
+    projects: dict[str, Json]
+    regions: set[str] = field(default_factory=set)
+    invented: set[str] = field(default_factory=set)
+
+    def key_of(self, project: str) -> str | None:
+        """The key of a project, given its id or number. None for a number whose id cannot be read."""
+        entry = {"number" if project.isdigit() else "id": project}
+        if self.estate and (body := self.estate.found(ask.project(project))):
+            entry = {"id": body["projectId"], "number": body["name"].removeprefix("projects/")}
+        for key, listed in self.projects.items():
+            if entry.items() & listed.items():
+                return key
+        if "id" not in entry and self.estate:
+            return None
+        key = unused(entry.get("id", f"project-{project}"), self.projects) if self.projects else "default"
+        self.invented |= {key} if entry.get("id", NO_PROJECT) == NO_PROJECT else set()
+        self.projects[key] = {"id": f"id-of-{project}"} | entry
+        return key
+
+    def note(self, urls: tuple[str, ...]) -> bool:
+        """Whether one of the addresses names its region, which is then searched for other services."""
+        named = {region for url in urls if (region := recognise(url).get("region"))}
+        self.regions |= named
+        return bool(named)
+
+    def service_at(self, url: str, home: str) -> Resource | None:
+        """The Cloud Run service at an older or a custom address. In a bundle, it is taken to be at `home`."""
+        older = re.fullmatch(r"(.+)-[a-z\d]+-([a-z]+)\.a\.run\.app", host_of(url))
+        region = _REGIONS.get(older[2]) if older else None
+        if not self.estate:
+            return (
+                Resource("run_service", self.projects[home]["id"], older[1], region)
+                if older and region
+                else None
+            )
+        projects = (each["id"] for each in self.projects.values())
+        return service_at(
+            self.estate, url, {(p, each) for p in projects for each in ([region] if region else self.regions)}
+        )

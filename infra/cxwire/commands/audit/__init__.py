@@ -1,0 +1,1 @@
+"""Who can really call in, and where data can really go."""

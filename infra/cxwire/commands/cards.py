@@ -1,0 +1,80 @@
+"""`cxwire cards`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cxwire.commands.options import format_option, show, show_json, stack_option, tell
+from cxwire.errors import CxwireError
+
+if TYPE_CHECKING:
+    from cxwire.wiring import Wiring
+
+
+@click.command()
+@stack_option()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write to.  [default: out/STACK/cards, or out/STACK/a2a-cards]",
+)
+@click.option(
+    "--form",
+    type=click.Choice(["ces", "a2a"]),
+    default="ces",
+    show_default=True,
+    help="The five fields that CX Agent Studio takes, or the full A2A 1.0 card.",
+)
+@format_option()
+def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> None:
+    """Write each remote's agent card, and each app's routing instructions.
+
+    Credentials are needed only for a value that the stack does not state, such as a project number.
+
+    \b
+    Examples:
+      cxwire cards -s dev
+      cxwire cards -s prod --form a2a --out public/
+    """
+    from cxwire.card_files import card_files, refuse_inputs, write_folder
+    from cxwire.stack import find_root
+    from cxwire.wiring import load_wiring
+
+    root = find_root()
+    wiring = load_wiring(stack_name, root)
+    folder = out or root / "out" / wiring.stack / ("cards" if form == "ces" else "a2a-cards")
+    refuse_inputs(folder, wiring, form)
+    files = card_files(_resolved(wiring, form), form)
+    folder = write_folder(folder, files)
+    for warning in wiring.warnings:
+        tell(f"Warning: {warning}")
+    written = [os.path.relpath(folder / name) for name in sorted(files)]
+    if output_format == "json":
+        show_json({"stack": wiring.stack, "files": written})
+    else:
+        show("\n".join(written) or "The stack has no cards.")
+
+
+def _resolved(draft: "Wiring", form: str) -> "Wiring":
+    """A written file never has a placeholder in it."""
+    needed = [each for target in draft.remotes_with_cards for each in target.pending]
+    needed += [
+        each for tool in draft.all_tools if not tool.managed and form == "ces" for each in tool.pending
+    ]
+    if not needed:
+        return draft
+
+    from cxwire.cloud.lookup import resolve
+    from cxwire.cloud.session import Session
+
+    listed = ", ".join(dict.fromkeys(map(str, needed)))
+    try:
+        known = resolve(needed, Session())
+    except CxwireError as error:
+        hint = "A project's `number` can be stated in the stack file."
+        raise CxwireError(f"The cards need {listed} from Google. {hint}\n{error}") from None
+    if missing := [str(each) for each in dict.fromkeys(needed) if each not in known]:
+        raise CxwireError(f"{', '.join(missing)} does not exist yet.", f"Run `pulumi up -s {draft.stack}`.")
+    return draft.knowing(known)

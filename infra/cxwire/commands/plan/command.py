@@ -1,0 +1,107 @@
+"""`cxwire plan`"""
+
+from pathlib import Path
+
+import click
+
+from cxwire.commands.options import format_option, show, show_json, stack_option
+from cxwire.errors import InputError
+from cxwire.text import printable_json
+
+
+@click.command()
+@stack_option(required=False)
+@click.option(
+    "--against", metavar="GITREF", help="Show what differs from this revision; all stacks by default."
+)
+@click.option("--save-report", type=Path, metavar="FILE", help="Save what running the program showed.")
+@click.option("--report", type=Path, metavar="FILE", help="Run no program, and add what this file says.")
+@click.option(
+    "--perimeter", is_flag=True, help="Print the rules that a VPC Service Controls perimeter needs."
+)
+@format_option("markdown", "mermaid")
+def plan(
+    stack_name: str | None,
+    against: str | None,
+    save_report: Path | None,
+    report: Path | None,
+    perimeter: bool,
+    output_format: str,
+) -> None:
+    """Show who can call whom, and why. Needs no credentials.
+
+    With --against, it also runs the program of both revisions offline, as `cxwire check` does.
+
+    \b
+    Examples:
+      cxwire plan -s dev
+      cxwire plan -s dev --format mermaid
+      cxwire plan --against origin/main --format markdown
+    """
+    if perimeter and (against is not None or output_format not in ("text", "json")):
+        raise click.UsageError("--perimeter is for one stack, as text or JSON.")
+    if against is not None:
+        _show_difference(against, stack_name, output_format, report, save_report)
+    elif report or save_report:
+        raise click.UsageError("--report and --save-report need --against GITREF.")
+    elif stack_name and perimeter:
+        _show_perimeter(stack_name, output_format)
+    elif stack_name:
+        _show_plan(stack_name, output_format)
+    else:
+        raise click.UsageError("Name a stack with -s STACK, or a revision with --against GITREF.")
+
+
+def _show_plan(stack_name: str, output_format: str) -> None:
+    from pydantic_core import to_json
+
+    from cxwire.commands.plan import diagram, markdown, text
+    from cxwire.wiring import load_wiring
+    from cxwire.wiring.plan import plan_json
+
+    wiring = load_wiring(stack_name)
+    if output_format == "json":
+        # Several times faster than `json` at indenting, which is a tenth of a large plan's time.
+        click.echo(printable_json(to_json(plan_json(wiring), indent=2).decode()))
+    elif output_format == "markdown":
+        show(markdown.plan_markdown(wiring))
+    elif output_format == "mermaid":
+        show(diagram.mermaid({wiring.stack: [diagram.arrow_of(each) for each in wiring.connections]}))
+    else:
+        click.echo(text.plan_text(wiring))
+
+
+def _show_perimeter(stack_name: str, output_format: str) -> None:
+    import yaml
+
+    from cxwire.wiring import load_wiring
+    from cxwire.wiring.perimeter import ADVICE, perimeter_rules
+
+    rules = perimeter_rules(load_wiring(stack_name))
+    if output_format == "json":
+        show_json(rules)
+    else:
+        show(ADVICE + yaml.safe_dump(rules, sort_keys=False).rstrip())
+
+
+def _show_difference(
+    ref: str, only: str | None, output_format: str, report: Path | None, save: Path | None
+) -> None:
+    from cxwire.commands.plan import diagram, markdown, text
+    from cxwire.commands.plan.difference import compare_with
+    from cxwire.commands.plan.report import load_report, save_report
+    from cxwire.stack import find_root
+
+    found = compare_with(find_root(), ref, only, load_report(report) if report else None)
+    if save:
+        save_report(found.report, save)
+    if output_format == "markdown":  # a comment must describe a broken commit too
+        show(markdown.difference_markdown(found.stacks, (found.head, found.commit)))
+    if found.problems:
+        raise InputError.of(found.problems)
+    if output_format == "json":
+        show_json({"against": ref, "files": found.files, "stacks": [each.json() for each in found.stacks]})
+    elif output_format == "mermaid":
+        show(diagram.mermaid({each.stack: each.calls for each in found.stacks}))
+    elif output_format == "text":
+        click.echo(text.difference_text(found.stacks))

@@ -1,0 +1,123 @@
+"""What running the program on both sides shows: resources from code, and the policy's findings."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from cxwire.commands.plan.changes import Change, Kind
+from cxwire.commands.plan.report import Report
+from cxwire.commands.plan.words import shown_value
+from cxwire.policy.bindings import IAM_KIND, Binding
+from cxwire.policy.inventory import Inventory
+from cxwire.policy.judge import Finding, Judge
+from cxwire.policy.registered import ROOT, Registered
+from cxwire.policy.settings import program_of
+from cxwire.policy.survey import Survey, survey
+from cxwire.stack import stack_names
+
+
+def run_both(root: Path, earlier: Path, *, code_changed: bool) -> Report:
+    """Unless `code_changed`, what cxwire itself registers follows from the stack files, and is left out."""
+    if not (program_of(root) or program_of(earlier)):
+        return Report(changes=dict.fromkeys((*stack_names(root), *stack_names(earlier)), ()))
+    before, after = survey(earlier, stack_names(earlier)), survey(root, stack_names(root))
+    changes: dict[str, tuple[Change, ...]] = {}
+    for name in {*stack_names(root), *stack_names(earlier)}:
+        if error := after.failures.get(name):
+            changes[name] = (Change("finding", "The program does not run: {}", (str(error.problems[-1]),)),)
+            continue
+        (old, old_findings), (new, findings) = _judged(before, name), _judged(after, name)
+        if old and new:  # a number that only one side states changes nothing
+            numbers = {**old.numbers, **new.numbers}
+            old, new = replace(old, known=numbers), replace(new, known=numbers)
+        seen = {(each.rule, each.subject) for each in old_findings}
+        changes[name] = (
+            *(
+                _finding(each, root)
+                for each in findings
+                if each.fails or (each.rule, each.subject) not in seen
+            ),
+            *_grants(old, new, root),
+            *_resources(old, new, root, everything=code_changed and bool(old and new)),
+        )
+        if name in before.failures:
+            changes[name] += (
+                Change("code", "The earlier program does not run, so what it loses is unknown."),
+            )
+    opened = {file.resolve() for each in after.inventories.values() for file in each.files}
+    return Report(changes=changes, opened=sorted(os.path.relpath(file, root) for file in opened))
+
+
+def _judged(surveyed: Survey, name: str) -> tuple[Inventory | None, list[Finding]]:
+    if name not in surveyed.inventories:
+        return None, []
+    docket = surveyed.docket(surveyed.inventories[name])
+    return docket.own, [each for each in Judge(docket).everything() if not each.waived]
+
+
+def _finding(finding: Finding, root: Path) -> Change:
+    place = f"{os.path.relpath(finding.location.file, root)}:{finding.location.line}"
+    severity = {"error": "Error", "advice": "Advice", "unknown": "Not judged"}[finding.severity]
+    kind: Kind = "advice" if finding.severity == "advice" else "finding"
+    return Change(
+        kind, severity + ", {} at {}: {}. {}", (finding.rule, place, finding.subject, finding.message)
+    )
+
+
+def _where(resource: Registered, root: Path) -> str:
+    source = resource.source
+    return f"{os.path.relpath(source.file, root)}:{source.line}" if source else "the program"
+
+
+def _grants(old: Inventory | None, new: Inventory | None, root: Path) -> Iterator[Change]:
+    was, now = _grants_from_code(old), _grants_from_code(new)
+    for subject in sorted(now.keys() - was.keys()):
+        resource = now[subject]
+        yield Change("gained", "{} grants {}.", (_where(resource, root), resource.masked(subject)))
+    for subject in sorted(was.keys() - now.keys()):
+        yield Change("lost", "The program no longer grants {}.", (was[subject].masked(subject),))
+
+
+def _grants_from_code(side: Inventory | None) -> dict[str, Registered]:
+    """Those that the stack file does not ask the deployment for."""
+    if not side:
+        return {}
+    asked = {subject for subject, grant in side.grants.items() if not grant.manual}
+    return {i.subject: made for made, i in side.items if isinstance(i, Binding) and i.subject not in asked}
+
+
+def _resources(
+    old: Inventory | None, new: Inventory | None, root: Path, *, everything: bool
+) -> Iterator[Change]:
+    was, now = (
+        {
+            each.subject: each
+            for each in (side.resources if side else ())
+            if each.kind != ROOT and (everything or each.source) and not _is_one_grant(each)
+        }
+        for side in (old, new)
+    )
+    for subject in sorted(now.keys() - was.keys()):
+        yield Change("code", "{} now registers {}.", (_where(now[subject], root), subject))
+    for subject in sorted(was.keys() - now.keys()):
+        yield Change("code", "The program no longer registers {}.", (subject,))
+    for subject in sorted(was.keys() & now.keys()):
+        one, other = was[subject], now[subject]
+        earlier, later = (dict(_flat({**each.inputs, "provider": each.provider})) for each in (one, other))
+        for key in sorted(earlier.keys() | later.keys()):
+            if earlier.get(key) != later.get(key):
+                values = other.masked(later.get(key, "unset")), one.masked(earlier.get(key, "unset"))
+                yield Change("code", "{}: {} is now {} (was {}).", (subject, key, *map(shown_value, values)))
+
+
+def _is_one_grant(resource: Registered) -> bool:
+    return bool((iam := IAM_KIND.fullmatch(resource.kind)) and iam["form"] == "Member")
+
+
+def _flat(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping | list):
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _flat(inner, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, str(value)

@@ -1,0 +1,142 @@
+"""`cxwire sandbox`"""
+
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cxwire.commands.options import stack_option, tell
+from cxwire.errors import InputError
+from cxwire.text import quoted, suggestion
+
+if TYPE_CHECKING:
+    from cxwire.wiring import Wiring
+
+_EXTRA_MODULES = ("a2a", "msgpack", "rattler", "uvicorn")
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PASSED_ON = (signal.SIGTERM, signal.SIGHUP)
+_MEMBER = r"owner|(user|group|serviceAccount):[!-~]+@[!-~]+|principal(Set)?://[!-~]+"
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@stack_option(required=False)
+@click.option("--reset", is_flag=True, help="Start from an empty cloud and empty Pulumi state.")
+@click.option(
+    "--as", "member", metavar="MEMBER", default="owner", help="Act as this member, not as an owner."
+)
+@click.option("--serve", multiple=True, metavar="REMOTE=URL", help="Answer for a remote with a local server.")
+@click.option("--faults", type=click.IntRange(0), metavar="SEED", help="Inject the faults of this seed.")
+@click.option("--seed", type=_FILE, metavar="SNAPSHOT", help="Start afresh, from this copy of real projects.")
+@click.option(
+    "--state", type=_FILE, metavar="EXPORT", help="With --seed: a deployed stack's `pulumi stack export`."
+)
+@click.option("--fetch", is_flag=True, help="Only download the sandbox's programs.")
+@click.argument("command", nargs=-1)
+def sandbox(
+    stack_name: str | None,
+    reset: bool,
+    member: str,
+    serve: tuple[str, ...],
+    faults: int | None,
+    seed: Path | None,
+    state: Path | None,
+    fetch: bool,
+    command: tuple[str, ...],
+) -> None:
+    """Run any command against a local stand-in for Google Cloud.
+
+    The real Pulumi engine and Google's real provider run against an emulator, with no credentials.
+    State is kept in .cxwire/ until --reset. The exit status is COMMAND's.
+
+    \b
+    Examples:
+      cxwire sandbox -s dev -- pulumi up --yes
+      cxwire sandbox -s dev --as user:ana@example.com -- pulumi preview
+      cxwire sandbox -s prod --seed prod.snapshot.json --state prod.state.json -- pulumi preview
+      cxwire sandbox -s dev --reset --faults 7 -- pulumi up --yes
+      cxwire sandbox -s dev --reset -- sh -c 'pulumi up --yes && pulumi stack output'
+    """
+    if not all(map(importlib.util.find_spec, _EXTRA_MODULES)):
+        raise InputError("The sandbox is not installed.", "Run `pip install 'cxwire[sandbox]'`.")
+    if fetch and not command:
+        _fetch()
+        return
+    if not stack_name or not (command or reset or seed):
+        raise click.UsageError("Name a stack and a command, as in: cxwire sandbox -s dev -- pulumi up")
+    if state and not seed:
+        raise click.UsageError("--state needs --seed: a snapshot of the projects that it is deployed in.")
+    if not re.fullmatch(_MEMBER, member):
+        raise InputError(f"{quoted(member)} is not a member.", "Write user:EMAIL or serviceAccount:EMAIL.")
+    if "CXWIRE_ENDPOINT" in os.environ:
+        raise InputError("This is a sandbox already: CXWIRE_ENDPOINT is set.", "Run the command by itself.")
+    from cxwire.estate.snapshot import load_snapshot
+    from cxwire.sandbox.box import open_sandbox
+    from cxwire.sandbox.exported_state import without_secrets
+    from cxwire.sandbox.faults import bad_day
+    from cxwire.stack import find_root
+    from cxwire.wiring import load_wiring
+
+    root = find_root()
+    wiring = load_wiring(stack_name, root)
+    served = dict(_served(each, wiring) for each in serve)
+    estate, export = seed and load_snapshot(seed), state and without_secrets(state, wiring.stack)
+    for refusal in (
+        each for each in (estate.unreadable() if estate else ()) if not each.refusal.api_disabled
+    ):
+        tell(f"The snapshot could not read {refusal.query.relative_name}, so the copy lacks it.")
+    injected = [] if faults is None else bad_day(faults)
+    _fetch()
+    with open_sandbox(root, reset=reset or bool(seed), served=served) as box:
+        if estate:
+            box.start_from(estate, export)
+        box.select(wiring)
+        box.emulator.interceptors.extend(injected)
+        status = _run(command, box.environment(member)) if command else 0
+    if injected:
+        counts = ", ".join(f"{fault.name}: {fault.struck}" for fault in injected)
+        click.echo(f"Requests that the faults of seed {faults} disturbed: {counts}.", err=True)
+    raise SystemExit(status)
+
+
+def _fetch() -> None:
+    from cxwire.sandbox.programs import discovery_documents, engine_program, provider_program
+
+    engine_program()
+    provider_program()
+    discovery_documents()
+
+
+def _served(typed: str, wiring: "Wiring") -> tuple[str, str]:
+    remote, _, url = typed.partition("=")
+    servable = [name for name, target in wiring.targets.items() if target.dialect == "a2a"]
+    fix = "Name a remote on Cloud Run or Agent Engine, or a third party."
+    if remote not in wiring.targets:
+        raise InputError(
+            f"--serve: there is no remote {quoted(remote)} to serve.", suggestion(remote, servable) or fix
+        )
+    if remote not in servable:
+        raise InputError(
+            f"--serve: the sandbox itself answers for {remote}, a {wiring.targets[remote].kind}.", fix
+        )
+    if not re.fullmatch(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?(/[!-~]*)?", url):
+        raise InputError(f"--serve: {quoted(url)} is not local.", f"Write {remote}=http://127.0.0.1:PORT.")
+    return remote, url.rstrip("/")
+
+
+def _run(command: tuple[str, ...], environment: dict[str, str]) -> int:
+    """The emulator must outlive the command, which may take a while to stop."""
+    child = subprocess.Popen(command, env=environment)
+    before = {
+        # The terminal sends Ctrl-C to the command too, and Pulumi takes a second one as "stop now".
+        signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),
+        **{each: signal.signal(each, lambda number, _: child.send_signal(number)) for each in _PASSED_ON},
+    }
+    status = child.wait()
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,34 @@
+"""`cxwire snapshot`."""
+
+import click
+
+from cxwire.commands.options import show_json, show_progress, stack_option, tell
+
+
+@click.command()
+@stack_option()
+def snapshot(stack_name: str) -> None:
+    """Print what the stack's live projects hold, as JSON.
+
+    It changes nothing. It keeps names, addresses and policies, and leaves out secret values, environment
+    variables, code, instructions and the queries of URLs. What cannot be read is recorded as such, and
+    named on standard error.
+
+    \b
+    Examples:
+      cxwire snapshot -s prod > prod.snapshot.json
+      cxwire sandbox -s prod --seed prod.snapshot.json -- pulumi up
+    """
+    from cxwire.wiring import load_wiring
+
+    wiring = load_wiring(stack_name)
+
+    from cxwire.cloud.session import Session
+    from cxwire.estate.scope import read_whole
+    from cxwire.estate.snapshot import as_snapshot
+
+    estate = read_whole(Session(), wiring, show_progress)
+    show_json(as_snapshot(estate))
+    refused = [each for each in estate.unreadable() if not each.refusal.api_disabled]
+    for project, cause in sorted({(each.query.project, each.cause) for each in refused}):
+        tell(f"Not in the snapshot, for {project}: {cause}")

@@ -1,0 +1,97 @@
+"""Whether a grant is there and, if it is not, what else admits the call."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+from cxwire.cloud.roles import role_matches
+from cxwire.commands.verify.findings import Finding
+from cxwire.commands.verify.inspection import Chain, Inspection
+from cxwire.estate import ask
+from cxwire.estate.permissions import COLLECTIVE, PUBLIC, Access, access_to, permission_behind
+from cxwire.estate.policies import Entry, folded
+from cxwire.wiring import CustomRole, Grant, Resource
+from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE, GrantKey
+
+
+def key_of(grant: Grant) -> GrantKey:
+    """Its key as a live policy is compared."""
+    resource, role, member, expression = grant.key
+    return resource, role, folded(member), expression
+
+
+def grant_links(at: Inspection, grant: Grant, names: Collection[str] = (), *, spare: bool = False) -> Chain:
+    """`names` are what a condition may see. A `spare` grant is not missed if another does its work."""
+    fix = f"Have its owner run `{gcloud_command(grant)}`." if grant.manual else at.redeploy
+    yield partial(admitted if spare else granted, at, grant, names, fix)
+    if grant.custom_role:
+        yield partial(_custom_role, at, grant.custom_role)
+
+
+def granted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> Finding | None:
+    """`drifted` if another grant admits the call."""
+    here, member = at.live(grant.resource), folded(grant.member)
+    if key_of(grant) in here:
+        return None
+    finding = Finding(
+        link="service-agent" if grant.role == SERVICE_AGENT_ROLE else "grant",
+        subject=f"{grant.role} on {grant.resource.name}",
+        cause="",
+        fix=fix,
+    )
+    access = Access({}, {})
+    if permission := permission_behind(grant):
+        access = access_to(at.estate, grant.resource, permission, names, partial(_may_be, member))
+    ours = {
+        each: admits for each, admits in access.entries.items() if folded(each.member) in (member, *PUBLIC)
+    }
+    if wider := next((each for each in ours if ours[each]), None):
+        cause = f"{grant.member} lacks this grant, but is admitted by another: {wider}."
+        return replace(finding, status="drifted", cause=cause, tolerated=grant.manual)
+    if unclear := next((each for each in ours if ours[each] is None), None):
+        cause = f"{grant.member} lacks this grant. cxwire cannot evaluate another: {unclear}."
+        return replace(finding, status="unknown", cause=cause, tolerated=grant.manual)
+
+    if excluded := next((each for each in ours if not _is_intended(at, each)), None):
+        cause = f"A condition excludes the call: {excluded}."
+    elif any(
+        e.role == grant.role and e.member.lower().startswith(f"deleted:{member}?".lower())
+        for e in here.values()
+    ):
+        cause = f"It is held by a deleted {grant.member}. A new one of that name inherits nothing."
+    else:
+        cause = f"{grant.member} does not hold it."
+    groups = sorted({each.member for each in access.entries if each not in ours})
+    if unseen := [*groups, *access.unread]:
+        cause += f" It may still inherit access from {', '.join(unseen)}; cxwire could not look there."
+    return replace(finding, cause=cause)
+
+
+def admitted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> Finding | None:
+    finding = granted(at, grant, names, fix)
+    return None if finding is None or finding.status == "drifted" else finding
+
+
+def _may_be(member: str, other: str) -> bool:
+    return folded(other) in (member, *PUBLIC) or other.startswith(COLLECTIVE)
+
+
+def _is_intended(at: Inspection, entry: Entry) -> bool:
+    """The stack's own grants for other apps exclude a call by design."""
+    if not isinstance(entry.on, Resource):
+        return False
+    live = Grant(resource=entry.on, role=entry.role, member=entry.member, condition=entry.condition)
+    return key_of(live) in map(key_of, at.wiring.grants)
+
+
+def _custom_role(at: Inspection, role: CustomRole) -> Finding | None:
+    found = at.estate[ask.role(role.name)] or {}
+    if role_matches(dict(found), role.permissions):
+        return None
+    managed, wanted = role in at.wiring.custom_roles, ", ".join(role.permissions)
+    fix = at.redeploy if managed else f"Have its owner restore and enable it, with only {wanted}."
+    finding = partial(Finding, link="custom-role", subject=role.name, fix=fix)
+    if role_matches(dict(found), {*role.permissions, *found.get("includedPermissions", ())}):
+        return finding(status="drifted", cause=f"It holds more than {wanted}.", tolerated=not managed)
+    return finding(cause=f"It is deleted or disabled, or lacks {wanted}, so its grants give nothing.")

@@ -1,7 +1,0 @@
-"""Reads an OpenAPI document, and writes the part of it that a toolset may use."""
-
-from cxwire.openapi.model import ApiDocument, Operation
-from cxwire.openapi.read import read_openapi
-from cxwire.openapi.write import same_api, upload_text
-
-__all__ = ["ApiDocument", "Operation", "read_openapi", "same_api", "upload_text"]
