@@ -1,0 +1,32 @@
+"""What commands report: findings, documents, and a writer for each format."""
+
+from cxwire.output.diagram import Box, Diagram, Edge, as_mermaid
+from cxwire.output.document import Block, Bullet, Paragraph, Section, Table, Verbatim
+from cxwire.output.finding import Finding
+from cxwire.output.markdown import COMMENT_LIMIT, COMMENT_ROOM, as_markdown
+from cxwire.output.phrases import Phrase, Text, count, cut, joined, shown_value
+from cxwire.output.terminal import as_text
+
+__all__ = [
+    "COMMENT_LIMIT",
+    "COMMENT_ROOM",
+    "Block",
+    "Box",
+    "Bullet",
+    "Diagram",
+    "Edge",
+    "Finding",
+    "Paragraph",
+    "Phrase",
+    "Section",
+    "Table",
+    "Text",
+    "Verbatim",
+    "as_markdown",
+    "as_mermaid",
+    "as_text",
+    "count",
+    "cut",
+    "joined",
+    "shown_value",
+]
