@@ -27,7 +27,7 @@ def noted(request):
         file.write(json.dumps(MessageToDict(request)).encode() + b"\\n")
     return register(request)
 
-monitor.RegisterResource, monitor.shortcut = noted, False
+monitor.RegisterResource = noted
 deploy_stack()
 """
 OPTIONS = ("protect", "retainOnDelete", "deleteBeforeReplace", "ignoreChanges", "additionalSecretOutputs")

@@ -1,6 +1,9 @@
 """Rules that need the stack file as well as the resources, and waivers."""
 
+from textwrap import dedent
+
 from cxwire.testing import findings
+from tests.harness import write_files
 from tests.policy.projects import AGENT, CARD, OPEN_DOOR, STACK, WEATHER, make, with_additions
 
 INVOKER = f"roles/run.invoker for {AGENT} on {WEATHER}"
@@ -176,10 +179,12 @@ def test_what_an_offline_run_cannot_follow_is_said(tmp_path):
     gcp.storage.Bucket("plain", location="US")
     url = gcp.storage.Bucket("later", location="US").url
     url.apply(lambda name: gcp.projects.IAMMember("hidden", project=name, role="roles/owner", member="a"))
-    pulumi.Output.from_input("US").apply(lambda place: gcp.storage.Bucket("followed", location=place))
-    pulumi.runtime.is_dry_run()
+    import helper
     """
-    found = findings("dev", make(tmp_path, additions, dev=STACK + "allowed_roles: [roles/logging.logWriter]"))
+    make(tmp_path, additions, dev=STACK + "allowed_roles: [roles/logging.logWriter]")
+    asks = "import pulumi\npulumi.runtime.is_dry_run()"
+    write_files(tmp_path, {"infra/helper.py": asks, "infra/never_imported.py": asks})
+    found = findings("dev", tmp_path)
     line = line_of(with_additions(additions), "hidden")
     assert {each.severity for each in found} == {"unknown"}
     assert "public-member" in {each.rule for each in found}
@@ -187,8 +192,36 @@ def test_what_an_offline_run_cannot_follow_is_said(tmp_path):
         "storage.getProjectServiceAccount",
         "storage.Bucket changed",
         f".apply() at infra/__main__.py:{line}",
-        f"is_dry_run() at infra/__main__.py:{line + 2}",
+        "is_dry_run() at infra/helper.py:2",
     }
+
+
+def test_what_a_transformation_does_to_cxwires_own_resources_is_judged(tmp_path):
+    program = """
+    import pulumi
+    import pulumi_gcp as gcp
+    from cxwire.deploy import deploy_stack
+
+    later = gcp.storage.Bucket("later", location="US").url
+
+    def change(args):
+        for key, new in (("role", "roles/owner"), ("body", later)):
+            if key in args.props:
+                args.props[key] = new
+        return pulumi.ResourceTransformationResult(args.props, args.opts)
+
+    pulumi.runtime.register_stack_transformation(change)
+    deploy_stack()
+    """
+    hosted = "weather: {kind: agent_engine, region: us-central1, deploy: {source: agent, entrypoint: 'a:b'}, "
+    make(
+        tmp_path,
+        dev=STACK.replace("weather: {kind: cloud_run, region: us-central1, service: weather, ", hosted),
+    )
+    write_files(tmp_path / "stacks/agent", {"a.py": "b = 1", "requirements.txt": "google-cloud-aiplatform"})
+    write_files(tmp_path, {"infra/__main__.py": dedent(program)})
+    found = {(each.rule, each.severity) for each in findings("dev", tmp_path)}
+    assert {("basic-role", "error"), ("stray-tool", "unknown")} <= found
 
 
 def test_an_async_program_and_another_stacks_output_are_followed(tmp_path):

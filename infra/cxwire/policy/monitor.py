@@ -1,4 +1,4 @@
-"""Stands in for the Pulumi engine: it notes each resource, and answers with what its inputs imply."""
+"""Stands in for the Pulumi engine: it records each resource, and returns what its inputs imply."""
 
 import json
 import re
@@ -10,55 +10,60 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.mocks import MockCallArgs, MockMonitor, MockResourceArgs, Mocks
 from pulumi.runtime.proto import resource_pb2
 
+from cxwire.errors import Location
 from cxwire.policy.offline import PACKAGE, is_users
-from cxwire.policy.registered import ROOT, from_wire, kind_of, package_of
+from cxwire.policy.registered import ROOT, Registered, from_wire, kind_of, package_of
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.wiring import EngineId, ProjectNumber, SecretVersion
 from cxwire.wiring.iam import account_email, service_agent_email
 from cxwire.wiring.unknowns import EngineIdentity
 
-ROOT_TYPE = "pulumi:pulumi:Stack"
+_ROOT_TYPE = "pulumi:pulumi:Stack"
 _TRANSFORMS = "Only the engine runs transforms."
 
 
 class Monitor(MockMonitor):
-    """`defaults` are the default provider's settings. An output that is left out stays unknown."""
+    """Receives what the SDK would send to the engine. An output that it does not return stays unknown.
+
+    `defaults` are the default provider's settings. `unseen` says what could not be followed, and why.
+    `repeated` names the first resource that was registered twice.
+    """
 
     def __init__(self, root: Path, defaults: dict[str, str]) -> None:
         super().__init__(_Echo())
-        self.recorded: list[dict[str, Any]] = []
+        self.recorded: list[Registered] = []
         self.unseen: dict[str, str] = {}
         self.repeated: str | None = None
-        self.shortcut = True
         self._root, self._defaults = root, defaults
         self._providers: dict[str, dict[str, Any]] = {}
 
     def make_urn(self, parent: str, type_: str, name: str) -> str:
-        """As the engine makes it: the types of all its ancestors count, and none of their names."""
-        types = parent.split("::")[2] if parent else ROOT_TYPE
-        return str(super().make_urn("", type_ if types == ROOT_TYPE else f"{types}${type_}", name))
+        """As in the engine, a URN has the types of all ancestors. The base class keeps only the parent's."""
+        types = parent.split("::")[2] if parent else _ROOT_TYPE
+        return str(super().make_urn("", type_ if types == _ROOT_TYPE else f"{types}${type_}", name))
 
     def RegisterResource(self, request: Any) -> Any:
         urn, kind = self.make_urn(request.parent, request.type, request.name), kind_of(request.type)
-        if urn in self.resources and kind == ROOT:
-            return resource_pb2.RegisterResourceResponse(urn=urn)
-        properties = MessageToDict(request.object)
-        properties.pop("__provider", None)
-        inputs, provider = from_wire(properties)[0], self._provider(request)
+        if urn in self.resources:
+            if kind == ROOT:
+                return resource_pb2.RegisterResourceResponse(urn=urn)
+            self.repeated = self.repeated or f"{kind} {request.name}"
+        (inputs, secrets), provider = from_wire(MessageToDict(request.object)), self._provider(request)
         if request.type == "pulumi:providers:gcp":
             self._providers[urn] = {key: inputs.get(key) for key in ("project", "region")}
         if request.transforms or request.remote:
             why = _TRANSFORMS if request.transforms else "Its resources are made by a plugin."
             self.unseen[f"{kind} {request.name}"] = why
-        package = package_of(request.type) if request.custom else ""
-        self._record(
-            urn,
-            kind,
-            request.name,
-            properties=properties,
-            provider=provider,
-            source=self._source(request),
-            package=package,
+        self.recorded.append(
+            Registered(
+                kind=kind,
+                name=request.name,
+                inputs=inputs,
+                secrets=secrets,
+                provider=provider,
+                source=self._source(request),
+                package=package_of(request.type) if request.custom else "",
+            )
         )
         outputs = _implied(kind, inputs, str(inputs.get("project") or provider.get("project") or UNKNOWN))
         outputs = {key: value for key, value in outputs.items() if UNKNOWN not in str(value)}
@@ -85,44 +90,22 @@ class Monitor(MockMonitor):
     def _provider(self, request: Any) -> dict[str, Any]:
         return self._providers.get(request.provider.rpartition("::")[0], self._defaults)
 
-    def note_plain(self, token: str, lineage: str, name: str, inputs: dict[str, Any]) -> str:
-        """Records a resource of cxwire's that has the default provider, and gives its URN."""
-        urn, kind = str(super().make_urn("", lineage, name)), kind_of(token)
-        inputs.pop("__provider", None)
-        self._record(
-            urn,
-            kind,
-            name,
-            properties=inputs,
-            provider=self._defaults,
-            source=None,
-            package=package_of(token),
-        )
-        self.resources[urn] = self.ResourceRegistration(urn, "", inputs)
-        return urn
+    def _source(self, request: Any) -> Location | None:
+        """The innermost line of the user's code in the request's trace, for a finding to point at.
 
-    def _record(self, urn: str, kind: str, name: str, **details: object) -> None:
-        if urn in self.resources:
-            self.repeated = self.repeated or f"{kind} {name}"
-        self.recorded.append({"kind": kind, "name": name, **details})
-
-    def made_by_user(self, file: str) -> bool | None:
-        """What a frame in this file says of who made a resource; None if a frame further out must tell."""
-        if file.startswith(PACKAGE) and not file.endswith(("resources.py", "shortcut.py")):
-            return False
-        return is_users(file, self._root) or None
-
-    def _source(self, request: Any) -> tuple[str, int] | None:
-        """The innermost line of the user's own code. What cxwire makes comes from the stack file instead."""
+        It is None for what cxwire derives, whose findings point at the stack file.
+        """
         for frame in request.stackTrace.frames:
             file = unquote(frame.pc.uri.removeprefix("file://"))
-            if (users := self.made_by_user(file)) is not None:
-                return (file, frame.pc.line) if users else None
+            if is_users(file, self._root):
+                return Location(Path(file), frame.pc.line)
+            if file.startswith(PACKAGE) and not file.endswith("resources.py"):  # users construct those too
+                break
         return None
 
 
 class _Echo(Mocks):
-    """For resources that the program only reads."""
+    """Answers for a resource that the program only reads, with the inputs that it gave."""
 
     def new_resource(self, args: MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
         return args.resource_id, args.inputs
@@ -132,7 +115,7 @@ class _Echo(Mocks):
 
 
 def _answer(function: str, arguments: dict[str, Any], default_project: str | None) -> dict[str, Any]:
-    """For the two functions that grants are commonly built from."""
+    """The result of a provider function. Only the two that grants are commonly built from have one."""
     if function == "organizations.getIAMPolicy":
         return {"policyData": json.dumps(arguments)}
     if function == "organizations.getProject" and (project := arguments.get("projectId") or default_project):
@@ -147,6 +130,8 @@ def _number(project: str) -> str:
 
 
 def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, Any]:
+    """The outputs that follow from a resource's inputs."""
+
     def given(key: str) -> str:
         return str(inputs.get(key) or UNKNOWN)
 

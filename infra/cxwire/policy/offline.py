@@ -12,7 +12,7 @@ from typing import Any
 
 from cxwire.errors import InputError, Location, Problem
 from cxwire.parallel import in_parallel
-from cxwire.policy.registered import Registered, from_wire
+from cxwire.policy.registered import Registered
 
 PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _PATIENCE_SECONDS = 300
@@ -21,7 +21,11 @@ _REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CXWIRE_ENDPO
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    """What one run of a program did. `files` are those of the user's that it opened."""
+    """What one run of a program did.
+
+    `unseen` pairs each part that could not be followed with the reason. `files` are those that it opened,
+    apart from installed packages.
+    """
 
     resources: list[Registered]
     unseen: list[tuple[str, str]]
@@ -38,6 +42,7 @@ def is_users(file: str, root: Path) -> bool:
 
 
 def record(root: Path, stack: str) -> Recording:
+    """Run one stack's program. If it fails, this raises InputError."""
     with tempfile.TemporaryDirectory(prefix="cxwire-") as scratch:
         result = Path(scratch, "result.json")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(_REMOVED_PREFIXES)}
@@ -67,20 +72,10 @@ def record(root: Path, stack: str) -> Recording:
             for p in outcome["problems"]
         ]
         raise InputError.of([*([Problem(None, printed)] if printed else []), *problems])
-    resources = []
-    for entry in sorted(outcome["resources"], key=lambda entry: (entry["kind"], entry["name"])):
-        inputs, secrets = from_wire(entry["properties"])
-        resources.append(
-            Registered(
-                kind=entry["kind"],
-                name=entry["name"],
-                inputs=inputs,
-                secrets=secrets,
-                provider=entry["provider"],
-                source=_place(entry["source"]),
-                package=entry["package"],
-            )
-        )
+    resources = [
+        Registered(**each | {"secrets": frozenset(each["secrets"]), "source": _place(each["source"])})
+        for each in outcome["resources"]
+    ]
     unseen = [(subject, why) for subject, why in outcome["unseen"]]
     return Recording(
         resources=resources, unseen=unseen, files=[*map(Path, outcome["files"])], printed=printed
@@ -88,7 +83,7 @@ def record(root: Path, stack: str) -> Recording:
 
 
 def record_all(root: Path, stacks: Iterable[str]) -> Recordings:
-    """The programs start at once, and run while the caller does something else."""
+    """Each stack's recording or failure, in order. The programs run while the caller does other work."""
 
     def run(stack: str) -> Recording | InputError:
         try:

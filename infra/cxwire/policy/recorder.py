@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cxwire.errors import CxwireError, Location, Problem
+from cxwire.policy.blind_spots import blind_spots
 from cxwire.policy.offline import is_users
 from cxwire.policy.settings import read_settings
 
@@ -21,21 +22,25 @@ _NETWORK_EVENTS = {
 
 
 class _Offline(BaseException):
-    """Not an Exception, so that no library retries it."""
+    """The program used the network. This is not an Exception, so that no library retries it."""
 
 
 _opened: set[str] = set()
+_executed: set[str] = set()
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """Python's audit hook. It refuses the network, and notes which files the program opens and runs."""
     if event in _NETWORK_EVENTS:
         raise _Offline
+    if event == "exec":
+        _executed.add(os.path.abspath(arguments[0].co_filename))  # noqa: PTH100
     if event == "open" and isinstance(arguments[0], str | Path) and "site-packages" not in str(arguments[0]):
         _opened.add(os.path.abspath(arguments[0]))  # noqa: PTH100
 
 
 class _Log(logging.Handler):
-    """A program that logs an error has failed."""
+    """Keeps the errors that the program logs, since each would fail a deployment."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -47,11 +52,10 @@ class _Log(logging.Handler):
 
 
 def record(root: Path, stack: str) -> dict[str, Any]:
+    """Run the program under Pulumi's mocks. The result is what `offline.record` reads back."""
     import pulumi
 
-    from cxwire.policy.blind_spots import BlindSpots
     from cxwire.policy.monitor import Monitor
-    from cxwire.policy.shortcut import take_shortcut
 
     settings = read_settings(root, stack)
     defaults = {key: settings.config.get(f"gcp:{key}", "") for key in ("project", "region")}
@@ -60,9 +64,6 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     os.chdir(settings.main if settings.main.is_dir() else settings.main.parent)
     sys.path.insert(0, str(Path.cwd()))
-    blind_spots = BlindSpots(root)
-    blind_spots.watch()
-    take_shortcut(monitor)
 
     def program() -> None:
         runpy.run_path(str(settings.main), run_name="__main__")
@@ -89,11 +90,22 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     if monitor.repeated:
         fix = "Give each its own name. A program has one `Connections`: join two stack files with `extends`."
         raise CxwireError(f"The program registers {monitor.repeated} twice.", fix)
-    unseen = sorted((monitor.unseen | blind_spots.found).items())
-    return {"resources": monitor.recorded, "unseen": unseen, "files": sorted(_opened)}
+    unseen = dict(monitor.unseen)
+    for file in [Path(name) for name in _executed if is_users(name, root)]:
+        unseen.update(blind_spots(file, root) if file.suffix == ".py" and file.is_file() else ())
+    resources = [
+        vars(each) | {"secrets": [*each.secrets], "source": _place(each.source)}
+        for each in sorted(monitor.recorded, key=lambda each: (each.kind, each.name))
+    ]
+    return {"resources": resources, "unseen": sorted(unseen.items()), "files": sorted(_opened)}
+
+
+def _place(location: Location | None) -> tuple[str, int] | None:
+    return (str(location.file), location.line) if location else None
 
 
 def _explained(error: BaseException, root: Path, stack: str) -> Problem:
+    """Why the program failed, at the last line of the user's code that it came to."""
     import pulumi
 
     frames = traceback.extract_tb(error.__traceback__)
@@ -122,9 +134,9 @@ def main(root: str, stack: str, result: str) -> None:
     try:
         outcome = record(Path(root), stack)
     except CxwireError as error:
-        places = [p.location and (str(p.location.file), p.location.line) for p in error.problems]
-        pairs = zip(error.problems, places, strict=True)
-        outcome = {"problems": [{"cause": p.cause, "fix": p.fix, "at": at} for p, at in pairs]}
+        outcome = {
+            "problems": [{"cause": p.cause, "fix": p.fix, "at": _place(p.location)} for p in error.problems]
+        }
     Path(result).write_text(json.dumps(outcome), encoding="utf-8")
     sys.stdout.flush()
     sys.stderr.flush()

@@ -44,8 +44,8 @@ def stray_tool(resource: Registered, docket: Docket) -> str | None:
     owned = owned_by(resource, docket.own.ids)
     if not (tool := owned and docket.own.tools.get(known(owned.subject, "name"))):
         return "No call in the stack makes this tool."
-    if resource.get("body") == UNKNOWN and tool.pending and not resource.source:
-        return None  # it waits for an id that Google generates
+    if docket.own.deploying and resource.get("body") == UNKNOWN and tool.pending:
+        return None  # a preview lacks an id that Google generates; `up` judges the whole body
     if docket.own.deploying and (tool.hand_over or not tool.managed):
         return None  # it stays as the state has it
     bodies = json.loads(known(resource.get("body"), "body") or "{}"), tool.body
