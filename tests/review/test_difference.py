@@ -127,7 +127,7 @@ def test_a_rename_says_that_no_access_changes(tmp_path, edits):
     difference = compared(tmp_path, {}, edits)
     assert difference.verdict == "No access changes."
     (change,) = difference.changes
-    assert "is renamed to new" in change.sentence()
+    assert "is renamed to new" in str(change.sentence())
 
 
 def test_a_rename_cannot_hide_a_new_destination(tmp_path):

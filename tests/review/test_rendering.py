@@ -9,11 +9,18 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cxwire.commands.plan.changes import Arrow, Change, Difference
-from cxwire.commands.plan.diagram import label, mermaid
+from cxwire.commands.plan.changes import Change, Difference
 from cxwire.commands.plan.difference import compare
-from cxwire.commands.plan.markdown import code, difference_markdown, plan_markdown
-from cxwire.commands.plan.text import difference_text, plan_text
+from cxwire.commands.plan.document import (
+    difference_markdown,
+    difference_mermaid,
+    difference_text,
+    plan_markdown,
+    plan_text,
+)
+from cxwire.output import Box, Edge
+from cxwire.output.diagram import label
+from cxwire.output.markdown import code
 from cxwire.wiring import wire
 from tests.review.stacks import WEATHER, compared, loaded
 
@@ -76,7 +83,21 @@ def test_a_mermaid_label_is_plain_or_spelled_as_entities(text):
 
 
 def call(target, mark="", source="app"):
-    return Arrow(source=source, from_app=True, target=target, detail=("external", "example.com"), mark=mark)
+    return Edge(Box((source,), "double"), Box((target, "external", "example.com")), mark=mark)
+
+
+def mermaid(stacks):
+    return difference_mermaid(
+        [Difference(stack=name, status="changed", changes=(), calls=calls) for name, calls in stacks.items()]
+    )
+
+
+def test_several_stacks_are_framed_and_share_no_node():
+    lines = mermaid({"dev": [call("a")], "prod": [call("a")]}).split("\n  ")
+    assert [line for line in lines if re.match("subgraph|end|.*-->", line)] == [
+        *('subgraph s0["dev"]', "n0 --> n1", "end"),
+        *('subgraph s1["prod"]', "n2 --> n3", "end"),
+    ]
 
 
 def test_a_name_that_is_a_mermaid_keyword_is_never_an_id():
@@ -112,8 +133,10 @@ def test_a_large_comment_keeps_what_is_destructive_and_counts_what_it_left_out(t
 def test_no_difference_passes_the_comment_limit(stacks, changes, size):
     change = Change("gained", "{}", ("😀" * (size // stacks),))
     comment = difference_markdown(
-        Difference(stack=f"s{n}", status="changed", changes=(change,) * changes, calls=(call("a"),))
-        for n in range(stacks)
+        [
+            Difference(stack=f"s{n}", status="changed", changes=(change,) * changes, calls=(call("a"),))
+            for n in range(stacks)
+        ]
     )
     assert len(comment.encode()) < 64_500
     assert ("Left out" in comment) or comment.count("\n- ") == stacks * changes

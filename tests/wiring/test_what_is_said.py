@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from cxwire.commands.plan.difference import compare
-from cxwire.commands.plan.text import difference_text, plan_text
+from cxwire.commands.plan.document import difference_text, plan_text
 from cxwire.errors import FileError
 from cxwire.wiring import wire
 from tests.console import ORDERS

@@ -1,13 +1,12 @@
 """The scheduled check of every stack, and the one GitHub issue that holds its result."""
 
-import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cxwire.cloud.github import Repository
-from cxwire.commands.plan.markdown import COMMENT_LIMIT
+from cxwire.output import COMMENT_ROOM, Verbatim, as_markdown
 from cxwire.text import printable
 
 _MARKER = "<!-- cxwire watch -->"
@@ -16,7 +15,6 @@ _NO_DETAILS = (
     "This repository is public, so the findings are not shown. "
     "Run `cxwire verify -s STACK` and `cxwire audit -s STACK` for each stack."
 )
-_ROOM = COMMENT_LIMIT - 2_000
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,11 @@ def run_check(command: str, stack: str) -> Check:
 
 
 def _details(failed: Sequence[Check]) -> str:
-    share, sections = _ROOM // len(failed), []
+    """Each check gets an equal share of the issue."""
+    share, blocks = COMMENT_ROOM // len(failed), []
     for check in failed:
-        # No run of backticks is left that could close the fence.
-        text = re.sub(r"`{3,}", "``", printable(f"$ {check.command}\n{check.output}".strip()))
+        text = printable(f"$ {check.command}\n{check.output}".strip())
         if len(text) > share - 10:
             text = f"{text[: max(share - 60, 0)]}\n... Run it to see the rest."
-        sections.append(f"```\n{text}\n```")
-    return "\n".join(sections)
+        blocks.append(Verbatim(text))
+    return as_markdown(blocks)

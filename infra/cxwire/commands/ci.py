@@ -126,8 +126,8 @@ def comment(pull_request: int, preview: str) -> None:
     Example:
       cxwire plan --against HEAD^ --format markdown | cxwire ci comment 12 --preview success
     """
+    from cxwire.bootstrap.comment import publish
     from cxwire.bootstrap.previews import why_missing
-    from cxwire.commands.plan.comment import publish
 
     markdown = sys.stdin.buffer.read().decode(errors="replace")
-    show(publish(markdown, pull_request, preview, os.environ, notes=why_missing(os.environ)))
+    show(publish(markdown, pull_request, preview, os.environ, why_missing(os.environ)))

@@ -17,7 +17,6 @@ from cxwire.commands.adopt.found import FoundApp, FoundTool, read_app
 from cxwire.commands.adopt.keys import slug, unused
 from cxwire.commands.adopt.screening import keys_of, screen
 from cxwire.commands.audit.judge import audit
-from cxwire.commands.plan.words import shown_value
 from cxwire.errors import InputError, Location
 from cxwire.estate import Estate, ask, read, read_for
 from cxwire.estate.needs import host_of
@@ -26,6 +25,7 @@ from cxwire.estate.scope import known_from, read_whole
 from cxwire.estate.snapshot import redacted
 from cxwire.estate.withheld import bare_url
 from cxwire.files import write_atomically
+from cxwire.output import shown_value
 from cxwire.text import masked
 from cxwire.wiring import Tool, Wiring, wire
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE

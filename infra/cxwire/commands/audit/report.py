@@ -7,10 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from cxwire.commands.audit.lines import Audit, Inbound, Outbound, Verdict
-from cxwire.commands.plan.diagram import MAX_CHARACTERS, MAX_EDGES, label
-from cxwire.commands.plan.markdown import code
-from cxwire.commands.plan.words import count
 from cxwire.commands.verify.findings import Hold
+from cxwire.output import count
+from cxwire.output.diagram import MAX_CHARACTERS, MAX_EDGES, label
+from cxwire.output.markdown import code
 from cxwire.policy.waivers import INBOUND, OUTBOUND
 
 Quote = Callable[[str], str]

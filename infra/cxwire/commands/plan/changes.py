@@ -1,10 +1,16 @@
-"""What a comparison finds."""
+"""What a comparison finds, and how it and a plan name a grant and draw a call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
+from cxwire.output import Box, Edge, Phrase
+from cxwire.output.diagram import Mark
+from cxwire.wiring import Connection, Grant, Target
+from cxwire.wiring.iam import CES_CLIENT
 from cxwire.wiring.model import Json
+from cxwire.wiring.studio import APP_LABEL
 
 Kind = Literal["destructive", "gained", "redirected", "policy", "finding", "code", "lost", "advice", "other"]
 # In the order that a reviewer should read them.
@@ -20,7 +26,7 @@ TITLES: dict[Kind, str] = {
     "other": "Other changes",
 }
 FILES_TITLE = "Changed files that can alter what is deployed or checked"
-Mark = Literal["", "new", "changed", "removed"]
+ADMITTED_ANYWAY = "The service agent's own role admits it to every Cloud Run service of its project."
 Status = Literal["new", "gone", "changed", "unchanged", "not comparable", "broken"]
 
 
@@ -33,21 +39,8 @@ class Change:
     values: tuple[str, ...] = ()
     command: str = ""
 
-    def sentence(self, quote: Callable[[str], str] = str) -> str:
-        return self.template.format(*map(quote, self.values))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Arrow:
-    """One call in the diagram. `detail` is the target's label, and its project or host."""
-
-    source: str
-    from_app: bool
-    target: str
-    detail: tuple[str, str]
-    to_app: bool = False
-    bridged: bool = False
-    mark: Mark = ""
+    def sentence(self) -> Phrase:
+        return Phrase(self.template, *self.values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +54,7 @@ class Difference:
     stack: str
     status: Status
     changes: tuple[Change, ...]
-    calls: tuple[Arrow, ...]
+    calls: tuple[Edge, ...]
     problem: str = ""
     files: tuple[str, ...] = ()
     program_changed: bool = False
@@ -107,8 +100,36 @@ class Difference:
             "program_changed": self.program_changed,
             "problem": self.problem or None,
             "changes": [
-                {"kind": change.kind, "text": change.sentence(), "command": change.command or None}
+                {"kind": change.kind, "text": str(change.sentence()), "command": change.command or None}
                 for kind in TITLES
                 for change in self.of_kind(kind)
             ],
         }
+
+
+def place(grant: Grant) -> str:
+    """Where a grant holds."""
+    where = grant.resource.label
+    if grant.condition:
+        return f"{where}, only for {grant.condition.title.removeprefix('cxwire: ')}"
+    return where + (", for all its apps" if grant.role == CES_CLIENT else "")
+
+
+def edges_of(calls: Iterable[tuple[Connection, Mark]]) -> tuple[Edge, ...]:
+    """One of the stack's own apps has a double edge, a remote is a plain box, and a caller is a pill."""
+    calls = list(calls)
+    # A target that is still called is drawn as it is now.
+    removed_first = sorted(calls, key=lambda call: call[1] != "removed")
+    boxes = {connection.target.name: _box(connection.target) for connection, _ in removed_first}
+    edges = []
+    for connection, mark in calls:
+        name = connection.source
+        source = Box((name, Phrase(APP_LABEL)), "double") if connection.from_app else Box((name,), "pill")
+        words = ", ".join(filter(None, (mark, "through a bridge" if connection.bridge else "")))
+        edges.append(Edge(boxes.get(name, source), boxes[connection.target.name], mark=mark, words=words))
+    return tuple(edges)
+
+
+def _box(target: Target) -> Box:
+    lines = target.name, Phrase(target.label), target.project or urlsplit(target.url).netloc
+    return Box(lines, "double" if target.path[:1] == ("apps",) else "plain")

@@ -55,7 +55,7 @@ def plan(
 def _show_plan(stack_name: str, output_format: str) -> None:
     from pydantic_core import to_json
 
-    from cxwire.commands.plan import diagram, markdown, text
+    from cxwire.commands.plan import document
     from cxwire.wiring import load_wiring
     from cxwire.wiring.plan import plan_json
 
@@ -64,11 +64,11 @@ def _show_plan(stack_name: str, output_format: str) -> None:
         # Several times faster than `json` at indenting, which is a tenth of a large plan's time.
         click.echo(printable_json(to_json(plan_json(wiring), indent=2).decode()))
     elif output_format == "markdown":
-        show(markdown.plan_markdown(wiring))
+        show(document.plan_markdown(wiring))
     elif output_format == "mermaid":
-        show(diagram.mermaid({wiring.stack: [diagram.arrow_of(each) for each in wiring.connections]}))
+        show(document.plan_mermaid(wiring))
     else:
-        click.echo(text.plan_text(wiring))
+        click.echo(document.plan_text(wiring))
 
 
 def _show_perimeter(stack_name: str, output_format: str) -> None:
@@ -87,21 +87,21 @@ def _show_perimeter(stack_name: str, output_format: str) -> None:
 def _show_difference(
     ref: str, only: str | None, output_format: str, report: Path | None, save: Path | None
 ) -> None:
-    from cxwire.commands.plan import diagram, markdown, text
-    from cxwire.commands.plan.difference import compare_with
-    from cxwire.commands.plan.report import load_report, save_report
+    from cxwire.commands.plan import document
+    from cxwire.commands.plan.program import load_report, save_report
+    from cxwire.commands.plan.revision import compare_with
     from cxwire.stack import find_root
 
     found = compare_with(find_root(), ref, only, load_report(report) if report else None)
     if save:
         save_report(found.report, save)
     if output_format == "markdown":  # a comment must describe a broken commit too
-        show(markdown.difference_markdown(found.stacks, (found.head, found.commit)))
+        show(document.difference_markdown(found.stacks, (found.head, found.commit)))
     if found.problems:
         raise InputError.of(found.problems)
     if output_format == "json":
         show_json({"against": ref, "files": found.files, "stacks": [each.json() for each in found.stacks]})
     elif output_format == "mermaid":
-        show(diagram.mermaid({each.stack: each.calls for each in found.stacks}))
+        show(document.difference_mermaid(found.stacks))
     elif output_format == "text":
-        click.echo(text.difference_text(found.stacks))
+        click.echo(document.difference_text(found.stacks))

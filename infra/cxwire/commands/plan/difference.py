@@ -1,104 +1,39 @@
-"""Compares the stacks of a project with those of an earlier revision."""
+"""Compares two versions of one stack: its calls, its grants, what it owns, and its other settings."""
 
-import contextlib
-import os
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from cxwire.commands.plan.access import call_changes, grant_changes, marked_calls, renames
-from cxwire.commands.plan.changed_files import program_folder, uncompared
-from cxwire.commands.plan.changes import Change, Difference, Status
-from cxwire.commands.plan.history import Revision, revision
-from cxwire.commands.plan.ownership import ownership_changes
-from cxwire.commands.plan.program import run_both
-from cxwire.commands.plan.report import Report
-from cxwire.commands.plan.settings import setting_changes
-from cxwire.errors import InputError, Problem
-from cxwire.stack import stack_names
-from cxwire.text import quoted, suggestion
-from cxwire.wiring import Known, ProjectNumber, Wirable, Wiring, load_wiring, wire
+from cxwire.commands.plan.changes import ADMITTED_ANYWAY, Change, Difference, Kind, Status, edges_of, place
+from cxwire.output import cut
+from cxwire.output.diagram import Mark
+from cxwire.text import looks_like_key
+from cxwire.wiring import (
+    Connection,
+    Grant,
+    Known,
+    ProjectNumber,
+    Target,
+    Tool,
+    Wirable,
+    Wiring,
+    wire,
+)
+from cxwire.wiring.ci_deployer import needs_in_words
+from cxwire.wiring.deployer import keys_in_state
+from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
 
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    """A project against an earlier commit. `problems` are those of the stacks that no longer load."""
-
-    commit: str
-    head: str
-    stacks: list[Difference]
-    files: tuple[str, ...]
-    report: Report
-    problems: list[Problem]
-
-
-def compare_with(root: Path, ref: str, only: str | None = None, report: Report | None = None) -> Comparison:
-    """Of every stack on either side, or of `only`. Given a `report`, it runs none of the project's code."""
-    with revision(root, ref) as earlier:
-        before, now = _load_all(earlier.root), _load_all(root)
-        names = sorted({*before, *now})
-        if only is not None and only not in names:
-            fix = suggestion(only, names) or "Create its file in stacks/."
-            raise InputError(f"There is no stack {quoted(only)}, now or at {quoted(ref)}.", fix)
-        names = [only] if only else names
-        compared = {*_files(now, root, root), *_files(before, earlier.root, root)}
-        report = report or run_both(
-            root, earlier.root, code_changed=bool(uncompared(root, earlier, compared, ()))
-        )
-        opened = {Path(os.path.normpath(root / name)) for name in report.opened}
-        files = tuple(os.path.relpath(path, root) for path in uncompared(root, earlier, compared, opened))
-        stacks = [_stack(name, before.get(name), now.get(name), earlier, report, files) for name in names]
-    code = program_folder(root)
-    if any(path.suffix == ".py" and path.is_relative_to(code) for path in earlier.changed):
-        stacks = [replace(each, program_changed=True) for each in stacks]
-    problems = [p for name in names if isinstance(error := now.get(name), InputError) for p in error.problems]
-    return Comparison(
-        commit=earlier.commit, head=earlier.head, stacks=stacks, files=files, report=report, problems=problems
-    )
-
-
-def _load_all(root: Path) -> dict[str, Wiring | InputError]:
-    """A change that breaks a stack, or repairs one, must still be reviewable."""
-    loaded: dict[str, Wiring | InputError] = {}
-    for name in stack_names(root):
-        try:
-            loaded[name] = load_wiring(name, root)
-        except InputError as error:
-            loaded[name] = error
-    return loaded
-
-
-def _files(stacks: dict[str, Wiring | InputError], at: Path, root: Path) -> Iterator[Path]:
-    """The files that the stacks were read from, as the work tree at `root` names them."""
-    for stack in stacks.values():
-        if isinstance(stack, Wiring):
-            inside = at.resolve()
-            yield from (
-                Path(os.path.normpath(root / os.path.relpath(file.resolve(), inside))) for file in stack.files
-            )
-
-
-def _stack(
-    name: str,
-    old: Wiring | InputError | None,
-    new: Wiring | InputError | None,
-    earlier: Revision,
-    report: Report,
-    files: tuple[str, ...],
-) -> Difference:
-    if isinstance(new, InputError):
-        return Difference(stack=name, status="broken", changes=(), calls=(), problem=str(new.problems[0]))
-    if isinstance(old, InputError):
-        with contextlib.chdir(earlier.root):  # so that the message names the file as the user knows it
-            found = compare(name, None, new, str(replace(old.problems[0], fix="")))
-    else:
-        found = compare(name, old, new, changed=earlier.changed)
-    unreported = Change(
-        "finding", "The job that runs the program gave no report, so its resources are unknown."
-    )
-    changes = (*found.changes, *report.changes.get(name, [unreported]))
-    differs = found.status == "unchanged" and (changes or files)
-    return replace(found, changes=changes, files=files, status="changed" if differs else found.status)
+# (section of the stack file, old key): new key
+_Renames = Mapping[tuple[str, str], str]
+_HELD = " It is held while a served version uses it, so this takes effect at the next release."
+_Pair = tuple[Connection | None, Connection | None]
+# Data that leaves or comes in, and code that runs with an identity.
+_ACCESS = re.compile(
+    r"inputs|outputs|agents|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name|on_destroy)"
+)
 
 
 def compare(
@@ -109,15 +44,325 @@ def compare(
     sides = [wire(stack) if stack else Wiring.empty(name) for stack in (old, new)]
     numbers: Known = {ProjectNumber(p.id): p.number for side in sides for p in side.projects if p.number}
     before, after = (side.knowing(numbers) for side in sides)
-    renamed = renames(before, after)
+    renamed = _renames(before, after)
     changes = (
-        *call_changes(before, after, renamed),
-        *grant_changes(before, after),
-        *ownership_changes(before, after, changed),
-        *setting_changes(before, after, renamed),
+        *_call_changes(before, after, renamed),
+        *_grant_changes(before, after),
+        *_ownership_changes(before, after, changed),
+        *_setting_changes(before, after, renamed),
     )
     status: Status = "changed" if changes else "unchanged"
     if not (old and new):
         status = "gone" if not new else "not comparable" if problem else "new"
-    calls = marked_calls(before, after, renamed)
+    calls = edges_of(_marked_calls(before, after, renamed))
     return Difference(stack=name, status=status, changes=changes, calls=calls, problem=problem)
+
+
+def _renames(before: Wiring, after: Wiring) -> _Renames:
+    """An entry is renamed if its key is gone and a new key stands for the very same thing."""
+    old, new = _identities(before), _identities(after)
+    arrived: dict[tuple[str, str], list[str]] = {}
+    for section, name in sorted(new.keys() - old.keys(), reverse=True):
+        arrived.setdefault((section, new[section, name]), []).append(name)
+    return {
+        key: same.pop()
+        for key in sorted(old.keys() - new.keys())
+        if (same := arrived.get((key[0], old[key])))
+    }
+
+
+def _identities(side: Wiring) -> dict[tuple[str, str], str]:
+    return {
+        **{("apps", name): app for name, app in side.apps.items()},
+        **{("callers", name): member for name, member in side.callers.items()},
+        **{
+            ("remotes", t.name): f"{_destination(t)} {t.auth.config}"
+            for t in side.targets.values()
+            if t.name not in side.apps
+        },
+    }
+
+
+def _destination(target: Target) -> str:
+    return target.send_url or target.destination
+
+
+def _credential(connection: Connection) -> dict[str, str]:
+    settings = (connection.auth.config or {}).values()
+    return {k: v if isinstance(v, str) else ", ".join(v) for each in settings for k, v in each.items()}
+
+
+def _pairs(before: Wiring, after: Wiring, renamed: _Renames) -> list[_Pair]:
+    def key(connection: Connection, names: _Renames) -> tuple[bool, str, str]:
+        source, target = connection.source, connection.target.name
+        return (
+            not connection.from_app,
+            names.get((str(connection.path[0]), source), source),
+            names.get((str(connection.target.path[0]), target), target),
+        )
+
+    old = {key(connection, renamed): connection for connection in before.connections}
+    new = {key(connection, {}): connection for connection in after.connections}
+    return [(old.get(each), new.get(each)) for each in sorted(old.keys() | new.keys())]
+
+
+def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[Change]:
+    had, has = ({tool.path: tool for tool in side.toolsets} for side in (before, after))
+    for old, new in _pairs(before, after, renamed):
+        if old and new:
+            yield from _redirections(before, old, after, new)
+        elif new:
+            values = (new.source, new.target.name, _destination(new.target), new.auth.label)
+            yield Change(
+                "gained",
+                "{} can now call {} at {} ({})" + f"{', through a bridge' * bool(new.bridge)}.",
+                values,
+            )
+        elif old:
+            ending = _timing(before, old) + f" {ADMITTED_ANYWAY}" * old.admitted_anyway
+            yield Change("lost", "{} no longer calls {}." + ending, (old.source, old.target.name))
+        if new and new.path in has:
+            yield from _operations(had.get(old.path) if old else None, has[new.path])
+    yield from _open_new_apps(before, after)
+    names = {tool.name for tool in after.all_tools}
+    replaced = {tool.remote for tool in before.all_tools if tool.name not in names}
+    for (section, name), new_name in renamed.items():
+        retooled = section == "remotes" and name in replaced
+        ending = " Its tool is replaced: update the instructions that name it." if retooled else ""
+        yield Change("other", "{} is renamed to {}." + ending, (name, new_name))
+
+
+def _timing(wiring: Wiring, connection: Connection) -> str:
+    pinned = connection.from_app and wiring.studio[connection.source].deployment
+    return " For a pinned version, this takes effect at the next release." if pinned else ""
+
+
+def _operations(old: Tool | None, new: Tool) -> Iterator[Change]:
+    was, now, ends = old.operations if old else (), new.operations, (new.app_key, new.remote)
+    if now is None and was is not None:
+        yield Change("gained", "{} can now run every operation that {} ever offers.", ends)
+    elif was is None and now is not None:
+        yield Change("lost", "{} now runs of {} only {}.", (*ends, ", ".join(now)))
+    elif was is not None and now is not None:
+        for operation in sorted({*now} - {*was}):
+            yield Change("gained", "{} can now run {}.", (new.app_key, f"{new.remote}: {operation}"))
+        for operation in sorted({*was} - {*now}):
+            yield Change("lost", "{} can no longer run {}.", (new.app_key, f"{new.remote}: {operation}"))
+
+
+def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connection) -> Iterator[Change]:
+    aspects = [
+        ("at", _destination(old.target), _destination(new.target)),
+        ("as", old.member, new.member),
+        ("through", *(each.first_hop.url if each.bridge else "no bridge" for each in (old, new))),
+    ]
+    if old.from_app:
+        aspects.append(("from", before.apps[old.source], after.apps[new.source]))
+    if old.auth.label != new.auth.label:
+        aspects.append(("with", old.auth.label, new.auth.label))
+    else:
+        one, other = _credential(old), _credential(new)
+        for key in sorted(one.keys() | other.keys()):
+            aspects.append((f"with {key}", one.get(key, "unset"), other.get(key, "unset")))
+    if old.target.document and new.target.document:  # an id may stay while its method or path changes
+        was, now = old.target.document.operations, new.target.document.operations
+        for key in sorted(was.keys() & now.keys()):
+            aspects.append(("by", *(f"{key}: {each[key].method} {each[key].path}" for each in (was, now))))
+    # One bridge serves every version, so what is behind it changes at once.
+    timing = "" if old.bridge and new.bridge else _timing(after, new)
+    for word, earlier, later in aspects:
+        if earlier != later:
+            template = "{} now calls {} " + word + " {} (was {})." + timing
+            yield Change("redirected", template, (new.source, new.target.name, later, earlier))
+
+
+def _open_new_apps(before: Wiring, after: Wiring) -> Iterator[Change]:
+    """A role on the whole project admits a new app, though no line of the stack says so."""
+    declared = {(connection.member, connection.target.name) for connection in after.connections}
+    new_apps = [after.targets[name] for name, app in after.apps.items() if app not in before.apps.values()]
+    for target in new_apps:
+        (need,) = target.needs
+        for grant in after.grants:
+            covers = (grant.resource, grant.role, grant.condition) == (need.resource, need.role, None)
+            if covers and (grant.member, target.name) not in declared:
+                template = "{} can also call {}, because its role covers every app in {}."
+                yield Change("gained", template, (grant.member, target.name, grant.resource.project))
+
+
+def _marked_calls(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[tuple[Connection, Mark]]:
+    for old, new in _pairs(before, after, renamed):
+        if old and new:
+            yield new, "changed" if any(_redirections(before, old, after, new)) else ""
+        elif new:
+            yield new, "new"
+        elif old:
+            yield replace(old, source=renamed.get((str(old.path[0]), old.source), old.source)), "removed"
+
+
+def _grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
+    old, new = ({grant.key: grant for grant in wiring.grants} for wiring in (before, after))
+    for key, grant in new.items():
+        command = gcloud_command(grant) if grant.manual else ""
+        if key not in old:
+            yield _about(grant, "gained", "gains", " Ask its owners to run:" if command else "", command)
+        elif grant.manual and not old[key].manual:
+            yield _about(
+                grant, "other", "keeps", " The grant becomes manual: it stays, and is now its owners'."
+            )
+        elif old[key].manual and not grant.manual:
+            yield _about(grant, "gained", "gets", " The grant was manual; now the deployment makes it.")
+        if grant.adopt and not (key in old and old[key].adopt):
+            yield _about(grant, "other", "has", " The stack adopts this grant, and may later revoke it.")
+    pinned = any(app.deployment for app in before.studio.values())
+    for key, grant in old.items():
+        if key in new:
+            continue
+        if grant.manual:
+            ending = " It stays until its owners run:"
+            yield _about(grant, "lost", "no longer needs", ending, gcloud_command(grant, "remove"))
+        elif grant.kept_on_destroy:
+            yield _about(grant, "other", "keeps", " The grant leaves the stack; other apps may need it.")
+        elif grant.hand_over:
+            yield _about(grant, "other", "keeps", " The grant was handed over.")
+        else:
+            held = pinned and not grant.is_a_callers and "all" not in after.withdraw
+            yield _about(grant, "destructive" if grant.adopt else "lost", "loses", _HELD * held)
+
+
+def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str = "") -> Change:
+    first, *more = grant.because
+    reason = first + (f", and {len(more)} more" if more else "")
+    who = grant.member.removeprefix("serviceAccount:")
+    return Change(
+        kind, "{} " + verb + " {} on {} ({})." + ending, (who, grant.role, place(grant), reason), command
+    )
+
+
+def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) -> Iterator[Change]:
+    old, new = ({(each.noun, each.label): each for each in side.owned} for side in (before, after))
+    # A secret that becomes `existing` is handed over, not deleted.
+    named = {(Secret.noun, secret.label) for secret in after.secrets.values()}
+    for noun, name in sorted(old.keys() - new.keys() - named):
+        kind, fate = _fate(old[noun, name])
+        yield Change(kind, f"The {noun} {{}} {fate}", (name,))
+    for (noun, name), owned in sorted(new.items(), key=lambda item: item[0]):
+        if (noun, name) not in old:
+            yield Change(
+                "gained" if isinstance(owned, Hosted) else "other", f"The {noun} {{}} is created.", (name,)
+            )
+        elif owned.hand_over and owned.hand_over != old[noun, name].hand_over:
+            yield Change("other", f"The {noun} {{}} is handed over to {{}}.", (name, owned.hand_over))
+    tools = {tool.name for tool in after.all_tools}
+    for tool in before.all_tools:
+        if tool.adopt and tool.managed and not tool.hand_over and tool.name not in tools:
+            template = "The adopted tool {} is deleted from {}, with the settings that it had in the console."
+            yield Change("destructive", template, (tool.display_name, tool.app_key))
+    for hosted in (each for each in after.hosted if each.source):
+        folder = Path(str(hosted.source)).resolve()
+        for path in sorted(path for path in changed if path.is_relative_to(folder)):
+            yield Change(
+                "gained", "{} runs new code: {}.", (hosted.remote, str(path.relative_to(folder.parent)))
+            )
+    for api in sorted(set(after.apis) - set(before.apis)):
+        yield Change("other", "The API {} is enabled in {}.", (api.service, api.project))
+
+
+def _fate(owned: Owned) -> tuple[Kind, str]:
+    if owned.hand_over or owned.on_removal == "keep":
+        return "other", "leaves the stack, and is kept."
+    if owned.on_removal == "refuse":
+        return "destructive", "would be deleted. It is protected, so the deployment stops there."
+    if isinstance(owned, Engine):
+        spared = "is deleted. If it has sessions, the deployment stops before any change."
+        return "destructive", "is deleted, with its sessions." if owned.disposable else spared
+    return "destructive" if owned.loses_data else "other", owned.removal
+
+
+def _setting_changes(old: Wiring, new: Wiring, renamed: _Renames) -> Iterator[Change]:
+    if new.projects:
+        yield from _policy(old, new)
+    if old.projects and new.projects:
+        yield from _entries(old, new, renamed)
+        yield from _deployment(old, new)
+    for warning in new.warnings:
+        if warning not in old.warnings:
+            yield Change("other", "New warning: {}", (warning,))
+
+
+def _policy(old: Wiring, new: Wiring) -> Iterator[Change]:
+    for waiver in new.waivers:
+        if waiver not in old.waivers:
+            values = (waiver.rule, waiver.subject, cut(waiver.reason))
+            yield Change("policy", "The rule {} is waived for {}: {}", values)
+    waived = {(waiver.rule, waiver.subject) for waiver in new.waivers}
+    for waiver in old.waivers:
+        if (waiver.rule, waiver.subject) not in waived:
+            yield Change("other", "The rule {} is no longer waived for {}.", (waiver.rule, waiver.subject))
+    if old.production and not new.production:
+        yield Change("policy", "The stack is no longer marked as production.")
+    elif new.production and not old.production:
+        yield Change("other", "The stack is marked as production.")
+    for name in sorted({*new.withdraw} - {*old.withdraw}):
+        yield Change(
+            "destructive", "No access is held for {}, even where a served version needs it.", (name,)
+        )
+    if old.projects and old.owner != new.owner:
+        yield Change(
+            "other", "The stack's marks now name the owner {}.", (new.owner or "(Pulumi's project)",)
+        )
+    for allowed, what in (
+        ([set(stack.allowed_roles) for stack in (old, new)], "grant the role"),
+        ([{project.id for project in stack.projects} for stack in (old, new)], "touch the project"),
+    ):
+        was, now = allowed
+        yield from (
+            Change("policy", f"The stack may now {what} {{}}.", (each,)) for each in sorted(now - was)
+        )
+        for each in sorted(was - now):
+            yield Change("other", f"The stack may no longer {what} {{}}.", (each,))
+
+
+def _deployment(old: Wiring, new: Wiring) -> Iterator[Change]:
+    numbers = {project.id: project.number for project in old.projects}
+    for project, number in sorted({(each.id, each.number) for each in new.projects if each.number}):
+        if (earlier := numbers.get(project)) and earlier != number:
+            template = "The number of {} is now given as {} (was {}). A deployment refuses a wrong one."
+            yield Change("other", template, (project, number, earlier))
+    for project, needs in groupby(sorted(needs_in_words(new) - needs_in_words(old)), lambda need: need[0]):
+        template = "Deploying now needs {} in {}: update the bootstrap stack first."
+        yield Change("other", template, (", ".join(role for _, role in needs), project))
+    if keys_in_state(new) and not keys_in_state(old):
+        template = (
+            "Pulumi now keeps the key {}: update the bootstrap stack before you set it, to end previews."
+        )
+        yield Change("other", template, (", ".join(keys_in_state(new)),))
+
+
+def _entries(old: Wiring, new: Wiring, renamed: _Renames) -> Iterator[Change]:
+    for (section, key, *call), was in sorted(old.settings.items(), key=lambda item: (len(item[0]), item[0])):
+        names = [
+            renamed.get((section, key), key),
+            *(renamed.get(("remotes", each), each) for each in call[1:]),
+        ]
+        now = new.settings.get((section, names[0], *call[:1], *names[1:]))
+        if now is not None:
+            for block in ("create.", "deploy."):  # told as a creation or a deletion, if it comes or goes
+                if not all(any(each.startswith(block) for each in side) for side in (was, now)):
+                    was, now = (
+                        {k: v for k, v in side.items() if not k.startswith(block)} for side in (was, now)
+                    )
+            yield from _values(" -> ".join(names), was, now)
+
+
+def _values(owner: str, was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[Change]:
+    for key in sorted(was.keys() | now.keys()):
+        kind: Kind = "gained" if _ACCESS.match(key) else "other"
+        if key not in now:
+            yield Change("lost" if kind == "gained" else kind, "{}: {} is removed.", (owner, key))
+        elif was.get(key) != now[key]:
+            values = [now[key], was[key]] if key in was else [now[key]]
+            if ".env." in key and any(map(looks_like_key, values)):
+                yield Change(kind, "{}: {} changes (not shown: it looks like a key).", (owner, key))
+            else:
+                template = "{}: {} is now {}" + (" (was {})." if key in was else ".")
+                yield Change(kind, template, (owner, key, *map(cut, values)))

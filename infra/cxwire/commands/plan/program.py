@@ -1,13 +1,18 @@
-"""What running the program on both sides shows: resources from code, and the policy's findings."""
+"""What running the program of both revisions shows: resources from code, and the policy's findings.
+
+In CI, one job runs a pull request's program and saves a report. Another, which runs none of it, comments.
+"""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from cxwire.commands.plan.changes import Change, Kind
-from cxwire.commands.plan.report import Report
-from cxwire.commands.plan.words import shown_value
+from cxwire.files import write_atomically
+from cxwire.output import shown_value
 from cxwire.policy.bindings import IAM_KIND, Binding
 from cxwire.policy.inventory import Inventory
 from cxwire.policy.judge import Finding, Judge
@@ -16,11 +21,43 @@ from cxwire.policy.settings import program_of
 from cxwire.policy.survey import Survey, survey
 from cxwire.stack import stack_names
 
+MAX_BYTES = 32 * 1024 * 1024
 
-def run_both(root: Path, earlier: Path, *, code_changed: bool) -> Report:
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramReport:
+    """`changes` has an entry for each stack that was run. `opened` are the files that the program read."""
+
+    changes: Mapping[str, Sequence[Change]] = field(default_factory=dict)
+    opened: Sequence[str] = ()
+
+
+def save_report(report: ProgramReport, path: Path) -> None:
+    write_atomically(path, TypeAdapter(ProgramReport).dump_json(report).decode())
+
+
+def load_report(path: Path) -> ProgramReport:
+    """Empty if it is missing or garbled. The program could have written it, so all its words are quoted."""
+    try:
+        with path.open("rb") as file:
+            report = TypeAdapter(ProgramReport).validate_json(file.read(MAX_BYTES))
+    except (OSError, ValidationError):
+        return ProgramReport()
+    changes = {name: [*map(_as_quotation, found)] for name, found in report.changes.items()}
+    return ProgramReport(changes=changes, opened=report.opened)
+
+
+def _as_quotation(change: Change) -> Change:
+    words = change.template.split("{}")
+    return Change(
+        change.kind, "{}", ("".join(a + b for a, b in zip(words, (*change.values, ""), strict=False)),)
+    )
+
+
+def run_both(root: Path, earlier: Path, *, code_changed: bool) -> ProgramReport:
     """Unless `code_changed`, what cxwire itself registers follows from the stack files, and is left out."""
     if not (program_of(root) or program_of(earlier)):
-        return Report(changes=dict.fromkeys((*stack_names(root), *stack_names(earlier)), ()))
+        return ProgramReport(changes=dict.fromkeys((*stack_names(root), *stack_names(earlier)), ()))
     before, after = survey(earlier, stack_names(earlier)), survey(root, stack_names(root))
     changes: dict[str, tuple[Change, ...]] = {}
     for name in {*stack_names(root), *stack_names(earlier)}:
@@ -46,7 +83,7 @@ def run_both(root: Path, earlier: Path, *, code_changed: bool) -> Report:
                 Change("code", "The earlier program does not run, so what it loses is unknown."),
             )
     opened = {file.resolve() for each in after.inventories.values() for file in each.files}
-    return Report(changes=changes, opened=sorted(os.path.relpath(file, root) for file in opened))
+    return ProgramReport(changes=changes, opened=sorted(os.path.relpath(file, root) for file in opened))
 
 
 def _judged(surveyed: Survey, name: str) -> tuple[Inventory | None, list[Finding]]:
