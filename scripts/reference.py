@@ -7,9 +7,9 @@ from cxwire.stack.schema import stack_schema
 PAGE = Path(__file__).parents[1] / "docs/stack-reference.md"
 HEADINGS = {
     "Stack": "Top level",
-    "Project": "projects.KEY",
-    "App": "apps.KEY",
-    "Call": "apps.KEY.calls.REMOTE",
+    "ProjectEntry": "projects.KEY",
+    "AppEntry": "apps.KEY",
+    "CallEntry": "apps.KEY.calls.REMOTE",
     "ToolSettings": "apps.KEY.calls.REMOTE.tool",
     "NewApp": "apps.KEY.create",
     "CloudRun": "remotes.KEY, of kind cloud_run",
@@ -27,9 +27,9 @@ HEADINGS = {
     "NoAuth": "auth, of kind none",
     "BridgeHosting": "remotes.KEY.bridge",
     "Registration": "register",
-    "Secret": "secrets.KEY",
+    "SecretEntry": "secrets.KEY",
     "Caller": "callers.KEY",
-    "Waiver": "waivers",
+    "WaiverEntry": "waivers",
 }
 
 

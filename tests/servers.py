@@ -6,8 +6,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from cxwire.cloud.endpoint import route
-from cxwire.cloud.session import Session
+from cxwire.cloud.session import Session, route
 
 
 def client_settings(host):

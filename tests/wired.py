@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from cxwire.commands.main import main
 from cxwire.sandbox.emulator.access import add_service_agent
-from cxwire.sandbox.services.accounts import add_account
+from cxwire.sandbox.services.iam import add_account
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
 from cxwire.wiring.owned import Build

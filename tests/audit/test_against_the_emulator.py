@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cxwire.sandbox.services.accounts import add_account
+from cxwire.sandbox.services.iam import add_account
 from cxwire.sandbox.services.tokens import id_token
 from tests.verify.looking import AGENTS, APP, HOME, SECRETS, SERVICES, project
 from tests.wired import CES, cxwire

@@ -12,7 +12,7 @@ from cxwire.cloud.session import Session
 from cxwire.commands.plan.difference import compare
 from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.emulator import access, policies
-from cxwire.sandbox.services.accounts import add_account
+from cxwire.sandbox.services.iam import add_account
 from cxwire.wiring import wire
 from cxwire.wiring.ci_deployer import refuse_ways_to_owner
 from tests.bootstrap.test_identities import SETTINGS, everything  # noqa: F401

@@ -2,8 +2,8 @@
 
 import pytest
 
+from cxwire.bootstrap.environments import check_allowed, holds_secrets, preview_of
 from cxwire.bootstrap.live import has_held_secrets
-from cxwire.bootstrap.previews import check_allowed, holds_secrets, preview_of
 from cxwire.bootstrap.settings import read_settings
 from cxwire.cloud.session import Session
 from cxwire.errors import InputError

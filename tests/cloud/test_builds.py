@@ -9,7 +9,7 @@ import pytest
 from cxwire.cloud import builds
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.sandbox.services import builds as emulated_builds
 from cxwire.wiring import Resource
 from tests.faults.trial import lose_replies_to_deletions
@@ -79,7 +79,7 @@ def test_a_build_is_followed_in_the_region_that_its_name_gives(google):
         (name,) = (each for each in google.cloud.resources if each.startswith("//cloudbuild."))
         moved = json.loads(json.dumps(google.cloud.resources.pop(name)).replace("/us-central1/", "/global/"))
         google.cloud.resources[name.replace("/us-central1/", "/global/")] = moved
-        return Reply.of({"buildOperation": {"metadata": {"build": moved}}})
+        return HttpReply.of({"buildOperation": {"metadata": {"build": moved}}})
 
     google.interceptors.append(run_elsewhere)
     assert "/service@sha256:" in build("main.py")

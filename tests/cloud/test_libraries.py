@@ -11,8 +11,8 @@ from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
 from cxwire.estate import ask
 from cxwire.estate.reading import read
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.sandbox.emulator.errors import Rejection
+from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring import Grant, Resource
 from tests.wired import KEY, cxwire, wired
 
@@ -74,7 +74,9 @@ def test_an_estate_holds_the_json_that_the_apis_give(google):
 
 
 def test_a_state_that_google_sends_as_a_number_is_read_by_its_name(google):
-    answering(google, Reply.of({"name": VERSION, "state": 1}), Reply.of({"name": VERSION, "state": 2}))
+    answering(
+        google, HttpReply.of({"name": VERSION, "state": 1}), HttpReply.of({"name": VERSION, "state": 2})
+    )
     assert [secrets.lacks_version(Session(), VERSION) for _ in range(2)] == [False, True]
 
 
@@ -106,8 +108,8 @@ def test_the_session_alone_says_who_calls_and_where(google, monkeypatch, tmp_pat
 
 
 def test_what_is_transient_is_repeated_and_a_refusal_reads_as_any_other(google):
-    busy, off = Refusal("UNAVAILABLE", "Busy."), Refusal("PERMISSION_DENIED", "Off.", "SERVICE_DISABLED")
-    answering(google, *[Reply.of(each.body(), each.code) for each in (busy, busy, off)])
+    busy, off = Rejection("UNAVAILABLE", "Busy."), Rejection("PERMISSION_DENIED", "Off.", "SERVICE_DISABLED")
+    answering(google, *[HttpReply.of(each.body(), each.code) for each in (busy, busy, off)])
     with pytest.raises(ApiError) as raised:
         secrets.read_value(Session(), VERSION)
     assert raised.value.cause == f"GET {SECRET.url}/versions/1:access: 403 PERMISSION_DENIED: Off."
@@ -121,7 +123,7 @@ def test_no_value_is_logged_or_quoted_in_an_error(google, caplog):
     with pytest.raises(ApiError, match="add_secret_version no/secret: 400") as raised:
         secrets.add_version(Session(), "no/secret", KEY)
     assert KEY not in str(raised.value)
-    answering(google, Reply.of({"payload": {"dataCrc32c": KEY}}))
+    answering(google, HttpReply.of({"payload": {"dataCrc32c": KEY}}))
     with pytest.raises(ApiError, match="form that the API defines") as raised:
         secrets.read_value(Session(), VERSION)
     assert KEY not in str(raised.value)

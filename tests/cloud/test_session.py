@@ -18,7 +18,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from cxwire.cloud import bounds, retry, session
+from cxwire.cloud import retry, session
 from cxwire.cloud.errors import ApiError, tolerating
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.session import Session
@@ -221,7 +221,7 @@ def test_a_request_made_once_is_not_repeated(google):
 
 
 def test_a_body_past_the_limit_is_refused_however_well_it_compresses(google, monkeypatch):
-    monkeypatch.setattr(bounds, "MAX_BODY_BYTES", 1 << 20)
+    monkeypatch.setattr(session, "MAX_BODY_BYTES", 1 << 20)
     google.use(GOOGLE_OAUTH_ACCESS_TOKEN="ya29.ana")
     google.replies["ces"] = [Response(gzip.compress(b" " * (2 << 20)), headers={"Content-Encoding": "gzip"})]
     with pytest.raises(CxwireError, match="larger than 1 MiB"):

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.responses import JSONResponse
 
-from cxwire.cloud.importing.security import suggested_auth
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.cloud.importing.entry import suggested_auth
+from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
 from tests.console import ORDERS
@@ -125,7 +125,7 @@ def served_at(google, cards):
         if request.host != "shop.example.com":
             return proceed()
         found = cards.get(f"/{request.path}")
-        return Reply.of(found(request) if callable(found) else found) if found else Reply(status=404)
+        return HttpReply.of(found(request) if callable(found) else found) if found else HttpReply(status=404)
 
     google.interceptors.append(host)
 

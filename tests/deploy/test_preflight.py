@@ -10,7 +10,7 @@ from cxwire.deploy.earlier import Earlier
 from cxwire.deploy.private import recorded_state
 from cxwire.deploy.secrets import configured_values
 from cxwire.errors import CxwireError
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring import wire
 from tests.console import APP, Console
 from tests.harness import emulated
@@ -36,7 +36,7 @@ def test_an_account_that_cannot_be_read_is_not_taken_to_be_absent(tmp_path):
         if request.host != "iam.googleapis.com":
             return proceed()
         error = {"code": 403, "status": "PERMISSION_DENIED", "details": [{"reason": "SERVICE_DISABLED"}]}
-        return Reply(status=403, body=json.dumps({"error": error}).encode())
+        return HttpReply(status=403, body=json.dumps({"error": error}).encode())
 
     stack = load(tmp_path, "callers: {front-desk: {}}")
     with emulated(stack) as google:

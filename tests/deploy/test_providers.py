@@ -18,7 +18,7 @@ from cxwire.deploy.providers import (
 )
 from cxwire.deploy.records import record_of
 from cxwire.errors import CxwireError
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.sandbox.faults import SlowPrincipals
 from cxwire.wiring import Grant, Resource, wire
 from tests.harness import emulated
@@ -293,7 +293,7 @@ def refusing(times, method, ending, code, status, message=""):
     def refuse(request, proceed):
         if left and request.method == method and request.path.endswith(ending):
             error = {"code": code, "status": left.pop(), "message": message}
-            return Reply(status=code, body=json.dumps({"error": error}).encode())
+            return HttpReply(status=code, body=json.dumps({"error": error}).encode())
         return proceed()
 
     return refuse, left

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.faults import ExpiredToken, OrganizationPolicy, Rival, SlowPrincipals, bad_day
 from tests.faults.trial import CAUSES, disturbed, facts, fresh_project, run_trial
 
@@ -19,7 +19,7 @@ def test_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_path, u
         if request.method == "POST" and request.path.endswith("/reasoningEngines"):
             engines.append(reply)
             if len(engines) == 1:
-                raise Refusal("UNAVAILABLE", "The reply was lost.")
+                raise Rejection("UNAVAILABLE", "The reply was lost.")
         return reply
 
     with fresh_project(tmp_path) as deployed:

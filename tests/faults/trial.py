@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.faults import Rival
 from tests.harness import REHEARSED, project
 
@@ -91,7 +91,7 @@ def disturbed(google, *interceptors):
 def lose_replies_to_deletions(request, proceed):
     reply = proceed()
     if request.method == "DELETE":
-        raise Refusal("UNAVAILABLE", "The reply was lost.")
+        raise Rejection("UNAVAILABLE", "The reply was lost.")
     return reply
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.services.engines import add_session
 from tests.harness import CES, project
 from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE
@@ -128,7 +128,7 @@ def test_an_engine_with_sessions_is_deleted_only_if_the_stack_says_so(tmp_path):
 def test_if_uses_cannot_be_read_the_rest_is_done_and_the_run_fails(tmp_path):
     def hide_deployments(request, proceed):
         if request.path.endswith("/deployments"):
-            raise Refusal("PERMISSION_DENIED", "No.")
+            raise Rejection("PERMISSION_DENIED", "No.")
         return proceed()
 
     callers = "callers: {ana: {member: 'principal://example.com/ana', calls: support}, robot-one: {}}"

@@ -2,7 +2,7 @@
 
 import json
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.discovery import document
 
 
@@ -11,7 +11,7 @@ def check_replies(google):
     answered = set()
     for exchange in google.log:
         api = next(each for each in google.emulator.services if each.serves(exchange.request))
-        if exchange.reply.status == 200 and isinstance(api, Api):
+        if exchange.reply.status == 200 and isinstance(api, GoogleApi):
             version, _, method, _ = api.route(exchange.request)
             if "response" in method:
                 document(api.name, version).read(json.loads(exchange.reply.body), method["response"])

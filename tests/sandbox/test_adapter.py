@@ -12,10 +12,9 @@ from cxwire.errors import InputError
 from cxwire.sandbox.adapter.bridged import Bridged
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES, RegistryService
 from cxwire.sandbox.adapter.protocol import Plugin
-from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
-from cxwire.sandbox.adapter.settings import Settings
-from cxwire.sandbox.adapter.values import to_terraform
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes, to_terraform
+from cxwire.sandbox.adapter.settings import ProviderSettings
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.programs import provider_program
 from tests.faults.trial import lose_replies_to_deletions
 from tests.harness import project
@@ -80,14 +79,14 @@ def test_each_setting_of_pulumi_gcp_is_passed_on_or_known_to_be_replaced(plugin)
         "iamCustomEndpoint": "https://real.example/",
     }
     shape = load_shapes(plugin)[PROVIDER]
-    config = to_terraform(shape, Settings(given).for_provider())
+    config = to_terraform(shape, ProviderSettings(given).for_provider())
     assert {key: value for key, value in config.items() if value} == {
         "default_labels": {"team": "a", "tier": "1"},
         "batching": [{"enable_batching": False, "send_after": None}],
         "request_timeout": "9s",
     }
     with pytest.raises(InputError, match="colour"):
-        to_terraform(shape, Settings({"colour": "red"}).for_provider())
+        to_terraform(shape, ProviderSettings({"colour": "red"}).for_provider())
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,9 @@ def test_each_setting_of_pulumi_gcp_is_passed_on_or_known_to_be_replaced(plugin)
 )
 def test_the_label_goes_on_what_is_new_or_has_it(given, existing, labelled):
     prior = None if existing is None else {"effective_labels": existing}
-    config = Settings(given).attribution.added({"labels": {"a": "b"}, "terraform_labels": None}, prior)
+    config = ProviderSettings(given).attribution.added(
+        {"labels": {"a": "b"}, "terraform_labels": None}, prior
+    )
     assert config["labels"] == {"a": "b"} | ({"goog-pulumi-provisioned": "true"} if labelled else {})
 
 
@@ -115,7 +116,7 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
 
     def refuse_to_read_the_key(request, proceed):
         if request.method == "GET" and request.path.endswith("/cryptoKeys/state"):
-            raise Refusal("PERMISSION_DENIED", "not this once")
+            raise Rejection("PERMISSION_DENIED", "not this once")
         return proceed()
 
     with project(tmp_path / "a project", files) as box:

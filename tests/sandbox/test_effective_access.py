@@ -2,7 +2,7 @@
 
 import pytest
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.roles import PERMISSIONS
 from cxwire.sandbox.faults import SlowGrants, SlowRoles
 from cxwire.sandbox.services import SERVICES
@@ -62,7 +62,9 @@ def test_a_role_admits_what_iam_says_that_it_holds(google, role, permission, hel
 
 
 def test_every_permission_that_a_method_asks_for_can_be_granted():
-    asked = {each.permission for api in SERVICES if isinstance(api, Api) for each in api._methods.values()}
+    asked = {
+        each.permission for api in SERVICES if isinstance(api, GoogleApi) for each in api._methods.values()
+    }
     assert asked - PERMISSIONS == {None}
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from cxwire.cloud.session import Session
 from cxwire.sandbox.emulator.conditions import admits
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.services.tokens import read_id_token
 from tests.harness import emulated
 from tests.sandbox.conformance import check_replies
@@ -286,7 +286,7 @@ def test_racing_writers_lose_nothing(google):
 def test_an_interceptor_can_refuse_a_request_or_lose_its_reply(google):
     def fault(request, proceed):
         if request.method == "GET":
-            raise Refusal("UNAVAILABLE", "try again")
+            raise Rejection("UNAVAILABLE", "try again")
         proceed()
         raise ConnectionAbortedError
 

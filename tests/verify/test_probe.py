@@ -8,8 +8,8 @@ from a2a.types import AgentCard, AgentInterface
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Reply
+from cxwire.sandbox.emulator.errors import Rejection
+from cxwire.sandbox.emulator.messages import HttpReply
 from tests.cloud.test_a2a_client import handler
 from tests.servers import serving
 from tests.verify.looking import SECRETS, SERVICES, api_call, named, rewrite, verify
@@ -89,7 +89,7 @@ def test_a_broken_link_is_not_found_again_by_a_probe(google):
 def test_whoever_may_not_run_the_apps_tools_probes_directly(google):
     def refuse(request, proceed):
         if request.path.endswith(":executeTool"):
-            raise Refusal("PERMISSION_DENIED", "No.")
+            raise Rejection("PERMISSION_DENIED", "No.")
         return proceed()
 
     google.interceptors.append(refuse)
@@ -153,7 +153,7 @@ def test_a_task_that_quotes_the_key_does_not_show_it(google, flags, reply):
 def test_a_result_that_is_no_reply_is_not_a_pass(google, response):
     google.interceptors.append(
         lambda request, proceed: (
-            Reply.of({"response": response}) if request.path.endswith(":executeTool") else proceed()
+            HttpReply.of({"response": response}) if request.path.endswith(":executeTool") else proceed()
         )
     )
     report = verify("--probe", expect=1)

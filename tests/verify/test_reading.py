@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from cxwire.commands.verify import command
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.emulator.policies import grant
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
@@ -59,7 +59,7 @@ def test_with_no_access_at_all_nothing_is_called_ok_or_broken(google):
 def test_an_unusual_refusal_is_quoted_and_a_bad_token_ends_the_run(google):
     def perimeter(request, proceed):
         if request.host.startswith("run."):
-            raise Refusal("PERMISSION_DENIED", "Prohibited by policy.", "SECURITY_POLICY_VIOLATED")
+            raise Rejection("PERMISSION_DENIED", "Prohibited by policy.", "SECURITY_POLICY_VIOLATED")
         return proceed()
 
     google.interceptors.append(perimeter)
@@ -126,7 +126,7 @@ def test_waiting_is_bounded_and_is_not_for_what_time_cannot_repair(google, clock
 def test_a_remote_that_has_answered_is_not_probed_again(google, clock):
     def propagating(request, proceed):
         if request.host.startswith("weather-") and not clock.slept:
-            raise Refusal("PERMISSION_DENIED", "Not yet.")
+            raise Rejection("PERMISSION_DENIED", "Not yet.")
         return proceed()
 
     google.interceptors.append(propagating)

@@ -1,11 +1,14 @@
-"""The CI identities and their grants, derived from the stacks with no I/O."""
+"""The CI identities and their grants, derived from the stacks without the network or Pulumi's state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from cxwire.bootstrap.environments import check_name
-from cxwire.bootstrap.settings import POOL_ID, Settings
+from cxwire.bootstrap.environments import CLOUD_VARIABLE, check_name, read_clouds
+from cxwire.bootstrap.settings import POOL_ID, CiSettings
+from cxwire.document import parse_yaml, read_bytes
 from cxwire.errors import FileError, Problem
+from cxwire.stack.values import account_project
 from cxwire.wiring import Grant, Resource, Wirable, Wiring, wire
 from cxwire.wiring.ci_deployer import deployer_grants
 from cxwire.wiring.connections import distinct
@@ -15,13 +18,14 @@ from cxwire.wiring.model import Account, Api
 FEDERATION = "roles/iam.workloadIdentityUser"
 # Google counts some calls against the caller's own project, so those APIs must be on there too.
 _SERVICES = ("cloudkms", "cloudresourcemanager", "iam", "iamcredentials", "serviceusage", "storage", "sts")
+SETTINGS_VARIABLE = "CXWIRE_BOOTSTRAP_SETTINGS"  # another folder that has them
 
 
 def pool_name(project_number: str) -> str:
     return f"projects/{project_number}/locations/global/workloadIdentityPools/{POOL_ID}"
 
 
-def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wirable]) -> Wiring:
+def ci_wiring(settings: CiSettings, project_number: str, stacks: Sequence[Wirable]) -> Wiring:
     def federated(account: Account, purpose: str) -> Grant:
         jobs = f"principalSet://iam.googleapis.com/{pool_name(project_number)}/attribute.purpose/{purpose}"
         return Grant(resource=account.resource, role=FEDERATION, member=jobs)
@@ -50,7 +54,7 @@ def ci_wiring(settings: Settings, project_number: str, stacks: Sequence[Wirable]
     )
 
 
-def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
+def _grants(settings: CiSettings, stack: Wiring) -> Iterator[Grant]:
     deployer, others = settings.deployer(stack.stack), owned_by_others(stack)
     verifiers = [verifier_role(project.id) for project in stack.projects]
     for account, project, role, custom in (
@@ -68,7 +72,7 @@ def _grants(settings: Settings, stack: Wiring) -> Iterator[Grant]:
         yield replace(grant, manual=grant.resource.project in others)
 
 
-def _refuse_shared_project(settings: Settings, stack: Wiring) -> None:
+def _refuse_shared_project(settings: CiSettings, stack: Wiring) -> None:
     for project in stack.projects:
         if project.id == settings.project:
             cause = (
@@ -77,3 +81,31 @@ def _refuse_shared_project(settings: Settings, stack: Wiring) -> None:
             )
             fix = "Give CI a project of its own: `pulumi config set project ID`."
             raise FileError([Problem(stack.locate("projects", project.key), cause, fix)])
+
+
+def ci_projects(folder: Path, environment: Mapping[str, str], stack: str) -> set[str]:
+    """The project that the settings in `folder`, or CI's own, name.
+
+    An account's name alone proves nothing: anyone can make a `cxwire-deploy-prod`.
+    """
+    found = {
+        account_project(each.deployer)
+        for each in read_clouds(environment.get(CLOUD_VARIABLE, ""), [stack]).values()
+    }
+    folders = {folder, Path(environment.get(SETTINGS_VARIABLE) or folder)}
+    for path in (path for each in folders for path in each.glob("Pulumi.*.yaml")):
+        config = parse_yaml(read_bytes(path), path, []).entries.get("config")
+        named = (
+            node
+            for key, node in (config.entries if config else {}).items()
+            if key.endswith("bootstrap:project")
+        )
+        found |= {node.value for node in named if isinstance(node.value, str)}
+    return found
+
+
+def granted_by(project: str, number: str, stacks: Sequence[Wiring]) -> Wiring:
+    """No grant depends on the other settings."""
+    return ci_wiring(
+        CiSettings(project=project, repository="", repository_id="", branch="", location=""), number, stacks
+    )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cxwire.bootstrap.previews import ENCRYPTED, settings_file
-from cxwire.bootstrap.settings import Settings
+from cxwire.bootstrap.environments import ENCRYPTED, settings_file
+from cxwire.bootstrap.settings import CiSettings
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
@@ -33,7 +33,9 @@ HELD_SECRETS = "cxwire-held-secrets"  # a label of a stack's key
 _DERIVED = {CES_CLIENT, VERTEX_USER, QUOTA_CONSUMER, "roles/logging.logWriter", "roles/storage.objectViewer"}
 
 
-def with_live_needs(session: Session, settings: Settings, wiring: Wiring, stacks: Sequence[Wiring]) -> Wiring:
+def with_live_needs(
+    session: Session, settings: CiSettings, wiring: Wiring, stacks: Sequence[Wiring]
+) -> Wiring:
     """Adds the CES service agents with their own role, the right to revoke what is leaving, and warnings."""
     homes = sorted({project for stack in stacks for project in stack.service_agents})
     agents = {project: service_agent_member(project_number(session, project)) for project in homes}
@@ -50,7 +52,7 @@ def with_live_needs(session: Session, settings: Settings, wiring: Wiring, stacks
     )
 
 
-def has_held_secrets(session: Session, settings: Settings, stack: str, root: Path) -> bool:
+def has_held_secrets(session: Session, settings: CiSettings, stack: str, root: Path) -> bool:
     """A secret that has left a stack is still in the history of its state and of its settings."""
     try:
         key = session.find(f"https://cloudkms.googleapis.com/v1/{settings.key(stack)}") or {}
@@ -96,7 +98,7 @@ def _projects(stack: Wiring) -> list[Resource]:
     return [Resource("project", project) for project in sorted(listed)]
 
 
-def _revoking(estate: Estate, settings: Settings, stack: Wiring) -> Iterator[Grant]:
+def _revoking(estate: Estate, settings: CiSettings, stack: Wiring) -> Iterator[Grant]:
     """A role that the deployer could grant stays its to revoke while a machine or a caller still has it.
 
     Such a grant may be held for a served version, or be waiting for the next deployment.
@@ -136,5 +138,5 @@ def _within_reach(estate: Estate, stack: Wiring) -> Iterator[str]:
             )
 
 
-def _is_ci(settings: Settings, member: str) -> bool:
+def _is_ci(settings: CiSettings, member: str) -> bool:
     return member.partition("@")[2] == settings.previewer.email.partition("@")[2]

@@ -6,16 +6,22 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from cxwire.bootstrap.environments import Cloud, move_command, setup_command
+from cxwire.bootstrap.environments import (
+    CiEnvironment,
+    check_allowed,
+    holds_secrets,
+    move_command,
+    preview_of,
+    setup_command,
+)
 from cxwire.bootstrap.identities import FEDERATION, ci_wiring, pool_name
 from cxwire.bootstrap.live import HELD_SECRETS, has_held_secrets, with_live_needs
-from cxwire.bootstrap.previews import check_allowed, holds_secrets, preview_of
 from cxwire.bootstrap.settings import (
     GITHUB_ISSUER,
     KEY_RING,
     POOL_ID,
     PROVIDER_ID,
-    Settings,
+    CiSettings,
     read_settings,
     short_name,
 )
@@ -77,7 +83,7 @@ def deploy_bootstrap() -> None:
     _export(settings, number, secret, wiring)
 
 
-def _admit_github(graph: Graph, settings: Settings, wiring: Wiring) -> None:
+def _admit_github(graph: Graph, settings: CiSettings, wiring: Wiring) -> None:
     """Both are protected: once deleted, their ids cannot be used again for a month."""
     pool = gcp.iam.WorkloadIdentityPool(
         POOL_ID,
@@ -102,7 +108,7 @@ def _admit_github(graph: Graph, settings: Settings, wiring: Wiring) -> None:
 
 
 def _keep_state(
-    graph: Graph, settings: Settings, ring: "gcp.kms.KeyRing", stack: str, *, secret: bool
+    graph: Graph, settings: CiSettings, ring: "gcp.kms.KeyRing", stack: str, *, secret: bool
 ) -> None:
     """A bucket and a key for each stack: whoever can write a stack's state can run code as its deployer."""
     bucket = gcp.storage.Bucket(
@@ -138,11 +144,11 @@ def _keep_state(
         )
 
 
-def _export(settings: Settings, number: str, secret: Mapping[str, bool], wiring: Wiring) -> None:
+def _export(settings: CiSettings, number: str, secret: Mapping[str, bool], wiring: Wiring) -> None:
     clouds, setup, move = {}, {}, {}
     for name in secret:
         backend, key = f"gs://{settings.bucket(name)}", f"gcpkms://{settings.key(name)}"
-        clouds[name] = Cloud(
+        clouds[name] = CiEnvironment(
             provider=f"{pool_name(number)}/providers/{PROVIDER_ID}",
             previewer=settings.previewer.email,
             deployer=settings.deployer(name).email,

@@ -26,7 +26,7 @@ _KEYS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class CiSettings:
     project: str
     repository: str
     repository_id: str
@@ -77,7 +77,7 @@ class Settings:
         )
 
 
-def read_settings(configured: Callable[[str], str | None]) -> Settings:
+def read_settings(configured: Callable[[str], str | None]) -> CiSettings:
     values, faults = {}, []
     for key, (pattern, example, default) in _KEYS.items():
         values[key] = value = configured(key) or default or ""
@@ -88,7 +88,7 @@ def read_settings(configured: Callable[[str], str | None]) -> Settings:
     if faults:
         raise InputError.of(faults)
     allowed = tuple(values.pop("previewSecrets").replace(",", " ").split())
-    return Settings(repository_id=values.pop("repositoryId"), preview_secrets=allowed, **values)
+    return CiSettings(repository_id=values.pop("repositoryId"), preview_secrets=allowed, **values)
 
 
 def short_name(stack: str) -> str:

@@ -1,9 +1,7 @@
 """Reads any agent card; writes the CES form and the full A2A form."""
 
-from cxwire.cards.interfaces import claimed_urls
-from cxwire.cards.model import HTTP_JSON, JSON_RPC, Card, CardError, Interface, Skill
-from cxwire.cards.read import parse_card, read_card
-from cxwire.cards.write import a2a_card, ces_card
+from cxwire.cards.model import HTTP_JSON, JSON_RPC, Card, CardError, Interface, Skill, a2a_card, ces_card
+from cxwire.cards.read import claimed_urls, parse_card, read_card
 
 __all__ = [
     "HTTP_JSON",

@@ -1,8 +1,9 @@
-"""What an agent card says, whichever shape it came in."""
+"""An agent card as data, and the two forms in which it is written, with the name and URL from the stack."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from cxwire.document import KeyPath
 from cxwire.errors import InputError, Problem
@@ -79,7 +80,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Fault:
+class CardFault:
     """One thing that is wrong with a card."""
 
     path: KeyPath
@@ -90,6 +91,43 @@ class Fault:
 class CardError(InputError):
     """A card that cannot be used. Each fault has the path of keys that leads to it."""
 
-    def __init__(self, faults: list[Fault]) -> None:
+    def __init__(self, faults: list[CardFault]) -> None:
         self.faults = faults
         self._hold(Problem(None, fault.cause, fault.fix) for fault in faults)
+
+
+def ces_card(card: Card, name: str, url: str) -> dict[str, Any]:
+    """The five fields of CES's AgentCard; CES has no others."""
+    interface = card.interface
+    tenant = {"tenant": interface.tenant} if interface.tenant else {}
+    return {
+        "name": name,
+        "description": card.description,
+        "version": card.version,
+        "supportedInterfaces": [
+            {"url": url, "protocolBinding": interface.binding, "protocolVersion": interface.version, **tenant}
+        ],
+        "skills": [
+            {
+                "id": skill.id,
+                "name": skill.name,
+                "description": skill.description,
+                "tags": list(skill.tags),
+                "examples": list(skill.examples),
+                "inputModes": list(skill.input_modes),
+                "outputModes": list(skill.output_modes),
+            }
+            for skill in card.skills
+        ],
+    }
+
+
+def a2a_card(card: Card, name: str, url: str, security_scheme: Mapping[str, Any]) -> dict[str, Any]:
+    """The full A2A 1.0 card."""
+    return ces_card(card, name, url) | {
+        "capabilities": {"streaming": card.streaming},
+        "defaultInputModes": list(card.input_modes or ["text/plain"]),
+        "defaultOutputModes": list(card.output_modes or ["text/plain"]),
+        "securitySchemes": {"default": dict(security_scheme)},
+        "securityRequirements": [{"schemes": {"default": {"list": []}}}],
+    }

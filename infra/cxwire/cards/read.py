@@ -1,17 +1,16 @@
-"""Agent cards as they are published: A2A 1.0, 0.3, or a mixture."""
+"""Reads agent cards as they are published: in the shape of A2A 1.0, of 0.3, or a mixture of the two."""
 
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from cxwire.cards.fields import Fields
-from cxwire.cards.interfaces import usable_interfaces, version_warnings
-from cxwire.cards.model import Card, CardError, Fault, Skill
-from cxwire.document import parse_yaml, paste_hint_at
+from cxwire.cards.model import HTTP_JSON, JSON_RPC, Card, CardError, CardFault, Interface, Skill, is_current
+from cxwire.document import KeyPath, parse_yaml, paste_hint_at
 from cxwire.errors import FileError, Location, Problem
-from cxwire.text import quoted
+from cxwire.text import quoted, suggestion
 
 _TEXT = re.compile(r"(text(/(plain|markdown|\*))?|\*(/\*)?)\s*(;|$)", re.IGNORECASE)
 _SECURITY_KEYS = ("security", "securityRequirements")
@@ -22,6 +21,85 @@ _CARD_KEYS = (
     *("preferredTransport", "documentationUrl", "securitySchemes", "signatures", *_SECURITY_KEYS),
     "supportsAuthenticatedExtendedCard",
 )
+_BINDINGS = {
+    **dict.fromkeys(("HTTPJSON", "REST"), HTTP_JSON),
+    **dict.fromkeys(("JSONRPC", "JSONRPC2", "JSONRPC20"), JSON_RPC),
+}
+_LEGACY_KEYS = ("url", "preferredTransport", "additionalInterfaces", "supportsAuthenticatedExtendedCard")
+_ADD_REST = (
+    "Serve A2A 1.0 over HTTP+JSON and list that interface in the card. ADK's `to_a2a` serves JSON-RPC only: "
+    "add a2a-sdk's `create_rest_routes`, as examples/weather-agent does."
+)
+_ADD_VIA = (
+    "Add `via: bridge` to the remote, and cxwire hosts a service that translates; or `via: direct`, to try "
+    "whether CES calls JSON-RPC itself, which is unconfirmed. Or, if the agent is yours: "
+)
+
+
+def _folded(key: str) -> str:
+    return key.replace("_", "").lower()
+
+
+class Fields:
+    """One object of a card.
+
+    A value of the wrong type is added to `faults` and read as empty, so that all faults come at once.
+    """
+
+    def __init__(self, data: Mapping[str, Any], faults: list[CardFault], path: KeyPath = ()) -> None:
+        self._data, self._faults, self._path = data, faults, path
+        self._keys: dict[str, str] = {}
+        for key in data:
+            first = self._keys.setdefault(_folded(key), key)
+            if data[first] != data[key]:
+                self.refuse(key, f"{quoted(key)} contradicts {quoted(first)}.", "Remove one of them.")
+
+    def refuse(self, key: str | None, cause: str, fix: str) -> None:
+        self._faults.append(CardFault((*self._path, key) if key else self._path, cause, fix))
+
+    def allow_only(self, known: Collection[str]) -> None:
+        for folded in self._keys.keys() - map(_folded, known):
+            key = self._keys[folded]
+            comma = " Quote text that contains a comma." if self._data[key] is None else ""
+            self.refuse(key, f"Unknown key {quoted(key)}.", suggestion(key, known) + comma)
+
+    def _get(self, name: str) -> tuple[str, Any]:
+        key = self._keys.get(_folded(name), name)
+        return key, self._data.get(key)
+
+    def has(self, name: str) -> bool:
+        return _folded(name) in self._keys
+
+    def flag(self, name: str) -> bool:
+        return self.text(name).lower() in ("true", "yes", "on")
+
+    def text(self, name: str) -> str:
+        key, value = self._get(name)
+        return self._text(key, value)
+
+    def _text(self, key: str, value: object) -> str:
+        if isinstance(value, dict | list):
+            self.refuse(key, f"`{key}` must be text.", "Write it as a quoted string.")
+            return ""
+        # JSON can escape half a surrogate pair, which no encoder accepts.
+        return "" if value is None else str(value).strip().encode(errors="replace").decode()
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        key, value = self._get(name)
+        items = value if isinstance(value, list) else [value]
+        return tuple(filter(None, (self._text(key, item) for item in items)))
+
+    def object(self, name: str) -> "Fields":
+        key, value = self._get(name)
+        return Fields(value if isinstance(value, dict) else {}, self._faults, (*self._path, key))
+
+    def objects(self, name: str) -> list["Fields"]:
+        key, value = self._get(name)
+        items = [] if value is None else value
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            self.refuse(key, f"`{key}` must be a list of objects.", "Write each entry with its own keys.")
+            return []
+        return [Fields(item, self._faults, (*self._path, key, index)) for index, item in enumerate(items)]
 
 
 def parse_card(content: bytes, path: Path) -> Any:
@@ -76,8 +154,8 @@ def read_card(data: object, *, strict: bool = False, any_binding: bool = False) 
     caller that speaks JSON-RPC and A2A 0.3 too: it accepts those, and does not warn of them.
     """
     if not isinstance(data, dict):
-        raise CardError([Fault((), "A card must be an object.", "Give it `description` and `skills`.")])
-    faults: list[Fault] = []
+        raise CardError([CardFault((), "A card must be an object.", "Give it `description` and `skills`.")])
+    faults: list[CardFault] = []
     notes: list[str] = []
     card = Fields(data, faults)
     if strict:
@@ -142,3 +220,87 @@ def _skill(skill: Fields, position: int, notes: list[str], strict: bool) -> Skil
         input_modes=skill.texts("inputModes"),
         output_modes=skill.texts("outputModes"),
     )
+
+
+def usable_interfaces(card: Fields, notes: list[str], any_binding: bool) -> list[Interface]:
+    """The interfaces that can be called, best first. CES is known to call only HTTP+JSON."""
+    offered = [*_listed(card, notes), *_legacy(card, notes)] or [_implied(card)]
+    rest = [each for each in offered if each.binding == HTTP_JSON]
+    rpc = [each for each in offered if each.binding == JSON_RPC and not re.match(r"0\.1\b", each.version)]
+    if usable := rest + rpc if any_binding else rest:
+        return sorted(usable, key=lambda each: not each.is_current)
+    bindings = " and ".join(dict.fromkeys(each.binding for each in offered))
+    old = " of A2A 0.1" if not rpc and bindings == JSON_RPC else ""
+    cause = f"The card offers only {bindings}{old}; CX Agent Studio needs {HTTP_JSON}."
+    card.refuse(None, cause, (_ADD_VIA if rpc else "") + _ADD_REST)
+    return offered
+
+
+def claimed_urls(data: Mapping[str, object]) -> list[str]:
+    """Every address at which a card says that its agent is, whether or not the card can be used."""
+    card = Fields(data, [])
+    return [each.url for each in (*_listed(card, []), *_legacy(card, [])) if each.url]
+
+
+def version_warnings(interface: Interface) -> list[str]:
+    if interface.is_legacy:
+        return [
+            f"Its card is A2A 0.3 (it declares {interface.version}). CES is reported to send A2A 1.0 to "
+            "/message:send, which a 0.3 server does not answer. Serve A2A 1.0, or add `via: bridge`."
+        ]
+    if not interface.is_current:
+        return [f"Its card declares the unknown protocol version {interface.version}; CES expects 1.0."]
+    return []
+
+
+def _listed(card: Fields, notes: list[str]) -> list[Interface]:
+    """The 1.0 shape."""
+    found = []
+    for entry in card.objects("supportedInterfaces"):
+        binding = _binding(entry.text("protocolBinding") or entry.text("transport"), notes)
+        version = entry.text("protocolVersion") or card.text("protocolVersion") or "1.0"
+        if binding == HTTP_JSON and not entry.text("protocolVersion"):
+            notes.append(f"The interface has no protocol version; it is read as A2A {version}.")
+        if entry.text("tenant") in (".", ".."):
+            entry.refuse(
+                "tenant", "The tenant is part of a request's path, so it cannot be dots.", "Correct it."
+            )
+        found.append(
+            Interface(url=entry.text("url"), binding=binding, version=version, tenant=entry.text("tenant"))
+        )
+    return found
+
+
+def _legacy(card: Fields, notes: list[str]) -> list[Interface]:
+    """The 0.3 shape, where a `url` with no transport means JSON-RPC."""
+    pairs = [
+        (entry, entry.text("transport") or entry.text("protocolBinding"))
+        for entry in card.objects("additionalInterfaces")
+    ]
+    if card.text("url") or card.text("preferredTransport"):
+        pairs.insert(0, (card, card.text("preferredTransport")))
+    # Only the first version of A2A had `authentication`.
+    version = card.text("protocolVersion") or (
+        "0.1" if card.object("authentication").has("schemes") else "0.3"
+    )
+    if pairs and is_current(version):
+        if not card.objects("supportedInterfaces"):
+            notes.append(f"The card declares A2A {version} but has the 0.3 shape, so it is read as 0.3.")
+        version = "0.3"
+    return [
+        Interface(url=e.text("url"), binding=_binding(typed, notes), version=version) for e, typed in pairs
+    ]
+
+
+def _implied(card: Fields) -> Interface:
+    """What a card that lists no interface stands for. Keys that 1.0 dropped give its age away."""
+    old = any(map(card.has, _LEGACY_KEYS)) or card.object("capabilities").has("stateTransitionHistory")
+    version = card.text("protocolVersion") or ("0.3" if old else "1.0")
+    return Interface(url="", binding=HTTP_JSON, version=version)
+
+
+def _binding(typed: str, notes: list[str]) -> str:
+    binding = _BINDINGS.get(re.sub(r"[\W_]", "", typed).upper(), typed.upper()) if typed else JSON_RPC
+    if binding == HTTP_JSON != typed:
+        notes.append(f"The binding `{typed}` is read as {HTTP_JSON}.")
+    return binding

@@ -1,7 +1,7 @@
 """From the names in a stack to where, how and as whom to call them."""
 
 from cxwire.cloud.a2a import AccessToken, ApiKey, Bearer, Destination, Dialect, IdToken, OAuthClient
-from cxwire.cloud.a2a.credentials import Credential
+from cxwire.cloud.a2a.credentials import CallCredential
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.lookup import resolve
@@ -70,7 +70,7 @@ def destination_for(
     return as_destination(target, url, credential, access)
 
 
-def as_destination(target: Target, url: str, credential: Credential | None, access: str) -> Destination:
+def as_destination(target: Target, url: str, credential: CallCredential | None, access: str) -> Destination:
     interface = target.card.interface if target.card and target.dialect == "a2a" else None
     spoken = Dialect.of(interface.version, interface.binding) if interface else Dialect.A2A_1_0
     return Destination(
@@ -98,7 +98,7 @@ def _access(target: Target, caller: str | None) -> str:
 
 def _credential(
     target: Target, identity: Identity, bearer_token: str | None, access: str
-) -> Credential | None:
+) -> CallCredential | None:
     """What CES would send, given the tool's `apiAuthentication`."""
     match target.auth.config:
         case _ if target.auth.anonymous:

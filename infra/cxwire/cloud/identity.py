@@ -8,10 +8,8 @@ import google.auth.impersonated_credentials
 import google.oauth2.credentials
 import google.oauth2.service_account
 
-from cxwire.cloud.endpoint import local_endpoint
 from cxwire.cloud.errors import LOGIN, ApiError
-from cxwire.cloud.session import Json, Session
-from cxwire.cloud.sign_in import SCOPE, TokenRequest
+from cxwire.cloud.session import SCOPE, Json, Session, TokenRequest, local_endpoint
 from cxwire.errors import CxwireError
 
 _TOKEN_INFO = "https://oauth2.googleapis.com/tokeninfo"

@@ -9,7 +9,7 @@ from cxwire.cloud.libraries import resource_manager
 from cxwire.cloud.secrets import newest_version
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, SecretVersion, Wirable, wire
+from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, SecretVersion
 from cxwire.wiring.unknowns import EarlierId, EngineIdentity
 
 
@@ -70,8 +70,3 @@ def resolve(references: Iterable[Reference], session: Session) -> Known:
         return str((find_engine(session, reference) or {}).get("name", "")).rpartition("/")[2]
 
     return {reference: found for reference in dict.fromkeys(references) if (found := value(reference))}
-
-
-def look_up(stack: Wirable, session: Session) -> Known:
-    """What the URLs of the stack's targets need. It makes no request if the stack states it all."""
-    return resolve((each for target in wire(stack).targets.values() for each in target.pending), session)

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import Field
 
 from cxwire.cloud.a2a import CallError, Destination
-from cxwire.cloud.a2a.advice import access_advice
+from cxwire.cloud.a2a.client import access_advice
+from cxwire.cloud.a2a.reply import Wire
 from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, check_size, exchange
-from cxwire.cloud.a2a.wire import Wire
 from cxwire.cloud.operations import Offer, Outcome
 from cxwire.cloud.session import Json
 from cxwire.errors import InputError

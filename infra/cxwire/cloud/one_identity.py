@@ -9,18 +9,18 @@ from typing import Any
 
 import pulumi
 
-from cxwire.cloud import sign_in
+from cxwire.cloud import session
 from cxwire.errors import InputError
 
 # The provider's settings, each with the variable that does its work.
 _VARIABLES = {
-    "accessToken": sign_in.TOKEN_VARIABLE,
-    "credentials": sign_in.KEY_VARIABLES[0],
-    "externalCredentials": sign_in.DEFAULT_VARIABLE,
-    "impersonateServiceAccount": sign_in.IMPERSONATION_VARIABLE,
-    "impersonateServiceAccountDelegates": sign_in.DEFAULT_VARIABLE,
-    "billingProject": sign_in.BILLING_VARIABLE,
-    "userProjectOverride": sign_in.OVERRIDE_VARIABLE,
+    "accessToken": session.TOKEN_VARIABLE,
+    "credentials": session.KEY_VARIABLES[0],
+    "externalCredentials": session.DEFAULT_VARIABLE,
+    "impersonateServiceAccount": session.IMPERSONATION_VARIABLE,
+    "impersonateServiceAccountDelegates": session.DEFAULT_VARIABLE,
+    "billingProject": session.BILLING_VARIABLE,
+    "userProjectOverride": session.OVERRIDE_VARIABLE,
 }
 _CAUSE = "reaches Google's provider but not cxwire's own requests, so the two would not act as one."
 

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import quote
 
 from cxwire.cards.openapi import ApiDocument, Operation
 from cxwire.cloud.a2a import CallError, Destination
-from cxwire.cloud.a2a.advice import access_advice
+from cxwire.cloud.a2a.client import access_advice
 from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, check_size, exchange
 from cxwire.errors import InputError
 from cxwire.text import quoted, suggestion
@@ -32,14 +32,6 @@ class Outcome:
 
     text: str
     failed: bool = False
-
-
-class Operations(Protocol):
-    """A client of a remote that has operations, where an agent takes messages."""
-
-    def offers(self) -> list[Offer]: ...
-
-    def run(self, name: str, arguments: Mapping[str, Any]) -> Outcome: ...
 
 
 def offers_in(document: ApiDocument) -> list[Offer]:

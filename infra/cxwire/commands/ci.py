@@ -29,8 +29,7 @@ def stacks(output_format: str) -> None:
       cxwire ci stacks
       cxwire ci stacks --format github >> "$GITHUB_OUTPUT"
     """
-    from cxwire.bootstrap.environments import CLOUD_VARIABLE, in_deployment_order, read_clouds
-    from cxwire.bootstrap.previews import exposures
+    from cxwire.bootstrap.environments import CLOUD_VARIABLE, exposures, in_deployment_order, read_clouds
     from cxwire.stack import find_root, stack_names
     from cxwire.wiring import load_wiring
 
@@ -127,7 +126,7 @@ def comment(pull_request: int, preview: str) -> None:
       cxwire plan --against HEAD^ --format markdown | cxwire ci comment 12 --preview success
     """
     from cxwire.bootstrap.comment import publish
-    from cxwire.bootstrap.previews import why_missing
+    from cxwire.bootstrap.environments import why_missing
 
     markdown = sys.stdin.buffer.read().decode(errors="replace")
     show(publish(markdown, pull_request, preview, os.environ, why_missing(os.environ)))

@@ -21,11 +21,10 @@ from cxwire.sandbox.emulator.server import Emulator
 from cxwire.sandbox.environment import environment
 from cxwire.sandbox.launcher import EXPORT, SELECTED, Launch
 from cxwire.sandbox.programs import exclusive
-from cxwire.sandbox.services import SEEDS, SERVICES
+from cxwire.sandbox.services import SERVICES
 from cxwire.sandbox.services.agent_bridges import stop_bridges
 from cxwire.sandbox.services.copies import COPIED, copy_into
-from cxwire.sandbox.services.seeds import add_projects
-from cxwire.sandbox.services.stand_in_seeds import add_stand_ins
+from cxwire.sandbox.services.seeds import add_expected, add_projects, add_stand_ins
 from cxwire.stack import stack_names
 from cxwire.wiring import ProjectNumber, Wirable, load_wiring, wire
 
@@ -80,8 +79,7 @@ def seed(cloud: Cloud, stack: Wirable, *others: Wirable) -> None:
         add_projects(cloud, wiring, *map(wire, others))
         unstated = (each.id for each in wiring.projects if not each.number)
         wiring = wiring.knowing({ProjectNumber(each): cloud.project_number(each) for each in unstated})
-        for add_expected in SEEDS:
-            add_expected(cloud, wiring)
+        add_expected(cloud, wiring)
     return None
 
 

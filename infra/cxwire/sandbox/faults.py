@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from cxwire.sandbox.emulator import policies
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Grant, relative
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 from cxwire.sandbox.services import SERVICES
 
-Proceed = Callable[[], Reply]
+Proceed = Callable[[], HttpReply]
 
 _MOST_IN_A_ROW = 2  # the provider doubles its wait each time, so more would only make a run slow
 _HANG_UPS = 0.15  # the provider stops at one, which spares the rest of the run
@@ -33,10 +33,10 @@ class Fault:
         self._in_a_row: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def __call__(self, request: Request, proceed: Proceed) -> Reply:
+    def __call__(self, request: Request, proceed: Proceed) -> HttpReply:
         return self._meet(request, proceed) if request.host.endswith(".googleapis.com") else proceed()
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         raise NotImplementedError
 
     def _strikes(self, request: Request) -> bool:
@@ -50,7 +50,7 @@ class Fault:
             self.struck += strikes
             return strikes
 
-    def _refuse(self, refusal: Refusal) -> Refusal:
+    def _refuse(self, refusal: Rejection) -> Rejection:
         with self._lock:
             self.struck += 1
         return refusal
@@ -59,18 +59,18 @@ class Fault:
 class Throttling(Fault):
     name = "429"
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         if self._strikes(request):
-            raise Refusal("RESOURCE_EXHAUSTED", "Quota exceeded for requests per minute.")
+            raise Rejection("RESOURCE_EXHAUSTED", "Quota exceeded for requests per minute.")
         return proceed()
 
 
 class Outage(Fault):
     name = "503"
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         if self._strikes(request):
-            raise Refusal("UNAVAILABLE", "The service is currently unavailable.")
+            raise Rejection("UNAVAILABLE", "The service is currently unavailable.")
         return proceed()
 
 
@@ -79,12 +79,12 @@ class LostReply(Fault):
 
     name = "lost reply"
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         reply = proceed()
         if is_write(request) and self._strikes(request):
             if random.Random(f"{self._seed} {request.path}").random() < _HANG_UPS:
                 raise ConnectionError
-            raise Refusal("UNAVAILABLE", "The backend did not answer in time.")
+            raise Rejection("UNAVAILABLE", "The backend did not answer in time.")
         return reply
 
 
@@ -98,7 +98,7 @@ class Rival(Fault):
         self.grants: set[Grant] = set()
         self.tools: set[tuple[str, str]] = set()
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         on_agent = request.method == "PATCH" and request.path.split("/")[-2:-1] == ["agents"]
         if on_agent or request.path.endswith(":setIamPolicy"):
             with request.cloud.lock:
@@ -133,10 +133,10 @@ class SlowPrincipals(Fault):
         self._seconds = seconds
         self._visible_from: dict[str, float] | None = None
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         for email in self._invisible(request.cloud):
             if email in request.path:
-                raise self._refuse(Refusal("NOT_FOUND", f"Service account {email} does not exist."))
+                raise self._refuse(Rejection("NOT_FOUND", f"Service account {email} does not exist."))
             if email.encode() in request.data:
                 raise self._refuse(invalid(f"Service account {email} does not exist."))
         reply = proceed()
@@ -162,7 +162,7 @@ class SlowRoles(Fault):
         self._seconds = seconds
         self._usable_from: dict[str, float] = {}
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         for role, moment in list(self._usable_from.items()):
             named = request.path.endswith(":setIamPolicy") and f'"{role}"'.encode() in request.data
             if named and time.monotonic() < moment:
@@ -182,7 +182,7 @@ class SlowGrants(Fault):
         super().__init__(seed)
         self._seconds = seconds
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         if not request.path.endswith(":setIamPolicy"):
             return proceed()
         with request.cloud.lock:
@@ -198,11 +198,11 @@ class Contention(Fault):
 
     name = "aborted creation"
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         creates = request.method == "POST" and ":" not in request.path.rpartition("/")[2]
         ours = request.host.startswith(("ces.", "secretmanager.")) or request.path.endswith("/roles")
         if creates and ours and self._strikes(request):
-            raise Refusal("ABORTED", "The operation was aborted by a concurrent change.")
+            raise Rejection("ABORTED", "The operation was aborted by a concurrent change.")
         return proceed()
 
 
@@ -215,7 +215,7 @@ class OrganizationPolicy(Fault):
         super().__init__(seed)
         self._outsider = outsider
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         if request.path.endswith(":setIamPolicy"):
             with request.cloud.lock:
                 held = str(request.cloud.policies.get(_resource(request)))
@@ -224,7 +224,7 @@ class OrganizationPolicy(Fault):
                     "One or more users named in the policy do not belong to a permitted customer, "
                     "perhaps due to an organization policy."
                 )
-                raise self._refuse(Refusal("FAILED_PRECONDITION", message))
+                raise self._refuse(Rejection("FAILED_PRECONDITION", message))
         return proceed()
 
 
@@ -237,13 +237,13 @@ class ExpiredToken(Fault):
         super().__init__(seed)
         self._writes_left = writes
 
-    def _meet(self, request: Request, proceed: Proceed) -> Reply:
+    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
         with self._lock:
             expired = self._writes_left <= 0
             self._writes_left -= is_write(request)
         if expired:
             message = "Request had invalid authentication credentials. The access token has expired."
-            raise self._refuse(Refusal("UNAUTHENTICATED", message, "ACCESS_TOKEN_EXPIRED"))
+            raise self._refuse(Rejection("UNAUTHENTICATED", message, "ACCESS_TOKEN_EXPIRED"))
         return proceed()
 
 
@@ -268,6 +268,6 @@ def is_write(request: Request) -> bool:
 
 def _resource(request: Request) -> str:
     for api in SERVICES:
-        if isinstance(api, Api) and api.serves(request):
+        if isinstance(api, GoogleApi) and api.serves(request):
             return f"//{api.service}/{api.canonical(request.cloud, api.route(request)[1])}"
     return ""

@@ -1,13 +1,12 @@
 """What every way to authenticate is to the stack file. The ways themselves are in `cxwire.wiring.auth`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
-from cxwire.stack.base import Model
-from cxwire.stack.plugins import WAYS, OneOf, moved_to, union_of
-from cxwire.stack.refusal import Refusal
+from cxwire.stack.base import WAYS, Model, OneOf
+from cxwire.stack.values import Refusal
 
 if TYPE_CHECKING:
     from cxwire.stack.model import Stack
@@ -30,7 +29,3 @@ AuthField = Annotated[
     OneOf(WAYS),
     Field(description="How CES authenticates. Without it, CES may send a Google access token to the URL."),
 ]
-
-
-def __getattr__(name: str) -> Any:
-    return union_of(WAYS) if name == "Auth" else moved_to(WAYS, name)

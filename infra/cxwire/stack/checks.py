@@ -5,18 +5,17 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from cxwire.document import KeyPath
-from cxwire.stack.calls import Call
 from cxwire.stack.model import (
     MAX_TOOLS_PER_AGENT,
     MAX_TOOLS_PER_APP,
     MAX_TOOLSETS_PER_APP,
     MAX_VARIABLES_PER_APP,
-    App,
+    AppEntry,
+    CallEntry,
     Stack,
 )
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import Claim, RemoteEntry, Speaks, WithAnyProtocol
-from cxwire.stack.values import account_project
+from cxwire.stack.values import Refusal, account_project
 from cxwire.text import quoted, suggestion
 
 _ONLY_FOR: dict[tuple[str, ...], set[Speaks]] = {
@@ -47,7 +46,7 @@ def refusals(stack: Stack) -> Iterator[Refusal]:
                 yield refusal.below("apps", key, "calls", name)
 
 
-def _beyond_limits(app: App, stack: Stack) -> Iterator[Refusal]:
+def _beyond_limits(app: AppEntry, stack: Stack) -> Iterator[Refusal]:
     toolsets = sum(name in stack.remotes and stack.remotes[name].speaks != "a2a" for name in app.calls)
     per_agent = Counter(agent for name in app.calls for agent in app.agents_of(name))
     variables = {v for call in app.calls.values() for v in (*call.inputs.values(), *call.outputs.values())}
@@ -61,7 +60,7 @@ def _beyond_limits(app: App, stack: Stack) -> Iterator[Refusal]:
             yield Refusal(f"This makes {count} {what}; CES allows {limit}.", "Spread them.")
 
 
-def _misfits(call: Call, remote: RemoteEntry, stack: Stack) -> Iterator[Refusal]:
+def _misfits(call: CallEntry, remote: RemoteEntry, stack: Stack) -> Iterator[Refusal]:
     for path, protocols in _ONLY_FOR.items():
         if remote.speaks not in protocols and getattr(call.settings if path[1:] else call, path[-1]):
             yield Refusal(f"`{path[-1]}` does not apply to {_PROTOCOLS[remote.speaks]}.", "Remove it.", path)

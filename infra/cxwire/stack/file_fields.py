@@ -11,12 +11,12 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from cxwire.cards import Card, CardError, parse_card, read_card
-from cxwire.cards.model import Fault
+from cxwire.cards.model import CardFault
 from cxwire.cards.openapi import ApiDocument, read_openapi
 from cxwire.document import read_bytes
 from cxwire.errors import InputError
 from cxwire.stack.references import declared
-from cxwire.stack.refusal import Refusal
+from cxwire.stack.values import Refusal
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 
@@ -63,7 +63,9 @@ def _card_file(path: Path, *, any_binding: bool = False) -> Card:
         return read_card(parse_card(read_bytes(path), path), any_binding=any_binding)
     except CardError as error:
         shown = os.path.relpath(path)
-        raise CardError([Fault((), f"{shown}: {each.cause}", each.fix) for each in error.faults]) from None
+        raise CardError(
+            [CardFault((), f"{shown}: {each.cause}", each.fix) for each in error.faults]
+        ) from None
 
 
 def _any_card_file(path: Path) -> Card:

@@ -8,12 +8,12 @@ from pydantic import AfterValidator, Field, model_validator
 
 from cxwire.stack.base import Model
 from cxwire.stack.references import OptionalProjectKey, ProjectKey, SecretKey, TargetKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.values import (
     AccountId,
     Label,
     Many,
     Memory,
+    Refusal,
     Region,
     RegistryId,
     Role,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cxwire.document import Node, parse_yaml, read_bytes
 from cxwire.errors import FileError, Location, Problem
-from cxwire.stack.plugins import KINDS, WAYS, models_in
+from cxwire.stack.base import KINDS, WAYS, models_in
 from cxwire.text import quoted, suggestion
 
 MAX_FILES = 16

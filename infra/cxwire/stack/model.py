@@ -1,38 +1,41 @@
-"""The stack file, typed."""
+"""The stack file, as typed models."""
 
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from cxwire.document import Node
 from cxwire.errors import Location
-from cxwire.stack.base import Model
-from cxwire.stack.calls import Call
-from cxwire.stack.file_fields import CardField
+from cxwire.stack.base import KINDS, Model, OneOf
+from cxwire.stack.file_fields import CardField, CertificateField
 from cxwire.stack.hosting import Registration
-from cxwire.stack.plugins import KINDS, OneOf
 from cxwire.stack.references import ProjectKey, RemoteKey, SecretId, TargetKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import Callee, RemoteEntry
 from cxwire.stack.values import (
     Access,
+    AccountOrId,
     CesId,
     CesLocation,
     HandOver,
+    HeaderName,
     Label,
     Many,
     Member,
     Name,
+    NewCesId,
     Number,
     Owner,
     ProjectId,
+    Refusal,
     Region,
     Role,
+    Variable,
     rule,
 )
 
+_DIRECTORY_SERVICE = r"projects/[\w.:-]+/locations/[a-z\d-]+/namespaces/[a-z\d-]+/services/[a-z\d-]+"
 MAX_TOOLS_PER_APP = 200
 MAX_TOOLSETS_PER_APP = 100
 MAX_TOOLS_PER_AGENT = 100
@@ -43,7 +46,75 @@ _NOT_PRODUCTION = {"pre", "non", "not", "dev", "test", "qa", "uat", "stage", "st
 _APP = "projects/{project}/locations/{location}/apps/{id}"
 
 
-class Project(Model):
+class ToolSettings(Model):
+    """The tool as a console user would word it. What was never stated here stays as it is in the app."""
+
+    id: NewCesId | None = Field(None, description="Its id in the app; made from the remote's key if unset.")
+    name: (
+        Annotated[str, rule(r"[^\x00-\x1f\x7f{}<>]{1,128}", "name", "Use one line, without {}<>.")] | None
+    ) = Field(None, description="What instructions call it; the remote's key if unset.")
+    description: str | None = Field(None, description="When the model should use it; the card's if unset.")
+    card_name: Label | None = Field(None, description="The name in its card; the remote's key if unset.")
+    execution: Literal["synchronous", "asynchronous"] | None = Field(
+        None, description="`asynchronous`: the agent goes on talking while it runs."
+    )
+    headers: dict[
+        HeaderName, Annotated[Variable, AfterValidator(lambda name: f"$context.variables.{name}")]
+    ] = Field({}, description="For MCP. Header: the app variable sent in it.")
+    ca_certs: dict[Label, CertificateField] = Field(
+        {}, description="For OpenAPI and MCP. Display name: the PEM or DER file of a CA to trust."
+    )
+    service_directory: (
+        Annotated[
+            str,
+            rule(_DIRECTORY_SERVICE, "service name", "Write projects/P/locations/L/namespaces/N/services/S."),
+        ]
+        | None
+    ) = Field(None, description="For OpenAPI and MCP. The Service Directory service that leads to it.")
+
+
+class CallEntry(Model):
+    """One app calling one remote, through a tool or a toolset."""
+
+    agents: Annotated[tuple[CesId, ...], Many] = Field((), description="Ids of the agents that get the tool.")
+    inputs: dict[Label, Variable] = Field({}, description="Remote variable: the app variable sent as it.")
+    outputs: dict[Label, Variable] = Field(
+        {}, description="Remote variable: the app variable it is saved in."
+    )
+    stateful: bool = Field(False, description="Reuses the remote's context for the whole session.")
+    operations: (
+        Annotated[
+            tuple[Annotated[str, rule(r"[^\x00-\x1f\x7f]{1,256}", "operation id", "Use one line.")], ...],
+            Field(min_length=1),
+            Many,
+        ]
+        | None
+    ) = Field(None, description="For OpenAPI and MCP: the operations that it may run; all if unset.")
+    timeout: (
+        Annotated[str, rule(r"[1-9]\d{0,3}s?", "timeout", "Write whole seconds, such as 45s.")] | None
+    ) = Field(
+        None,
+        description="Seconds that CES waits for the remote; 30 if unset. CES is reported to ignore it "
+        "for an A2A tool.",
+    )
+    account: AccountOrId | None = Field(
+        None,
+        description="Calls an app or an engine as this service account: an id, which is created in the "
+        "app's project, or an existing account's address.",
+    )
+    tool: ToolSettings | None = Field(None, description="The tool's id, wording and further settings.")
+    adopt: bool = Field(False, description="Takes over the tool and the grants that it already has.")
+    hand_over: HandOver = None
+
+    @property
+    def settings(self) -> ToolSettings:
+        return self.tool or _UNSTATED
+
+
+_UNSTATED = ToolSettings.model_construct()
+
+
+class ProjectEntry(Model):
     """A Google Cloud project that the stack may touch."""
 
     id: ProjectId = Field(description="The project's id.")
@@ -64,7 +135,7 @@ class NewApp(Model):
     )
 
 
-class App(Callee):
+class AppEntry(Callee):
     """A CX Agent Studio app."""
 
     resource_names = {"id": _APP, "deployment": _APP + "/deployments/{deployment}"}
@@ -78,7 +149,7 @@ class App(Callee):
     tools: Literal["managed", "files"] = Field(
         "managed", description="`files`: write tool files for an app bundle, and leave the app alone."
     )
-    calls: dict[RemoteKey, Call] = Field({}, description="The remotes that it calls: a map, or a list.")
+    calls: dict[RemoteKey, CallEntry] = Field({}, description="The remotes that it calls: a map, or a list.")
     create: NewApp | None = Field(None, description="Has cxwire create the app; `true` for the defaults.")
     card: CardField | None = Field(None, description="The app's own agent card, which `register` needs.")
     registration: Registration | None = Field(
@@ -100,7 +171,7 @@ class App(Callee):
         return tuple(sorted(set(named)))
 
 
-class Secret(Model):
+class SecretEntry(Model):
     """A secret in Secret Manager. Its key is its id."""
 
     source: Literal["pulumi", "manual", "existing"] = Field(
@@ -149,7 +220,7 @@ class Caller(Model):
         return self
 
 
-class Waiver(Model):
+class WaiverEntry(Model):
     """Accepts one finding of `cxwire check` or `cxwire audit`."""
 
     rule: str = Field(min_length=1, description="The rule's id.")
@@ -168,17 +239,19 @@ class Stack(Model):
     owner: Owner | None = Field(
         None, description="Stands for the Pulumi project's name in the marks on what the stack creates."
     )
-    projects: dict[Label, Project] = Field(min_length=1, description="The only projects it may touch.")
-    apps: dict[Name, App] = Field({}, description="CX Agent Studio apps.")
+    projects: dict[Label, ProjectEntry] = Field(min_length=1, description="The only projects it may touch.")
+    apps: dict[Name, AppEntry] = Field({}, description="CX Agent Studio apps.")
     remotes: dict[Name, Annotated[RemoteEntry, OneOf(KINDS)]] = Field(
         {}, description="Agents and services that are called. The key names the tool and its card."
     )
-    secrets: dict[SecretId, Secret] = Field({}, description="Third-party keys, by Secret Manager id.")
+    secrets: dict[SecretId, SecretEntry] = Field({}, description="Third-party keys, by Secret Manager id.")
     callers: dict[Name, Caller] = Field({}, description="Who may call in.")
     allowed_roles: Annotated[tuple[Role, ...], Many] = Field(
         (), description="Roles that the policy accepts besides those that cxwire grants."
     )
-    waivers: tuple[Waiver, ...] = Field((), description="Policy findings that are accepted, with reasons.")
+    waivers: tuple[WaiverEntry, ...] = Field(
+        (), description="Policy findings that are accepted, with reasons."
+    )
     withdraw: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Many] = Field(
         (),
         description="For an emergency: tools, by name, or `all`, for which no access is held.",

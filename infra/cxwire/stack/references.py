@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from cxwire.errors import Location
-from cxwire.stack.refusal import Refusal
-from cxwire.stack.values import not_a_key, rule
+from cxwire.stack.values import Refusal, not_a_key, rule
 from cxwire.text import nearest, quoted, suggestion
 
 # Looking for a near match takes time in proportion to the stack.

@@ -1,7 +1,7 @@
 """What every remote is to the stack file. The kinds themselves are in `cxwire.wiring.kinds`."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
@@ -11,9 +11,7 @@ from cxwire.document import KeyPath
 from cxwire.stack.base import Model
 from cxwire.stack.file_fields import CardField, OpenApiField
 from cxwire.stack.hosting import BridgeHosting, Registration
-from cxwire.stack.plugins import KINDS, moved_to, union_of
-from cxwire.stack.refusal import Refusal
-from cxwire.stack.values import Access, AnyPath, Granting, HandOver, HttpsUrl, base_url
+from cxwire.stack.values import Access, AnyPath, Granting, HandOver, HttpsUrl, Refusal, base_url
 
 if TYPE_CHECKING:
     from cxwire.stack.model import Stack
@@ -113,7 +111,3 @@ def _endpoint(typed: str, info: ValidationInfo) -> str:
 
 Endpoint = Annotated[HttpsUrl, AfterValidator(_endpoint)]
 EndpointPath = Annotated[AnyPath, AfterValidator(_endpoint)]
-
-
-def __getattr__(name: str) -> Any:
-    return union_of(KINDS) if name == "Remote" else moved_to(KINDS, name)

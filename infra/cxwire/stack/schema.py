@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from cxwire.stack.base import WAYS, models_in
 from cxwire.stack.model import Stack
-from cxwire.stack.plugins import WAYS, models_in
 
 Schema = dict[str, Any]
 
 _ENABLED = {"type": "boolean", "description": "`false` drops this entry, such as one that is inherited."}
-_NEVER_SWITCHED = ("Stack", "Waiver", "ToolSettings", "BridgeHosting")
+_NEVER_SWITCHED = ("Stack", "WaiverEntry", "ToolSettings", "BridgeHosting")
 _EXTENDS = {
     "type": ["string", "array"],
     "description": "A file to inherit from, or several. Maps merge by key; lists and values replace.",
@@ -56,8 +56,8 @@ def stack_schema() -> Schema:
         for field in model["properties"].values():
             if field.get("default") in (None, [], {}):
                 field.pop("default", None)
-    schema["$defs"]["App"]["x-required"].remove("id")
-    schema["$defs"]["App"]["properties"]["calls"]["type"] += ["array", "string"]
+    schema["$defs"]["AppEntry"]["x-required"].remove("id")
+    schema["$defs"]["AppEntry"]["properties"]["calls"]["type"] += ["array", "string"]
     schema["$defs"]["Caller"]["properties"]["calls"]["type"].append("object")
     schema["properties"] = {"extends": _EXTENDS, **schema["properties"]}
     schema["patternProperties"] = {"^x-": {"description": "Ignored: a place for YAML anchors."}}

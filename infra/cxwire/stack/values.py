@@ -1,4 +1,7 @@
-"""Scalars, held to Google's naming rules. Messages state the rule and do not repeat the value."""
+"""The types of single values in a stack file, checked against Google's naming rules.
+
+An error states the rule and does not repeat the value, which may be a key that was pasted by mistake.
+"""
 
 import ipaddress
 import re
@@ -7,8 +10,19 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cxwire.stack.refusal import Refusal
+from cxwire.document import KeyPath
 from cxwire.text import looks_like_key
+
+
+class Refusal(ValueError):
+    """`path` leads from the value being checked to the key at fault."""
+
+    def __init__(self, cause: str, fix: str, path: KeyPath = ()) -> None:
+        super().__init__(cause)
+        self.cause, self.fix, self.path = cause, fix, path
+
+    def below(self, *keys: str | int) -> "Refusal":
+        return Refusal(self.cause, self.fix, (*keys, *self.path))
 
 
 def rule(pattern: str, what: str, fix: str) -> AfterValidator:
@@ -161,7 +175,6 @@ AnyPath = Annotated[
     rule(r"(?!.*\.\.)(?!https?:)[\w.~:/%-]*", "path", "Write a path such as /a2a, with no query."),
     AfterValidator(lambda path: "/" + path.lstrip("/")),
 ]
-UrlPath = Annotated[AnyPath, AfterValidator(base_url)]
 Access = Annotated[
     Literal["documented", "narrow"] | None,
     Field(

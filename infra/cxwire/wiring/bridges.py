@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cxwire.cards.model import HTTP_JSON
 from cxwire.stack.hosting import BridgeHosting
-from cxwire.stack.refusal import Refusal
+from cxwire.stack.values import Refusal
 from cxwire.wiring.iam import RUN_INVOKER, Need
 from cxwire.wiring.model import Bridge
 from cxwire.wiring.names import digest, run_url

@@ -10,8 +10,8 @@ from cxwire.document import KeyPath
 from cxwire.errors import FileError
 from cxwire.stack import Stack, load_stack
 from cxwire.stack.checks import collision
-from cxwire.stack.explain import problem_at
-from cxwire.stack.refusal import Refusal
+from cxwire.stack.load import problem_at
+from cxwire.stack.values import Refusal
 from cxwire.wiring.builds import building
 from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
 from cxwire.wiring.extension import Contribution, Kind

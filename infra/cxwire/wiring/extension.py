@@ -9,9 +9,9 @@ from pydantic import Field
 
 from cxwire.stack import Stack
 from cxwire.stack.auth import AuthEntry
-from cxwire.stack.plugins import KINDS, models_in
-from cxwire.stack.refusal import Refusal
+from cxwire.stack.base import KINDS, models_in
 from cxwire.stack.remotes import Endpoint, RemoteEntry
+from cxwire.stack.values import Refusal
 from cxwire.wiring.iam import Grant
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Owned

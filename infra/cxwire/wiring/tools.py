@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable
 
 from cxwire.cards.openapi import upload_text
-from cxwire.stack.calls import Call
+from cxwire.stack.model import CallEntry
 from cxwire.wiring.model import Connection, Tool
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.studio import agent_ids, own_app_name
@@ -62,7 +62,7 @@ def _present(**fields: object) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def _a2a_body(name: str, call: Call, hop: Target, auth: Json | None) -> Json:
+def _a2a_body(name: str, call: CallEntry, hop: Target, auth: Json | None) -> Json:
     card = hop.ces_card() | {"name": call.settings.card_name or hop.name}
     tool = _present(
         name=name,
@@ -76,7 +76,7 @@ def _a2a_body(name: str, call: Call, hop: Target, auth: Json | None) -> Json:
     return {"remoteAgentTool": tool}
 
 
-def _toolset_body(name: str, call: Call, hop: Target, listed: tuple[str, ...]) -> Json:
+def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ...]) -> Json:
     settings, document = call.settings, hop.document
     certificates = [
         {"displayName": label, "cert": base64.b64encode(der).decode()}

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from cxwire.cards.openapi.model import DATA
 from cxwire.cards.openapi.read import as_yaml
-from cxwire.cards.openapi.tree import DATA
 from cxwire.document import parse_yaml
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import is_placeholder, keys_in, masked, names_a_key

@@ -1,12 +1,26 @@
-"""What an OpenAPI document says."""
+"""An OpenAPI document as data, and functions that walk its objects and follow its references."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
-from cxwire.cards.openapi.tree import Tree
 from cxwire.errors import Location, Problem
 from cxwire.text import quoted, suggestion
+
+Tree = dict[str, Any]
+Keys = tuple[str | int, ...]
+
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+# Keywords whose value is the author's own data, in which no key is a keyword.
+DATA = ("example", "default", "enum", "const", "value")
+# Keywords whose value maps names that the author chose to objects.
+_NAMED = {
+    *("paths", "webhooks", "pathItems", "callbacks", "links", "responses", "content", "headers", "encoding"),
+    *("parameters", "requestBodies", "examples", "securitySchemes", "variables", "schemas", "properties"),
+    *("patternProperties", "dependentSchemas", "$defs", "definitions"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,3 +65,48 @@ class ApiDocument:
             for each in ids
             if each not in self.operations
         ]
+
+
+def objects(value: object, path: Keys = ()) -> Iterator[tuple[Keys, Tree]]:
+    """Every object whose keys are keywords, outermost first. Each may be changed as it comes."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from objects(item, (*path, index))
+    elif isinstance(value, dict):
+        yield path, value
+        for key, inner in list(value.items()):
+            if key in _NAMED and isinstance(inner, dict):
+                for name, item in inner.items():
+                    yield from objects(item, (*path, key, name))
+            elif key not in (*DATA, "examples"):
+                yield from objects(inner, (*path, key))
+
+
+def keys_of(reference: str) -> list[str]:
+    return [key.replace("~1", "/").replace("~0", "~") for key in unquote(reference).split("/")[1:]]
+
+
+def target(document: Tree, reference: str) -> Any:
+    """What a reference within the document points at, or None."""
+    value: Any = document if reference.startswith("#/") else None
+    for key in keys_of(reference):
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def followed(document: Tree, value: Tree) -> Tree:
+    """The object that `value` stands for. It still has a `$ref` if that leads nowhere, or in a circle."""
+    seen = set()
+    while isinstance(reference := value.get("$ref"), str) and reference not in seen:
+        seen.add(reference)
+        if not isinstance(found := target(document, reference), dict):
+            break
+        value = found | {key: inner for key, inner in value.items() if key != "$ref"}
+    return value
+
+
+def path_items(document: Tree) -> dict[str, Tree]:
+    paths = document.get("paths", {})
+    return {path: followed(document, item) for path, item in paths.items() if path.startswith("/")}

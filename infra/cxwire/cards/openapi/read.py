@@ -7,8 +7,18 @@ from itertools import islice
 from pathlib import Path
 
 from cxwire.cards.openapi import scalars
-from cxwire.cards.openapi.model import ApiDocument, Operation, Parameter
-from cxwire.cards.openapi.tree import METHODS, Keys, Tree, followed, objects, path_items, target
+from cxwire.cards.openapi.model import (
+    METHODS,
+    ApiDocument,
+    Keys,
+    Operation,
+    Parameter,
+    Tree,
+    followed,
+    objects,
+    path_items,
+    target,
+)
 from cxwire.document import parse_yaml
 from cxwire.errors import MAX_SHOWN, FileError, Location, Problem
 from cxwire.text import quoted

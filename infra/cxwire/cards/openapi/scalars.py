@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from cxwire.cards.openapi.tree import DATA, Tree, objects
+from cxwire.cards.openapi.model import DATA, Tree, objects
 
 _LITERAL = re.compile(
     r"(-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|true|True|TRUE|false|False|FALSE)\Z", re.ASCII
@@ -25,7 +25,7 @@ class _Decimal(float):
     typed: str
 
 
-class _Loader(yaml.CSafeLoader):
+class _TextLoader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -45,9 +45,9 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-_Loader.add_implicit_resolver(f"{_TAG}merge", re.compile(r"<<\Z"), None)
-_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|)\Z"), None)
-_Loader.add_implicit_resolver(f"{_TAG}float", _LITERAL, None)
+_TextLoader.add_implicit_resolver(f"{_TAG}merge", re.compile(r"<<\Z"), None)
+_TextLoader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|)\Z"), None)
+_TextLoader.add_implicit_resolver(f"{_TAG}float", _LITERAL, None)
 # YAML 1.2 reads more as a number than PyYAML does, so such text needs quotes too.
 _Dumper.add_implicit_resolver(f"{_TAG}float", re.compile(r"([-+]?[\d.]+([eE][-+]?\d+)?|0o\d+)\Z"), None)
 _Dumper.add_representer(_Decimal, lambda dumper, value: dumper.represent_scalar(f"{_TAG}float", value.typed))
@@ -55,7 +55,7 @@ _Dumper.add_representer(_Decimal, lambda dumper, value: dumper.represent_scalar(
 
 def load(content: bytes) -> Tree:
     """The map in `content`, which `parse_yaml` has found to be sound and within the limits."""
-    document = next(each for each in yaml.load_all(content, _Loader) if each is not None)
+    document = next(each for each in yaml.load_all(content, _TextLoader) if each is not None)
     for keys, each in objects(document):
         schema = each["schema"] if isinstance(each.get("schema"), dict) else each
         textual = schema.get("type") in ("string", ["string", "null"], ["null", "string"])

@@ -7,9 +7,8 @@ from pathlib import Path
 import yaml
 
 from cxwire.cards.openapi import scalars
-from cxwire.cards.openapi.model import ApiDocument
+from cxwire.cards.openapi.model import METHODS, ApiDocument, Tree, keys_of, objects, path_items, target
 from cxwire.cards.openapi.read import address, as_yaml
-from cxwire.cards.openapi.tree import METHODS, Tree, keys_of, objects, path_items, target
 from cxwire.errors import InputError
 
 # Each can name an address or another operation. The stack decides those, and the credential.

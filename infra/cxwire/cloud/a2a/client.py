@@ -1,21 +1,45 @@
-"""Sends messages to one destination."""
+"""Sends messages to one destination, and gives each refusal its likely cause and a fix."""
 
 import dataclasses
 import json
+import re
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from cxwire.cards import JSON_RPC, CardError, read_card
-from cxwire.cloud.a2a.advice import explained
-from cxwire.cloud.a2a.destination import Destination, Dialect
-from cxwire.cloud.a2a.refusals import CallError
+from cxwire.cloud.a2a.destination import Destination, Dialect, find_card
 from cxwire.cloud.a2a.reply import CONTEXT_KEY, Reply, Transcript
-from cxwire.cloud.a2a.served_card import find_card
-from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, Proof, check_size, exchange
+from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, CallError, Deadline, Proof, check_size, exchange
+from cxwire.cloud.errors import LOGIN
 from cxwire.cloud.session import Json
 
 OnText = Callable[[str], object]
+_NOT_A2A = (
+    "This agent publishes no A2A interface. Choose one whose registry entry has an A2A_AGENT protocol; "
+    "`cxwire discover` shows which do."
+)
+_OTHER_VERSION = (
+    "The server speaks another version of A2A: 1.0 puts the text in `parts`, while 0.3 and Gemini Enterprise "
+    "put it in `content`. Correct the protocol version in the card, or the remote's `kind`."
+)
+_IMPORT_AGAIN = "Compare `cxwire call --card` with the saved card, and import that again if it has changed."
+_BY_NAME = {
+    "TASK_NOT_FOUND": "The agent does not know that task, or has forgotten it. Leave out `--task`.",
+    "UNSUPPORTED_OPERATION": (
+        "The agent does not do this. Leave out `--stream` if it cannot stream, or `--task` if that ended."
+    ),
+    "CONTENT_TYPE_NOT_SUPPORTED": (
+        "The agent does not take text, and only text is sent. Its card lists the input modes that it takes."
+    ),
+    "INVALID_AGENT_RESPONSE": "The agent's own code gave an answer that A2A does not allow. See its logs.",
+    "EXTENDED_AGENT_CARD_NOT_CONFIGURED": "The agent has no extended card. Ask its owner for the card.",
+    "EXTENSION_SUPPORT_REQUIRED": (
+        "The agent requires an A2A extension, and cxwire sends none. Ask its owner to make that optional."
+    ),
+    "VERSION_NOT_SUPPORTED": f"The server speaks another version of A2A. {_IMPORT_AGAIN}",
+    "METHOD_NOT_FOUND": f"The server lacks this method, so its A2A may be another. {_IMPORT_AGAIN}",
+}
 
 
 class Client:
@@ -147,3 +171,74 @@ def _request(destination: Destination, message: Json, *, streamed: bool) -> Json
         "method": stream if streamed else send,
         "params": request,
     }
+
+
+def explained(error: CallError, destination: Destination, *, for_card: bool = False) -> CallError:
+    return error.advised(error.fix or _BY_NAME.get(error.name) or _fix(error, destination, for_card))
+
+
+def access_advice(error: CallError, destination: Destination) -> str:
+    """The fix for a refusal that has nothing to do with what the remote speaks."""
+    match error.code:
+        case 301 | 302 | 303 | 307 | 308:
+            return "Credentials never follow a redirect. If that address is the agent's, use it as the URL."
+        case 401:
+            return f"The credential is missing, expired or of the wrong kind or scope. {destination.access}"
+        case 403 if _says(error, "has not been used|is disabled"):
+            return "Enable that API in the project that the message names."
+        case 403 if _says(error, "quota project|serviceusage"):
+            return (
+                "A person's call names a quota project (X-Goog-User-Project), which needs "
+                "roles/serviceusage.serviceUsageConsumer there. Declare the person under `callers`, and sign "
+                f"in with `{LOGIN}`."
+            )
+        case 403:
+            return f"{destination.access} A new grant can take several minutes to apply."
+        case 429:
+            return "A quota is used up. Wait a minute and try again."
+    return ""
+
+
+def _says(error: CallError, pattern: str) -> bool:
+    return bool(re.search(pattern, error.reason, re.IGNORECASE))
+
+
+def _fix(error: CallError, destination: Destination, for_card: bool) -> str:
+    match error.code:
+        case 400 if _says(error, r"\b(parts|content(?![- ]type)|A2A version)\b"):
+            return _OTHER_VERSION
+        case 400 if _says(error, r"\brole\b"):
+            return 'The server refused the role. On Google\'s endpoints it must be exactly "ROLE_USER".'
+        case 400 if _says(error, "unsupported agent|agent.* not supported"):
+            return _NOT_A2A
+        case 400 if _says(error, "streaming"):
+            return "This agent does not stream. Leave out `--stream`."
+        case 403 if (
+            for_card and destination.dialect is Dialect.CES and _says(error, "permission(?!.*serviceusage)")
+        ):
+            return "Reading an app's card needs ces.apps.get, which roles/ces.client lacks."
+        case 404 | 405:
+            return _not_found(destination, for_card)
+        case 501:
+            return _NOT_A2A
+        case code if code >= 500 and not for_card:
+            return "The message may have been delivered, so it was not repeated. See the agent's logs."
+    return access_advice(error, destination)
+
+
+def _not_found(destination: Destination, for_card: bool) -> str:
+    if destination.dialect is Dialect.GEMINI_ENTERPRISE:
+        return (
+            "Gemini Enterprise serves only /v1/card, /v1/message:send and /v1/message:stream under an "
+            "agent's URL. Use the one that `cxwire discover` shows, unchanged, with its project number."
+        )
+    if destination.dialect is Dialect.CES:
+        return "Check the app's project, location and id, and its deployment or version."
+    if for_card:
+        return "No card is served there. Give the card's full address, or a saved copy."
+    if destination.dialect.binding == JSON_RPC:
+        return "No JSON-RPC server answers at this URL. Check it against the agent's card."
+    return (
+        "Either the agent is not deployed at this URL, or it serves JSON-RPC only (as ADK's `to_a2a` does), "
+        "or another version of A2A: 1.0 is at /message:send and 0.3 at /v1/message:send."
+    )

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from cxwire.cloud.a2a.refusals import CallError
-from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, Deadline, Proof, exchange
+from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, CallError, Deadline, Proof, exchange
 from cxwire.cloud.identity import Identity
 from cxwire.errors import CxwireError
 
 
-class Credential(Protocol):
+class CallCredential(Protocol):
     """Whatever can prove who calls `url`."""
 
     def proof(self, url: str) -> Proof: ...

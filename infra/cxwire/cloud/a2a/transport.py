@@ -1,30 +1,137 @@
-"""One HTTP exchange with a remote: never repeated, never redirected, bounded in time and size."""
+"""One HTTP exchange with a remote. It is never repeated or redirected, and is bounded in time and size.
 
+A failure is a `CallError`. The remote may repeat a secret that it was sent, so what it says is masked.
+"""
+
+import base64
+import codecs
 import json
 import queue
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 import requests
 import urllib3.exceptions
 
-from cxwire.cloud.a2a.events import json_objects, server_sent_events
-from cxwire.cloud.a2a.masking import Mask
-from cxwire.cloud.a2a.refusals import CallError, said_in
-from cxwire.cloud.endpoint import route
-from cxwire.errors import InputError
+from cxwire.cloud.session import route
+from cxwire.errors import CxwireError, InputError
 
+_REASON_CHARACTERS = 500
+# A2A's names for its errors, and their numbers in JSON-RPC.
+_NAMES = {
+    -32001: "TASK_NOT_FOUND",
+    -32004: "UNSUPPORTED_OPERATION",
+    -32005: "CONTENT_TYPE_NOT_SUPPORTED",
+    -32006: "INVALID_AGENT_RESPONSE",
+    -32007: "EXTENDED_AGENT_CARD_NOT_CONFIGURED",
+    -32008: "EXTENSION_SUPPORT_REQUIRED",
+    -32009: "VERSION_NOT_SUPPORTED",
+    -32601: "METHOD_NOT_FOUND",
+}
+HIDDEN = "[secret]"
 TIMEOUT_SECONDS = 120.0
 MAX_MESSAGE_BYTES = 1024 * 1024
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 _USABLE_URL = re.compile(
     r"(https://[\w.-]+|http://(127\.0\.0\.1|localhost|\[::1\]))(:\d{1,5})?([/?][^\s#\\]*)?", re.ASCII
 )
+_JSON_TOKEN = re.compile(r'\\.?|["{}]', re.DOTALL)
+
+
+class CallError(CxwireError):
+    """A call that got no usable answer.
+
+    `code` is the HTTP status (0: none that says why), `reason` what the other side said, and `name` A2A's own
+    name for the error, if it gave one.
+    """
+
+    def __init__(self, action: str, code: int, reason: str, fix: str = "", name: str = "") -> None:
+        self.action, self.code, self.reason, self.name = action, code, reason[:_REASON_CHARACTERS], name
+        super().__init__(f"{action}: HTTP {code}: {self.reason}" if code else f"{action}: {self.reason}", fix)
+
+    def advised(self, fix: str) -> "CallError":
+        return CallError(self.action, self.code, self.reason, fix, self.name)
+
+
+def said_in(body: Any) -> tuple[str, str]:
+    """The message in an error's JSON, and A2A's name for the error. Either may be empty."""
+    if isinstance(body, list) and body:  # a refused stream is an array of one error
+        body = body[0]
+    error = (body.get("error") or body) if isinstance(body, dict) else None
+    if not isinstance(error, dict):
+        return str(body.get("error_description", error)) if error else "", ""
+    message = str(error.get("message") or error.get("detail") or error.get("title") or "")
+    details = error.get("details") or error.get("data")
+    entries = [
+        each for each in (details if isinstance(details, list) else [details]) if isinstance(each, dict)
+    ]
+    # A problem document names the error in the last part of its `type`; A2A 0.3 only in its message.
+    given = [
+        *(each.get("reason") for each in (*entries, error)),
+        str(error.get("type")).rpartition("/")[2],
+        message,
+    ]
+    by_letters = {_letters(name): name for name in _NAMES.values()}
+    named = (by_letters.get(_letters(str(each)).removesuffix("ERROR")) for each in given)
+    code = error.get("code")
+    return message, next(filter(None, named), _NAMES.get(code, "") if isinstance(code, int) else "")
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^A-Z]", "", name.upper())
+
+
+class Mask:
+    """Hides secrets, as they are and as a URL, JSON or base64 would spell them."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        spellings = {each for secret in secrets if secret for each in _spellings(secret)}
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._spellings)) or "(?!)")
+        self._held = ""
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(HIDDEN, text)
+
+    def value(self, value: Any) -> Any:
+        """The same throughout a JSON value."""
+        if isinstance(value, dict):
+            return {self.text(key): self.value(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, int) and str(value) in self._spellings:
+            return HIDDEN
+        return self.text(value) if isinstance(value, str) else value
+
+    def piece(self, piece: str, *, last: bool = False) -> str:
+        """The next part of a stream. What may be the start of a secret waits for the piece after it."""
+        text = self.text(self._held + piece)
+        starts = range(max(len(text) - len(self._spellings[0]), 0), len(text)) if self._spellings else ()
+        waiting = (at for at in starts if any(each.startswith(text[at:]) for each in self._spellings))
+        cut = len(text) if last else next(waiting, len(text))
+        self._held = text[cut:]
+        return text[:cut]
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    escaped = json.dumps(secret)[1:-1]
+    encoded = base64.b64encode(raw).decode().rstrip("=")
+    return {
+        secret,
+        quote(raw),
+        quote(raw, safe=""),
+        quote_plus(raw),
+        escaped,
+        escaped.replace("/", "\\/"),
+        encoded,
+    }
 
 
 class Deadline:
@@ -185,3 +292,48 @@ def _refusal(reply: requests.Response, body: bytes) -> tuple[str, str]:
     with suppress(ValueError, RecursionError):
         message, name = said_in(json.loads(body))
     return message or body.decode(errors="replace").strip() or reply.reason, name
+
+
+def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:
+    data: list[bytes] = []
+    for line in _lines(chunks):
+        if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
+            data.append(line.removeprefix(b"data:"))
+        elif not line and data:
+            yield json.loads(b"\n".join(data))
+            data = []
+    if data:
+        yield json.loads(b"\n".join(data))
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    line = bytearray()
+    for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield bytes(line + end).removesuffix(b"\r")
+            line.clear()
+        line += rest
+    yield bytes(line)
+
+
+def json_objects(chunks: Iterable[bytes]) -> Iterator[Any]:
+    """The objects of a JSON array, which is how Google's APIs stream; or one bare object."""
+    text, scanned, start, depth, quoted = "", 0, 0, 0, False
+    for piece in codecs.iterdecode(chunks, "utf-8"):
+        text += piece
+        for token in _JSON_TOKEN.finditer(text, scanned):
+            if token[0] == "\\":
+                break  # the escaped character has not arrived yet
+            scanned = token.end()
+            if token[0] == '"':
+                quoted = not quoted
+            elif token[0] == "{" and not quoted:
+                start, depth = start if depth else token.start(), depth + 1
+            elif token[0] == "}" and not quoted:
+                depth -= 1
+                if not depth:
+                    yield json.loads(text[start:scanned])
+        else:
+            scanned = len(text)
+    json.loads(text)  # a stream that was cut short must not pass for a whole one

@@ -35,7 +35,7 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
       cxwire audit -s prod
       cxwire audit -s prod --since last-week.json --format markdown
     """
-    from cxwire.bootstrap.configured import ci_projects, granted_by
+    from cxwire.bootstrap.identities import ci_projects, granted_by
     from cxwire.commands.audit import judge as auditing
     from cxwire.commands.audit import report
     from cxwire.estate.snapshot import load_snapshot, redacted

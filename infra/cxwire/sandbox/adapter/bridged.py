@@ -1,15 +1,20 @@
 """A resource type that Google's provider carries out."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pulumi.runtime.rpc import UNKNOWN
+
 from cxwire.errors import CxwireError, InputError
-from cxwire.sandbox.adapter.labels import Attribution, as_stated
 from cxwire.sandbox.adapter.protocol import Plugin, errors
-from cxwire.sandbox.adapter.resources import Difference, HalfMade, Live
-from cxwire.sandbox.adapter.schema import Shape
-from cxwire.sandbox.adapter.values import configurable, pack, proposed, to_pulumi, to_terraform, unpack
+from cxwire.sandbox.adapter.resources import HalfMade, Live, PropertyDiff, session
+from cxwire.sandbox.adapter.schema import Shape, configurable, pack, proposed, to_pulumi, to_terraform, unpack
+from cxwire.sandbox.adapter.settings import Attribution, as_stated
 from cxwire.sandbox.emulator.cloud import Json
+from cxwire.sandbox.emulator.collection import masked
+
+_NEWER = ("spec.agentCard", "spec.containerSpec.port")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +36,14 @@ class Bridged:
             raise InputError("\n".join(errors(reply)))
         return {key: value for key, value in to_pulumi(self.shape, config).items() if key in inputs}
 
-    def compare(self, old: Live, inputs: Json) -> Difference:
+    def compare(self, old: Live, inputs: Json) -> PropertyDiff:
         prior = self._state(old)
         plan = self._plan(prior, self._config(inputs, prior))
         planned = as_stated(unpack(plan.planned_state), inputs)
         names = {name: shape.pulumi_name(name) for name, shape in self.shape.fields.items() if name != "id"}
         changed = [name for name in names if _significant(planned[name]) != _significant(prior[name])]
         forcing = {path.steps[0].attribute_name for path in plan.requires_replace}
-        return Difference(
+        return PropertyDiff(
             changed=[names[name] for name in changed],
             replacing=[names[name] for name in changed if name in forcing],
         )
@@ -119,3 +124,54 @@ def _significant(value: Any) -> Any:
     if isinstance(value, list):
         return [_significant(item) for item in value] or None
     return value or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BridgedEngine(Bridged):
+    """An Agent Engine. The arguments that this version of the provider lacks are sent over REST."""
+
+    def check(self, inputs: Json) -> Json:
+        return _with_newer(super().check(_older(inputs)), inputs)
+
+    def compare(self, old: Live, inputs: Json) -> PropertyDiff:
+        found = super().compare(old, _older(inputs))
+        if _newer(old.outputs) == _newer(inputs) or "spec" in found.changed:
+            return found
+        return replace(found, changed=[*found.changed, "spec"])
+
+    def write(self, old: Live | None, inputs: Json, *, preview: bool) -> Live:
+        live = super().write(old, _older(inputs), preview=preview)
+        if not preview and (body := _newer(inputs)):
+            if card := body["spec"].get("agentCard"):
+                body["spec"]["agentCard"] = json.loads(card)
+            if port := body["spec"].get("containerSpec", {}).get("port"):
+                body["spec"]["containerSpec"]["port"] = int(port)
+            url = f"https://{live.outputs['region']}-aiplatform.googleapis.com/v1beta1/{live.id}"
+            try:
+                session().request("PATCH", url, body, updateMask=",".join(_NEWER))
+            except CxwireError as error:
+                raise error if old else HalfMade(str(error), live) from None
+        return replace(live, outputs=_with_newer(live.outputs, inputs))
+
+    def read(self, old: Live) -> Live | None:
+        live = super().read(old)
+        return live and replace(live, outputs=_with_newer(live.outputs, old.outputs))
+
+    def inputs_of(self, outputs: Json) -> Json:
+        return super().inputs_of(_older(outputs))
+
+    def _state(self, live: Live) -> Json:
+        return super()._state(replace(live, outputs=_older(live.outputs)))
+
+
+def _older(values: Json) -> Json:
+    return values if values.get("spec") == UNKNOWN else masked(values, {}, _NEWER)
+
+
+def _newer(values: Json) -> Json:
+    found = _with_newer({}, values)
+    return found if any(found.get("spec", {}).values()) else {}
+
+
+def _with_newer(values: Json, source: Json) -> Json:
+    return values if UNKNOWN in (values.get("spec"), source.get("spec")) else masked(values, source, _NEWER)

@@ -7,7 +7,7 @@ from typing import ClassVar
 from pulumi.runtime.rpc import UNKNOWN
 
 from cxwire.errors import CxwireError, InputError
-from cxwire.sandbox.adapter.resources import Difference, Live, session
+from cxwire.sandbox.adapter.resources import Live, PropertyDiff, session
 from cxwire.sandbox.emulator.cloud import Json
 
 
@@ -25,9 +25,9 @@ class _Direct:
             raise InputError("project: required field is not set")
         return {"project": self.project} | inputs
 
-    def compare(self, old: Live, inputs: Json) -> Difference:
+    def compare(self, old: Live, inputs: Json) -> PropertyDiff:
         changed = [key for key in (*self.identity, *self.settings) if old.outputs.get(key) != inputs.get(key)]
-        return Difference(changed=changed, replacing=[key for key in changed if key in self.identity])
+        return PropertyDiff(changed=changed, replacing=[key for key in changed if key in self.identity])
 
     def inputs_of(self, outputs: Json) -> Json:
         return {key: value for key, value in outputs.items() if key in (*self.identity, *self.settings)}

@@ -24,7 +24,7 @@ class Live:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
+class PropertyDiff:
     changed: list[str]
     replacing: list[str]
 
@@ -37,11 +37,11 @@ class HalfMade(CxwireError):
         self.live = live
 
 
-class ResourceType(Protocol):
+class ResourceHandler(Protocol):
     def check(self, inputs: Json) -> Json:
         """The inputs to keep. Raises `InputError` if they cannot be used."""
 
-    def compare(self, old: Live, inputs: Json) -> Difference: ...
+    def compare(self, old: Live, inputs: Json) -> PropertyDiff: ...
 
     def write(self, old: Live | None, inputs: Json, *, preview: bool) -> Live: ...
 

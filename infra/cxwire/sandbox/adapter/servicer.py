@@ -10,14 +10,12 @@ from google.rpc import status_pb2  # type: ignore[import-untyped]
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from cxwire.errors import CxwireError, InputError
-from cxwire.sandbox.adapter.bridged import Bridged
+from cxwire.sandbox.adapter.bridged import Bridged, BridgedEngine
 from cxwire.sandbox.adapter.direct import DIRECT_TYPES
-from cxwire.sandbox.adapter.engine import BridgedEngine
 from cxwire.sandbox.adapter.protocol import Plugin, errors
-from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceType
-from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes
-from cxwire.sandbox.adapter.settings import Settings
-from cxwire.sandbox.adapter.values import pack, to_terraform
+from cxwire.sandbox.adapter.resources import HalfMade, Live, ResourceHandler
+from cxwire.sandbox.adapter.schema import PROVIDER, TYPES, load_shapes, pack, to_terraform
+from cxwire.sandbox.adapter.settings import ProviderSettings
 from cxwire.sandbox.emulator.cloud import Json
 
 _KINDS = {"google_vertex_ai_reasoning_engine": BridgedEngine}
@@ -50,7 +48,7 @@ def _reporting(method: Callable[["Servicer", Any], Any]) -> Callable[..., Any]:
 class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def __init__(self, plugin: Plugin, version: str, engine_address: str) -> None:
         self._plugin, self._version, self._engine_address = plugin, version, engine_address
-        self._types: dict[str, ResourceType] = {}
+        self._types: dict[str, ResourceHandler] = {}
 
     @_reporting
     def GetPluginInfo(self, request: Any) -> Any:
@@ -58,7 +56,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     @_reporting
     def CheckConfig(self, request: Any) -> Any:
-        if Settings(_plain(request.news)).warns_of_no_project:
+        if ProviderSettings(_plain(request.news)).warns_of_no_project:
             with grpc.insecure_channel(self._engine_address) as channel:
                 warning = engine_pb2.LogRequest(
                     severity=engine_pb2.WARNING, message=_NO_PROJECT, urn=request.urn
@@ -68,7 +66,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     @_reporting
     def Configure(self, request: Any) -> Any:
-        settings, shapes = Settings(_plain(request.args)), load_shapes(self._plugin)
+        settings, shapes = ProviderSettings(_plain(request.args)), load_shapes(self._plugin)
         config = to_terraform(shapes[PROVIDER], settings.for_provider())
         if failures := errors(
             self._plugin.call("Configure", terraform_version="1.11.0", config=pack(config))
@@ -135,7 +133,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def Invoke(self, request: Any) -> Any:
         raise CxwireError(f"The sandbox carries no functions, so it cannot run {request.tok}.")
 
-    def _type(self, request: Any) -> ResourceType:
+    def _type(self, request: Any) -> ResourceHandler:
         token = _token(request)
         if token not in self._types:
             carried = ", ".join(

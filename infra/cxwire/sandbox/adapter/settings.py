@@ -1,4 +1,8 @@
-"""The `gcp:` settings of a stack, or the arguments of an explicit provider, as pulumi-gcp takes them."""
+"""The `gcp:` settings of a stack, or the arguments of an explicit provider, as pulumi-gcp takes them.
+
+One of them is the label that pulumi-gcp puts on what it creates. Here the provider is given it among
+`labels`, by the provider's own rule, and the program sees it only in `pulumiLabels` and `effectiveLabels`.
+"""
 
 import json
 import os
@@ -7,11 +11,11 @@ from dataclasses import dataclass
 from pulumi.runtime.rpc import UNKNOWN
 
 from cxwire.errors import InputError
-from cxwire.sandbox.adapter.labels import Attribution
 from cxwire.sandbox.adapter.protocol import IMPERSONATION_VARIABLE
 from cxwire.sandbox.adapter.resources import session
 from cxwire.sandbox.emulator.cloud import Json
 
+LABEL = "goog-pulumi-provisioned"
 _PROJECT_VARIABLES = ("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT")
 # The engine sends each of these as JSON text.
 _ENCODED = (
@@ -32,8 +36,29 @@ _PLUGINS_OWN = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Attribution:
+    proactive: bool = False
+    """Whether a resource that was made without the label gains it."""
+
+    def added(self, config: Json, prior: Json | None) -> Json:
+        if "terraform_labels" not in config or config["labels"] == UNKNOWN:
+            return config
+        if prior and not self.proactive and LABEL not in (prior["effective_labels"] or {}):
+            return config
+        return config | {"labels": {LABEL: "true"} | (config["labels"] or {})}
+
+
+def as_stated(state: Json, inputs: Json) -> Json:
+    """The state, with the label in `labels` only if the program put it there."""
+    labels = state.get("labels")
+    if not isinstance(labels, dict) or LABEL in (inputs.get("labels") or {}):
+        return state
+    return state | {"labels": {key: value for key, value in labels.items() if key != LABEL}}
+
+
 @dataclass(frozen=True)
-class Settings:
+class ProviderSettings:
     given: Json
 
     @property

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from cxwire.sandbox.emulator.cloud import Cloud, Json, relative
 from cxwire.sandbox.emulator.conditions import admits
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.emulator.roles import PREDEFINED
 
 OWNER = "owner"
@@ -46,7 +46,7 @@ def require(
         message = (
             f"Permission '{permission}' denied on resource '{relative(resource)}' (or it may not exist)."
         )
-        raise Refusal("PERMISSION_DENIED", message, "IAM_PERMISSION_DENIED", permission=permission)
+        raise Rejection("PERMISSION_DENIED", message, "IAM_PERMISSION_DENIED", permission=permission)
 
 
 def account_resource(cloud: Cloud, email: str) -> str | None:

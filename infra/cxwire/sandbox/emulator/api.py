@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.cloud import Cloud, Json, project_resource
 from cxwire.sandbox.emulator.discovery import Document, camel, document
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call, Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import Call, HttpReply, Request
 
-Handler = Callable[[Call], Json | Reply]
+Handler = Callable[[Call], Json | HttpReply]
 H = TypeVar("H", bound=Handler)
 
 
@@ -24,7 +24,7 @@ class _Method:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Api:
+class GoogleApi:
     name: str
     versions: tuple[str, ...]
     hosts: str = ""
@@ -59,18 +59,18 @@ class Api:
     def serves(self, request: Request) -> bool:
         return request.host == self.service or bool(re.fullmatch(self.hosts, request.host))
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: Request) -> HttpReply:
         with request.cloud.lock:
             call, method = self._admit(request)
             if method.locked:
                 return self._reply(call, method)
         return self._reply(call, method)
 
-    def _reply(self, call: Call, method: _Method) -> Reply:
+    def _reply(self, call: Call, method: _Method) -> HttpReply:
         answer = method.handler(call)
-        if isinstance(answer, Reply):
+        if isinstance(answer, HttpReply):
             return answer
-        return Reply.of(_with_numbers(call.cloud, answer) if self.numbered else answer)
+        return HttpReply.of(_with_numbers(call.cloud, answer) if self.numbered else answer)
 
     def _admit(self, request: Request) -> tuple[Call, _Method]:
         version, name, spec, method = self.route(request)
@@ -101,7 +101,7 @@ class Api:
                     if spec["httpMethod"] == request.method and (found := pattern.fullmatch(request.path)):
                         return version, found[1], spec, method
         url = f"https://{request.host}/{request.path}"
-        raise Refusal("NOT_FOUND", f"The sandbox does not serve {request.method} {url}.")
+        raise Rejection("NOT_FOUND", f"The sandbox does not serve {request.method} {url}.")
 
     def _routes_of(self, version: str) -> list[tuple[re.Pattern[str], Json, _Method]]:
         if version not in self._routes:
@@ -122,12 +122,12 @@ class Site:
 
     hosts: str
     paths: str = ".*"
-    handler: Callable[[Request], Reply]
+    handler: Callable[[Request], HttpReply]
 
     def serves(self, request: Request) -> bool:
         return bool(re.fullmatch(self.hosts, request.host) and re.fullmatch(self.paths, request.path))
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: Request) -> HttpReply:
         return self.handler(request)
 
 
@@ -147,7 +147,7 @@ def _authenticate(request: Request) -> None:
             return
     elif request.token == access.OWNER or kind in ("user", "group", "principal", "principalSet"):
         return
-    raise Refusal("UNAUTHENTICATED", "Request had invalid authentication credentials.")
+    raise Rejection("UNAUTHENTICATED", "Request had invalid authentication credentials.")
 
 
 def _body(request: Request, described: Document, spec: Json) -> Json:

@@ -7,7 +7,7 @@ import threading
 from datetime import UTC, datetime
 from typing import Any
 
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.errors import Rejection
 
 Json = dict[str, Any]
 Grant = tuple[str, str, str, str | None]
@@ -71,12 +71,12 @@ class Cloud:
 
     def get(self, resource: str) -> Json:
         if resource not in self.resources:
-            raise Refusal("NOT_FOUND", f"Resource '{relative(resource)}' was not found.")
+            raise Rejection("NOT_FOUND", f"Resource '{relative(resource)}' was not found.")
         return self.resources[resource]
 
     def add(self, resource: str, body: Json) -> Json:
         if resource in self.resources:
-            raise Refusal("ALREADY_EXISTS", f"Resource '{relative(resource)}' already exists.")
+            raise Rejection("ALREADY_EXISTS", f"Resource '{relative(resource)}' already exists.")
         self.resources[resource] = {"name": relative(resource), **body}
         return self.resources[resource]
 
@@ -125,7 +125,7 @@ class Cloud:
     def project_id(self, id_or_number: str) -> str:
         project: str = self.hidden.get(f"project number {id_or_number}", id_or_number)
         if project_resource(project) not in self.resources:  # Google does not say which projects exist
-            raise Refusal("PERMISSION_DENIED", f"Permission denied on resource project {id_or_number}.")
+            raise Rejection("PERMISSION_DENIED", f"Permission denied on resource project {id_or_number}.")
         return project
 
     def project_number(self, project: str) -> str:
@@ -161,7 +161,7 @@ class Cloud:
         if service_resource(project, service) not in self.resources:
             message = f"{service} has not been used in project {project} before or it is disabled."
             consumer = f"projects/{self.project_number(project)}"
-            raise Refusal(
+            raise Rejection(
                 "PERMISSION_DENIED", message, "SERVICE_DISABLED", service=service, consumer=consumer
             )
 

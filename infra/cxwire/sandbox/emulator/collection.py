@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Json, digits, now, relative
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 
 _MAX_PAGE = 100
@@ -32,7 +32,7 @@ def page(call: Call, field: str, items: Sequence[Json], default_size: int = _MAX
 
 def check_etag(stored: Json, sent: str | None) -> None:
     if sent and sent != stored.get("etag"):
-        raise Refusal("ABORTED", "The etag is stale: the resource was changed concurrently.")
+        raise Rejection("ABORTED", "The etag is stale: the resource was changed concurrently.")
 
 
 def check_id(given: str, pattern: str) -> None:
@@ -63,7 +63,7 @@ def masked(stored: Json, changes: Json, mask: Sequence[str]) -> Json:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Collection:
+class StandardMethods:
     methods: str
     """The methods' prefix in the discovery document, such as `projects.locations.services`."""
     permissions: str
@@ -83,7 +83,7 @@ class Collection:
     def _plural(self) -> str:
         return self.methods.rpartition(".")[2]
 
-    def serve(self, api: Api, verbs: str = "create get list patch delete") -> None:
+    def serve(self, api: GoogleApi, verbs: str = "create get list patch delete") -> None:
         for verb in verbs.split():
             permission = f"{self.permissions}.{'update' if verb == 'patch' else verb}"
             api.method(f"{self.methods}.{verb}", permission)(getattr(self, verb))

@@ -18,7 +18,7 @@ _CODES = {
 }
 
 
-class Refusal(Exception):
+class Rejection(Exception):
     """`status` is Google's name for the error; `reason` and `metadata` become its ErrorInfo."""
 
     def __init__(self, status: str, message: str, reason: str = "", **metadata: str) -> None:
@@ -33,5 +33,5 @@ class Refusal(Exception):
         return {"error": error}
 
 
-def invalid(message: str) -> Refusal:
-    return Refusal("INVALID_ARGUMENT", message)
+def invalid(message: str) -> Rejection:
+    return Rejection("INVALID_ARGUMENT", message)

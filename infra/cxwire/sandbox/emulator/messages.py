@@ -46,7 +46,7 @@ class Call(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reply:
+class HttpReply:
     """Bytes, or an iterable of them, which is streamed without the state's lock."""
 
     status: int = 200
@@ -54,6 +54,6 @@ class Reply:
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, value: object, status: int = 200) -> "Reply":
+    def of(cls, value: object, status: int = 200) -> "HttpReply":
         headers = {"Content-Type": "application/json; charset=UTF-8"}
         return cls(status=status, body=json.dumps(value).encode(), headers=headers)

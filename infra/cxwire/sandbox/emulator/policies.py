@@ -3,10 +3,10 @@
 import re
 
 from cxwire.sandbox.emulator import access
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
 from cxwire.sandbox.emulator.conditions import limits
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.roles import PREDEFINED
 
@@ -22,7 +22,7 @@ _MEMBER = re.compile(
 _POOL = re.compile(r"principal(?:Set)?://iam\.googleapis\.com/(projects/.+?/workloadIdentityPools/[^/]+)/.+")
 
 
-def serve_policies(api: Api, methods: str, permissions: str) -> None:
+def serve_policies(api: GoogleApi, methods: str, permissions: str) -> None:
     """The three IAM methods of a collection; the arguments are as for a `Collection`."""
     api.method(f"{methods}.getIamPolicy", f"{permissions}.getIamPolicy")(get_policy)
     api.method(f"{methods}.testIamPermissions", None)(_test_permissions)
@@ -66,7 +66,7 @@ def set_policy(call: Call, policy: Json) -> Json:
     stored, bindings = cloud.policies.get(call.resource, _EMPTY), policy.get("bindings", [])
     if policy.get("etag", stored["etag"]) != stored["etag"]:
         message = "There were concurrent policy changes. Please retry the whole read-modify-write."
-        raise Refusal("ABORTED", message)
+        raise Rejection("ABORTED", message)
     if any("condition" in each for each in (*bindings, *stored["bindings"])) and policy.get("version") != 3:
         raise invalid("A policy with conditions must be written as version 3.")
     if sum(len(each.get("members", ())) for each in bindings) > _MAX_PRINCIPALS:

@@ -13,21 +13,21 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from cxwire.files import write_atomically
-from cxwire.sandbox.emulator.api import Api, Site
+from cxwire.sandbox.emulator.api import GoogleApi, Site
 from cxwire.sandbox.emulator.cloud import Cloud
 from cxwire.sandbox.emulator.discovery import camel
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 from cxwire.sandbox.state_key import KEY_HOST, transit
 
-Interceptor = Callable[[Request, Callable[[], Reply]], Reply]
-"""Gets a request and the way to carry it out. It may raise `Refusal`, or `ConnectionError` to hang up."""
+Interceptor = Callable[[Request, Callable[[], HttpReply]], HttpReply]
+"""Gets a request and the way to carry it out. It may raise `Rejection`, or `ConnectionError` to hang up."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
     request: Request
-    reply: Reply
+    reply: HttpReply
 
 
 class Emulator(ThreadingHTTPServer):
@@ -35,7 +35,7 @@ class Emulator(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, cloud: Cloud, services: Sequence[Api | Site], file: Path | None = None) -> None:
+    def __init__(self, cloud: Cloud, services: Sequence[GoogleApi | Site], file: Path | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.cloud, self.services, self._file, self._saved = cloud, list(services), file, ""
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
@@ -57,28 +57,28 @@ class Emulator(ThreadingHTTPServer):
                 write_atomically(self._file, snapshot)
                 self._saved = snapshot
 
-    def answer(self, request: Request) -> Reply:
-        proceed: Callable[[], Reply] = partial(self._dispatch, request)
+    def answer(self, request: Request) -> HttpReply:
+        proceed: Callable[[], HttpReply] = partial(self._dispatch, request)
         for interceptor in reversed(self.interceptors):
             proceed = partial(interceptor, request, proceed)
         try:
             reply = proceed()
-        except Refusal as refusal:
-            reply = Reply.of(refusal.body(), refusal.code)
+        except Rejection as refusal:
+            reply = HttpReply.of(refusal.body(), refusal.code)
         self.log.append(Exchange(request=request, reply=reply))
         return reply
 
-    def _dispatch(self, request: Request) -> Reply:
+    def _dispatch(self, request: Request) -> HttpReply:
         service = next((each for each in self.services if each.serves(request)), None)
         if service is None:
-            raise Refusal("NOT_FOUND", f"The sandbox has no host {request.host}.")
+            raise Rejection("NOT_FOUND", f"The sandbox has no host {request.host}.")
         try:
             return service(request)
-        except Refusal:
+        except Rejection:
             raise
         except Exception as error:  # 501 is not retried, so a fault of the emulator's own shows at once
             traceback.print_exc()
-            raise Refusal("UNIMPLEMENTED", f"The sandbox failed on this request: {error!r}") from error
+            raise Rejection("UNIMPLEMENTED", f"The sandbox failed on this request: {error!r}") from error
         finally:
             if request.method != "GET":
                 self.save()
@@ -113,12 +113,12 @@ class _Connection(BaseHTTPRequestHandler):
             data=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
         if request.host == KEY_HOST:  # no part of the cloud, so no fault strikes it and no log shows it
-            return self._send(Reply.of(transit(request.data)))
+            return self._send(HttpReply.of(transit(request.data)))
         return self._send(self.server.answer(request))
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
-    def _send(self, reply: Reply) -> None:
+    def _send(self, reply: HttpReply) -> None:
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)

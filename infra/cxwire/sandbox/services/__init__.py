@@ -1,56 +1,34 @@
 """The emulated services. A new one is a module, and a line in the table here."""
 
-from collections.abc import Callable
-
-from cxwire.sandbox.emulator.api import Api, Site
-from cxwire.sandbox.emulator.cloud import Cloud
+from cxwire.sandbox.emulator.api import GoogleApi, Site
 from cxwire.sandbox.services import (
-    accounts,
-    agent_seeds,
     artifacts,
     builds,
     ces,
     ces_bundles,
-    ces_conversations,
     ces_execution,
     ces_sessions,
-    custom_roles,
-    deny,
     engines,
     fronts,
     gemini_enterprise,
+    iam,
     kms,
-    knative,
-    pools,
     projects,
     registry,
     run,
     secrets,
-    seeds,
-    stand_in_seeds,
     storage,
     tokens,
 )
-from cxwire.wiring import Wiring
 
-# The modules here add methods to an API.
-__all__ = [
-    "SEEDS",
-    "SERVICES",
-    "ces_bundles",
-    "ces_conversations",
-    "ces_execution",
-    "custom_roles",
-    "deny",
-    "knative",
-    "pools",
-]
+# Importing these two modules adds their methods to the API in `ces`.
+__all__ = ["SERVICES", "ces_bundles", "ces_execution"]
 
 # The first that serves a request gets it.
-SERVICES: tuple[Api | Site, ...] = (
+SERVICES: tuple[GoogleApi | Site, ...] = (
     projects.resource_manager,
     projects.service_usage,
-    accounts.iam,
+    iam.api,
     tokens.api,
     tokens.info,
     secrets.api,
@@ -67,16 +45,4 @@ SERVICES: tuple[Api | Site, ...] = (
     registry.api,
     gemini_enterprise.api,
     fronts.any_host,
-)
-
-# Each adds what a wiring expects to exist already. They run in order, at every start, so they add a thing
-# through `cloud.first_time`: what a user has deleted since must stay deleted.
-SEEDS: tuple[Callable[[Cloud, Wiring], None], ...] = (
-    seeds.add_hosted_agents,
-    seeds.add_repositories,
-    seeds.add_secrets,
-    lambda cloud, wiring: seeds.add_default_accounts(cloud),
-    seeds.add_accounts,
-    agent_seeds.seed,
-    stand_in_seeds.add_stand_ins,
 )

@@ -12,8 +12,8 @@ import time
 from dataclasses import dataclass
 
 from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 from cxwire.sandbox.services.forwarding import forward
 from cxwire.sandbox.services.tokens import id_token
 
@@ -46,7 +46,7 @@ def bridge_variables(service: Json) -> dict[str, str]:
     return variables if {"BRIDGE_URL", "BRIDGE_BINDING"} <= variables.keys() else {}
 
 
-def through_bridge(request: Request, service: Json) -> Reply:
+def through_bridge(request: Request, service: Json) -> HttpReply:
     """As on Cloud Run, the first request starts an instance."""
     account = service["template"].get("serviceAccount", "none")
     variables = {
@@ -100,18 +100,18 @@ def _start(variables: dict[str, str]) -> _Instance:
         _stop(process)
         log.seek(0)
         said = log.read().decode(errors="replace").strip()[-300:]
-    raise Refusal("UNAVAILABLE", f"The service {variables['K_SERVICE']} did not start: {said}")
+    raise Rejection("UNAVAILABLE", f"The service {variables['K_SERVICE']} did not start: {said}")
 
 
-def metadata(request: Request) -> Reply:
+def metadata(request: Request) -> HttpReply:
     """The tokens of the account that the path starts with, as an instance's metadata server gives them."""
     found = re.fullmatch(
         r"([^/]+@[^/]+)/computeMetadata/v1/instance/service-accounts/default/(token|identity)", request.path
     )
     if not found or request.headers.get("metadata-flavor") != "Google":
-        raise Refusal("NOT_FOUND", "The instance has no such metadata.")
+        raise Rejection("NOT_FOUND", "The instance has no such metadata.")
     if found[2] == "identity":
-        return Reply(body=id_token(found[1], request.query.get("audience", "")).encode())
-    return Reply.of(
+        return HttpReply(body=id_token(found[1], request.query.get("audience", "")).encode())
+    return HttpReply.of(
         {"access_token": f"serviceAccount:{found[1]}", "expires_in": 3600, "token_type": "Bearer"}
     )

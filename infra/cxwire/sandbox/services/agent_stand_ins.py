@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from cxwire.sandbox.emulator.cloud import Cloud, Json
 from cxwire.sandbox.emulator.errors import invalid
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 from cxwire.sandbox.services.forwarding import forward
 
 CARD_PATH = ".well-known/agent-card.json"
@@ -44,7 +44,7 @@ def serving(remotes: Iterable[Json], path: str) -> Json | None:
     return max(reversed(found), key=lambda each: len(each["path"]), default=None)
 
 
-def answer(request: Request, remote: Json, path: str) -> Reply:
+def answer(request: Request, remote: Json, path: str) -> HttpReply:
     name, protocol = remote["card"]["name"], remote.get("protocol", "a2a")
     below = path if path == CARD_PATH else f"/{path}".removeprefix(remote["path"]).lstrip("/")
     base = request.cloud.served.get(name)
@@ -52,7 +52,7 @@ def answer(request: Request, remote: Json, path: str) -> Reply:
         return _served_mcp(request, base) if base else _mcp(request, remote)
     if protocol == "openapi" and not base:
         heard = {"method": request.method, "path": f"/{below}", "body": request.data.decode(errors="replace")}
-        return Reply.of({"standIn": name, **heard})
+        return HttpReply.of({"standIn": name, **heard})
     if not base:
         from cxwire.sandbox.services.echo_agent import echo_url  # a2a-sdk takes a second to import
 
@@ -60,7 +60,7 @@ def answer(request: Request, remote: Json, path: str) -> Reply:
     return forward(request, f"{base.rstrip('/')}/{quote(below, safe='/:@')}" if below else base)
 
 
-def _served_mcp(request: Request, base: str) -> Reply:
+def _served_mcp(request: Request, base: str) -> HttpReply:
     """Servers differ on the last slash of their address, and redirect to their own spelling."""
     url = base if urlsplit(base).path else f"{base}/{request.path}"
     reply = forward(request, url)
@@ -68,17 +68,17 @@ def _served_mcp(request: Request, base: str) -> Reply:
     return forward(request, moved) if reply.status == 307 and moved.rstrip("/") == url.rstrip("/") else reply
 
 
-def _mcp(request: Request, remote: Json) -> Reply:
+def _mcp(request: Request, remote: Json) -> HttpReply:
     """A stateless MCP server, whose tools repeat their arguments."""
     if request.method != "POST":
-        return Reply(status=405)
+        return HttpReply(status=405)
     try:
         message = dict(json.loads(request.data))
         params = dict(message.get("params") or {})
     except (ValueError, TypeError):
         raise invalid("The request is not JSON-RPC.") from None
     if "id" not in message:
-        return Reply(status=202)
+        return HttpReply(status=202)
     name, tools = remote["card"]["name"], remote.get("operations") or ["echo"]
     result: Json
     match message.get("method"):
@@ -92,5 +92,5 @@ def _mcp(request: Request, remote: Json) -> Reply:
             result = {"content": [{"type": "text", "text": text}]}
         case _:
             error = {"code": -32601, "message": "The stand-in has no such method or tool."}
-            return Reply.of({"jsonrpc": "2.0", "id": message["id"], "error": error})
-    return Reply.of({"jsonrpc": "2.0", "id": message["id"], "result": result})
+            return HttpReply.of({"jsonrpc": "2.0", "id": message["id"], "error": error})
+    return HttpReply.of({"jsonrpc": "2.0", "id": message["id"], "result": result})

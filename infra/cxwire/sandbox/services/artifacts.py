@@ -3,20 +3,20 @@
 import re
 
 from cxwire.sandbox.emulator import access
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, project_resource
-from cxwire.sandbox.emulator.collection import Collection
-from cxwire.sandbox.emulator.errors import Refusal
+from cxwire.sandbox.emulator.collection import StandardMethods
+from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 
-api = Api(name="artifactregistry", versions=("v1",))
+api = GoogleApi(name="artifactregistry", versions=("v1",))
 
 _METHODS = "projects.locations.repositories"
 _IMAGE = re.compile(r"([-a-z0-9]+)-docker\.pkg\.dev/([^/.]+\.[^/]+/[^/]+|[^/]+)/([^/]+)/(.+)")
 _PULL = "artifactregistry.repositories.downloadArtifacts"
 
-Collection(
+StandardMethods(
     methods=_METHODS,
     permissions="artifactregistry.repositories",
     id_parameter="repositoryId",
@@ -25,7 +25,7 @@ Collection(
     stamps=("createTime", "updateTime"),
     long_running=True,
 ).serve(api)
-Collection(
+StandardMethods(
     methods=f"{_METHODS}.dockerImages", permissions="artifactregistry.dockerimages", nested=True
 ).serve(api, "get list")
 serve_policies(api, _METHODS, "artifactregistry.repositories")
@@ -58,7 +58,7 @@ def require_image(call: Call, image: str, agent_domain: str) -> None:
     foreign = cloud.project_of(repository) != call.project
     if foreign and not access.allowed(cloud, f"serviceAccount:{agent}", _PULL, repository):
         message = f"The service agent {agent} must have permission to read the image, {image}."
-        raise Refusal("FAILED_PRECONDITION", message)
+        raise Rejection("FAILED_PRECONDITION", message)
     made_here = repository in cloud.resources and f"seeded {repository}" not in cloud.hidden
     if made_here and resource not in cloud.resources:
-        raise Refusal("FAILED_PRECONDITION", f"Image '{image}' not found.")
+        raise Rejection("FAILED_PRECONDITION", f"Image '{image}' not found.")

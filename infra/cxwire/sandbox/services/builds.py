@@ -14,18 +14,18 @@ from fnmatch import fnmatchcase
 from posixpath import normpath
 
 from cxwire.sandbox.emulator import access
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, project_resource, relative
 from cxwire.sandbox.emulator.collection import page
 from cxwire.sandbox.emulator.errors import invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services import run
-from cxwire.sandbox.services.accounts import default_account, require_act_as
 from cxwire.sandbox.services.artifacts import image_resource, repository_of
+from cxwire.sandbox.services.iam import default_account, require_act_as
 from cxwire.sandbox.services.storage import object_resource
 
-api = Api(name="cloudbuild", versions=("v1",))
-logs = Api(name="logging", versions=("v2",), needs_enabling=False)
+api = GoogleApi(name="cloudbuild", versions=("v1",))
+logs = GoogleApi(name="logging", versions=("v2",), needs_enabling=False)
 
 _LOG_DELAY_SECONDS = 3
 _PROJECT_FILES = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "pom.xml", "*.py", "*.go")

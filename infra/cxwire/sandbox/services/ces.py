@@ -6,10 +6,10 @@ import re
 import uuid
 from dataclasses import dataclass, replace
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, relative
-from cxwire.sandbox.emulator.collection import Collection, check_etag, check_id, masked, page
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.collection import StandardMethods, check_etag, check_id, masked, page
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services.ces_tools import check_tool, check_toolset, require_fields
 
@@ -41,7 +41,7 @@ def _canonical(cloud: Cloud, name: str) -> str:
     return cloud.canonical(name)
 
 
-api = Api(
+api = GoogleApi(
     name="ces", versions=("v1", "v1beta"), hosts=r"ces\.(us|eu)\.rep\.googleapis\.com", canonical=_canonical
 )
 
@@ -76,7 +76,7 @@ def split_of(deployment: Json) -> Json:
 
 def _require_unlocked(call: Call) -> None:
     if call.cloud.get(app_of(call.resource)).get("locked"):
-        raise Refusal("FAILED_PRECONDITION", f"The app '{relative(app_of(call.resource))}' is locked.")
+        raise Rejection("FAILED_PRECONDITION", f"The app '{relative(app_of(call.resource))}' is locked.")
 
 
 def check_references(cloud: Cloud, owner: str, kind: str, references: list[str]) -> None:
@@ -148,7 +148,7 @@ def _without(body: Json, *fields: str) -> Json:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Resources(Collection):
+class _Resources(StandardMethods):
     """A collection of CES's: a chosen id follows its rule, and a generated one is a UUID."""
 
     id_pattern: str = _ID
@@ -244,11 +244,11 @@ class _Parts(_Resources):
         siblings = call.cloud.children(f"{app_of(call.resource)}/{self._plural}")
         others = [each for each in siblings if each["name"] != body["name"]]
         if self.limit and call.method == "POST" and len(others) >= self.limit:
-            raise Refusal("FAILED_PRECONDITION", f"An app has at most {self.limit} {self._plural}.")
+            raise Rejection("FAILED_PRECONDITION", f"An app has at most {self.limit} {self._plural}.")
         body = super()._finish(call, body)
         name = body.get("displayName")
         if self.unique_names and name and any(each.get("displayName") == name for each in others):
-            raise Refusal("ALREADY_EXISTS", f"The app already has one named '{name}'.")
+            raise Rejection("ALREADY_EXISTS", f"The app already has one named '{name}'.")
         return body
 
 
@@ -261,9 +261,9 @@ def _let_go(call: Call) -> None:
             resolve(cloud, reference if isinstance(reference, str) else reference["toolset"]) == call.resource
         )
 
-    def in_use(holder: Json) -> Refusal:
+    def in_use(holder: Json) -> Rejection:
         message = f"'{relative(call.resource)}' is still referenced by '{holder['name']}'."
-        return Refusal("FAILED_PRECONDITION", message)
+        return Rejection("FAILED_PRECONDITION", message)
 
     for deployment in cloud.children(f"{app}/deployments"):
         if any(map(names_it, _versions_of(deployment))):
@@ -364,3 +364,9 @@ def _update_settings(call: Call) -> Json:
     settings |= {"etag": call.cloud.etag(), "updateTime": now()}
     call.cloud.resources[f"{call.resource}/securitySettings"] = settings
     return settings
+
+
+# The sandbox's own sessions record no conversations.
+StandardMethods(methods=f"{APPS}.conversations", permissions="ces.conversations", nested=True).serve(
+    api, "get list"
+)

@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import replace
 
 from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services import ces
 
@@ -18,7 +18,7 @@ _KNOWN = re.compile(r"[^/]+/(app|tools/([^/]+)/\2)\.json")
 @ces.api.method(f"{ces.APPS}.importApp", "ces.apps.import")
 def _import(call: Call) -> Json:
     if call.body.keys() != {"appContent", "appId"}:
-        raise Refusal("UNIMPLEMENTED", "The sandbox imports only appContent, as a new app with an appId.")
+        raise Rejection("UNIMPLEMENTED", "The sandbox imports only appContent, as a new app with an appId.")
     files = _files(call.body["appContent"])
     if "app" not in files:
         raise invalid("The bundle has no app.json.")
@@ -29,7 +29,7 @@ def _import(call: Call) -> Json:
             continue  # CES is reported to drop it without a warning
         try:
             ces.tools.create(replace(call, resource=app, body=tool, query={}))
-        except Refusal as refusal:
+        except Rejection as refusal:
             warnings.append(f"{path}: {refusal}")
     response = {"name": call.cloud.get(app)["name"]} | ({"warnings": warnings} if warnings else {})
     return ces.operation(call, f"cloud.ces.{call.version}.ImportAppResponse", response)
@@ -42,7 +42,7 @@ def _files(content: str) -> dict[str, Json]:
         with zipfile.ZipFile(io.BytesIO(base64.urlsafe_b64decode(content))) as bundle:
             for name in (each for each in bundle.namelist() if not each.endswith("/")):
                 if not (known := _KNOWN.fullmatch(name)):
-                    raise Refusal("UNIMPLEMENTED", f"The sandbox imports an app and tools, not {name}.")
+                    raise Rejection("UNIMPLEMENTED", f"The sandbox imports an app and tools, not {name}.")
                 files[known[1]] = dict(json.loads(bundle.read(name)))
     except (zipfile.BadZipFile, ValueError, TypeError):
         raise invalid("appContent is not a zip file of JSON objects.") from None

@@ -16,7 +16,7 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Operation:
+class ApiMethod:
     method: str
     url: str
     """With `{name}` for each parameter in the path."""
@@ -45,7 +45,7 @@ class Operation:
 
 
 @lru_cache(maxsize=256)
-def operations(schema: str) -> dict[str, Operation]:
+def operations(schema: str) -> dict[str, ApiMethod]:
     """By operation id. Refuses a document that says too little to make a call."""
     try:
         document = json.loads(schema) if schema.lstrip().startswith("{") else yaml.safe_load(schema)
@@ -65,12 +65,12 @@ def operations(schema: str) -> dict[str, Operation]:
         raise invalid(f"The OpenAPI schema cannot be read: {error!r}.") from None
 
 
-def _operation(document: Json, path: str, item: Json, method: str) -> Operation:
+def _operation(document: Json, path: str, item: Json, method: str) -> ApiMethod:
     operation = item[method]
     server = (operation.get("servers") or item.get("servers") or document["servers"])[0]
     base = re.sub(r"\{([^}]+)\}", lambda found: str(server["variables"][found[1]]["default"]), server["url"])
     parameters = (*item.get("parameters", ()), *operation.get("parameters", ()))
-    return Operation(
+    return ApiMethod(
         method=method.upper(),
         url=base.rstrip("/") + path,
         description=str(operation.get("description") or operation.get("summary", "")),

@@ -23,7 +23,7 @@ class ToolError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class ToolAnswer:
     headers: Mapping[str, str]
     text: str
 
@@ -32,7 +32,7 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outbound:
+class ToolCaller:
     """The way out for one tool or toolset, in the app that `call` names."""
 
     call: Call
@@ -40,13 +40,13 @@ class Outbound:
     timeout: float
 
     @classmethod
-    def of(cls, call: Call, variables: Json, tool: Json) -> "Outbound":
+    def of(cls, call: Call, variables: Json, tool: Json) -> "ToolCaller":
         default = "60s" if tool.get("executionType") == "ASYNCHRONOUS" else "30s"
         # CES is reported to ignore an A2A tool's own timeout.
         timeout = default if "remoteAgentTool" in tool else tool.get("timeout", default)
         return cls(call=call, variables=variables, timeout=float(timeout[:-1]))
 
-    def send(self, method: str, url: str, authentication: Json | None, **options: Any) -> Answer:
+    def send(self, method: str, url: str, authentication: Json | None, **options: Any) -> ToolAnswer:
         """With no `authentication`, the request carries no credential."""
         self._check_origin(url)
         if key := (authentication or {}).get("apiKeyConfig"):
@@ -113,7 +113,7 @@ class Outbound:
     def _ask_google(self, method: str, address: str, body: Json | None = None) -> Any:
         return self._request(method, f"https://{address}", headers=self.as_service_agent, json=body).json()
 
-    def _request(self, method: str, url: str, **options: Any) -> Answer:
+    def _request(self, method: str, url: str, **options: Any) -> ToolAnswer:
         local = f"{self.call.endpoint}/{url.removeprefix('https://')}"
         try:
             with loopback_session() as http:
@@ -129,4 +129,4 @@ class Outbound:
             except (ValueError, LookupError, TypeError):
                 reason = text[:200]
             raise ToolError(f"HTTP {reply.status_code} from {url}: {reason}")
-        return Answer(headers=reply.headers, text=text)
+        return ToolAnswer(headers=reply.headers, text=text)

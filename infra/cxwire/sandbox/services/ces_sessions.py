@@ -9,14 +9,13 @@ from urllib.parse import urlsplit
 
 from cxwire.sandbox.emulator.api import Site
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call, Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import Call, HttpReply, Request
 from cxwire.sandbox.services import ces
-from cxwire.sandbox.services.agent_context import read_context, write_context
 from cxwire.sandbox.services.ces_execution import RUNNABLE, remote_failures, run_operation, tools_of
-from cxwire.sandbox.services.ces_outbound import Outbound, ToolError
+from cxwire.sandbox.services.ces_outbound import ToolCaller, ToolError
 from cxwire.sandbox.services.ces_tools import require_fields
-from cxwire.sandbox.services.delegation import delegate
+from cxwire.sandbox.services.delegation import delegate, read_context, write_context
 from cxwire.sandbox.services.gemini_enterprise import array_stream
 
 _MAX_HISTORY = 100
@@ -25,7 +24,7 @@ _ANSWERED = (None, "TASK_STATE_COMPLETED", "TASK_STATE_INPUT_REQUIRED")
 _busy_sessions: set[str] = set()
 
 
-def _accept_content(request: Request) -> Reply:
+def _accept_content(request: Request) -> HttpReply:
     """The guide puts the text in `content` and the schema in `parts`. The sandbox takes either."""
     try:
         body = json.loads(request.data)
@@ -63,7 +62,7 @@ class _Turn:
         """A line for each time that the text names this tool, or an operation of this toolset."""
         pattern = re.escape(_name(holder)) + (r"_([-\w]+(?:\.[-\w]+)*)" if _is_toolset(holder) else "()")
         mentions = {each[0]: each for each in re.finditer(rf"(?<![\w-]){pattern}(?![\w-])", self.text)}
-        outbound = Outbound.of(self.call, self.variables, holder)
+        outbound = ToolCaller.of(self.call, self.variables, holder)
         for name, mention in mentions.items():
             try:
                 with remote_failures():
@@ -77,7 +76,7 @@ class _Turn:
             except ToolError as error:
                 yield f"{name} was refused: {error}"
 
-    def _delegate(self, outbound: Outbound, tool: Json) -> str:
+    def _delegate(self, outbound: ToolCaller, tool: Json) -> str:
         to_an_app = urlsplit(tool["agentCard"]["supportedInterfaces"][0]["url"]).hostname == ces.api.service
         context = self.session_id if to_an_app else self.contexts.get(tool["name"])
         answer = delegate(outbound, tool, self.text, context, self.history)
@@ -97,7 +96,7 @@ def _is_toolset(holder: Json) -> bool:
     return "openApiToolset" in holder or "mcpToolset" in holder
 
 
-def _operation(outbound: Outbound, holder: Json, said: str, only: Collection[str] | None) -> str | None:
+def _operation(outbound: ToolCaller, holder: Json, said: str, only: Collection[str] | None) -> str | None:
     """The id of the operation that an agent knows as `said`, if it has one."""
     if not _is_toolset(holder):
         return ""
@@ -158,9 +157,9 @@ def _send(call: Call) -> Json:
     with call.cloud.lock:
         release = _release(call.cloud, call.resource, session_id)
         if "rootAgent" not in release["app"]:
-            raise Refusal("FAILED_PRECONDITION", "The app has no root agent.")
+            raise Rejection("FAILED_PRECONDITION", "The app has no root agent.")
         if key in _busy_sessions:
-            raise Refusal("ABORTED", "The session is still answering another message.")
+            raise Rejection("ABORTED", "The session is still answering another message.")
         _busy_sessions.add(key)
         stored = call.cloud.hidden.get(key, {})
     turn = _Turn(
@@ -186,7 +185,7 @@ def _send(call: Call) -> Json:
     return {"message": reply | {"parts": [{"text": text}], "metadata": write_context(turn.variables)}}
 
 
-def _stream(call: Call) -> Reply:
+def _stream(call: Call) -> HttpReply:
     return array_stream(_send(call)["message"], "parts")
 
 

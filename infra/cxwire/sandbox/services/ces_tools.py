@@ -6,8 +6,8 @@ from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.collection import check_id
 from cxwire.sandbox.emulator.errors import invalid
 from cxwire.sandbox.emulator.messages import Call
-from cxwire.sandbox.services.accounts import require_act_as
 from cxwire.sandbox.services.ces_openapi import operations
+from cxwire.sandbox.services.iam import require_act_as
 
 _VARIABLE = r"\$context\.variables\.[\w.]+"
 _DIRECTORY_SERVICE = r"projects/[^/]+/locations/[^/]+/namespaces/[^/]+/services/[^/]+"

@@ -9,7 +9,7 @@ from cxwire.estate.catalog import topic
 from cxwire.sandbox.emulator.access import account_exists, add_service_agent
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now
 from cxwire.sandbox.launcher import STAND_IN_VALUE
-from cxwire.sandbox.services.accounts import add_account
+from cxwire.sandbox.services.iam import add_account
 from cxwire.sandbox.services.secrets import add_version
 
 COPIED = "copied from a snapshot"

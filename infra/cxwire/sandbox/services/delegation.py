@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from cxwire.sandbox.emulator.cloud import Json, now
-from cxwire.sandbox.services.agent_context import read_context, write_context
-from cxwire.sandbox.services.ces_outbound import Outbound
+from cxwire.sandbox.emulator.errors import invalid
+from cxwire.sandbox.services.ces_outbound import ToolCaller
+
+_KEY = "gecx_a2a_agent_context"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,7 @@ class Delegated:
 
 
 def delegate(
-    outbound: Outbound, tool: Json, text: str, context: str | None, history: Sequence[Json] = ()
+    outbound: ToolCaller, tool: Json, text: str, context: str | None, history: Sequence[Json] = ()
 ) -> Delegated:
     """Send `text` as the `remoteAgentTool` says, and update the variables with what comes back."""
     interface = tool["agentCard"]["supportedInterfaces"][0]
@@ -70,3 +72,18 @@ def delegate(
 
 def _as_text(part: Json) -> str:
     return json.dumps(part["data"], ensure_ascii=False) if "data" in part else part.get("text", "")
+
+
+def write_context(variables: Json, *, closed: bool = False, history: Sequence[Json] = ()) -> Json:
+    context = {"variables": variables, "sessionMetadata": {"closed": closed}}
+    return {_KEY: json.dumps(context | {"history": history} if history else context)}
+
+
+def read_context(*holders: Json) -> tuple[Json, bool]:
+    """The variables and whether the session is closed, from the last holder that has a context."""
+    texts = [each["metadata"][_KEY] for each in holders if _KEY in each.get("metadata", ())]
+    try:
+        context = json.loads(texts[-1]) if texts else {}
+        return dict(context.get("variables", {})), bool(context.get("sessionMetadata", {}).get("closed"))
+    except (ValueError, TypeError, AttributeError):
+        raise invalid(f"{_KEY} is not a serialized AgentContext.") from None

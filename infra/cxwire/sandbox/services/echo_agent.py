@@ -23,12 +23,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 
 from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.services.agent_context import read_context, write_context
+from cxwire.sandbox.services.delegation import read_context, write_context
 
 _starting = threading.Lock()
 
 
-class _Echo(AgentExecutor):
+class _EchoAgent(AgentExecutor):
     """Repeats what it got, and returns each variable as it came. "Goodbye" closes the session."""
 
     def __init__(self, card: AgentCard) -> None:
@@ -66,7 +66,7 @@ def _mount(card_text: str) -> str:
     card.capabilities.streaming = True
     interface, handler = (
         card.supported_interfaces[0],
-        DefaultRequestHandler(_Echo(card), InMemoryTaskStore(), card),
+        DefaultRequestHandler(_EchoAgent(card), InMemoryTaskStore(), card),
     )
     old = interface.protocol_version.startswith(("0.2", "0.3"))  # such an agent does not answer 1.0
     routes: list[BaseRoute]

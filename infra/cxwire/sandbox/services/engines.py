@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json
-from cxwire.sandbox.emulator.collection import Collection, masked
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.collection import StandardMethods, masked
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
-from cxwire.sandbox.services.accounts import require_act_as
 from cxwire.sandbox.services.artifacts import require_image
-from cxwire.sandbox.services.sizes import check_size
+from cxwire.sandbox.services.iam import require_act_as
+from cxwire.sandbox.services.run import check_size
 
-api = Api(
+api = GoogleApi(
     name="aiplatform",
     versions=("v1", "v1beta1"),
     hosts=r"[-a-z0-9]+-aiplatform\.googleapis\.com",
@@ -50,7 +50,7 @@ def _complete_deployment(deployment: Json) -> None:
     check_size({"cpu": "4", "memory": "4Gi"} | deployment.get("resourceLimits", {}))
     for variable in deployment.get("env", ()):
         if variable.get("name") in _RESERVED:
-            raise Refusal(
+            raise Rejection(
                 "FAILED_PRECONDITION", f"Environment variable name '{variable['name']}' is reserved."
             )
 
@@ -75,7 +75,7 @@ def _shown(call: Call, engine: Json) -> Json:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Engines(Collection):
+class _Engines(StandardMethods):
     def get(self, call: Call) -> Json:
         return _shown(call, super().get(call))
 
@@ -88,7 +88,7 @@ class _Engines(Collection):
     def delete(self, call: Call) -> Json:
         if call.cloud.children(f"{call.resource}/sessions") and call.query.get("force") != "true":
             message = "The ReasoningEngine contains child resources: sessions. Delete them, or set force."
-            raise Refusal("FAILED_PRECONDITION", message)
+            raise Rejection("FAILED_PRECONDITION", message)
         return super().delete(call)
 
     def _answer(self, call: Call, body: Json) -> Json:
@@ -102,7 +102,7 @@ _Engines(
     long_running=True,
     complete=_complete,
 ).serve(api)
-Collection(
+StandardMethods(
     methods=f"{_METHODS}.sessions",
     permissions="aiplatform.sessions",
     required=("userId",),

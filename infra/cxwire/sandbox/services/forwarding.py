@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import requests
 import urllib3
 
-from cxwire.sandbox.emulator.errors import Refusal
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 
 _TIMEOUT_SECONDS = 300
 _MAX_BYTES = 32 * 2**20  # what Cloud Run lets through
@@ -33,7 +33,7 @@ def bounded(reply: requests.Response, seconds: float) -> Iterator[bytes]:
             raise ConnectionAbortedError from None
 
 
-def forward(request: Request, url: str) -> Reply:
+def forward(request: Request, url: str) -> HttpReply:
     try:
         with loopback_session() as http:
             reply = http.request(
@@ -47,8 +47,8 @@ def forward(request: Request, url: str) -> Reply:
                 timeout=_TIMEOUT_SECONDS,
             )
     except requests.RequestException:
-        raise Refusal("UNAVAILABLE", f"Nothing answers for {request.host} at {url}.") from None
+        raise Rejection("UNAVAILABLE", f"Nothing answers for {request.host} at {url}.") from None
     own = _OF_THIS_HOP | {"date", "server"}
     headers = {name.title(): value for name, value in reply.headers.items() if name.lower() not in own}
     body, empty = bounded(reply, _TIMEOUT_SECONDS), reply.status_code in (204, 307)
-    return Reply(status=reply.status_code, body=b"".join(body) if empty else body, headers=headers)
+    return HttpReply(status=reply.status_code, body=b"".join(body) if empty else body, headers=headers)

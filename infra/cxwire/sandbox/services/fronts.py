@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlencode
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.api import Site
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, project_resource
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Reply, Request
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import HttpReply, Request
 from cxwire.sandbox.services import agent_stand_ins, engines, run
 from cxwire.sandbox.services.agent_bridges import METADATA_HOST, bridge_variables, metadata, through_bridge
 from cxwire.sandbox.services.agent_stand_ins import CARD_PATH, accepted, at, serving, stand_ins
@@ -25,22 +25,22 @@ def hosted_engine_place(parent: str, display_name: str) -> str:
     return f"//{engines.api.service}/{parent}/reasoningEngines?{urlencode({'named': display_name})}"
 
 
-def _not_found(request: Request) -> Refusal:
-    return Refusal("NOT_FOUND", f"The sandbox serves nothing at https://{request.host}/{request.path}.")
+def _not_found(request: Request) -> Rejection:
+    return Rejection("NOT_FOUND", f"The sandbox serves nothing at https://{request.host}/{request.path}.")
 
 
-def _answer(request: Request, remotes: list[Json], path: str) -> Reply:
+def _answer(request: Request, remotes: list[Json], path: str) -> HttpReply:
     if not (remote := serving(remotes, path)):
         raise _not_found(request)
     return agent_stand_ins.answer(request, remote, path)
 
 
-def _agent_engine(request: Request) -> Reply:
+def _agent_engine(request: Request) -> HttpReply:
     found, cloud = re.fullmatch(_ENGINE_PATH, request.path), request.cloud
     if not found or request.host != f"{found[2]}-{engines.api.service}":
         raise _not_found(request)
     if not re.fullmatch(_GOOGLE_TOKEN, request.token or ""):
-        raise Refusal("UNAUTHENTICATED", "Request had invalid authentication credentials.")
+        raise Rejection("UNAUTHENTICATED", "Request had invalid authentication credentials.")
     with cloud.lock:
         resource = f"//{engines.api.service}/{cloud.canonical(found[1])}"
         cloud.require_enabled(cloud.project_of(resource), engines.api.service)
@@ -65,7 +65,7 @@ def _agent_engine(request: Request) -> Reply:
     return _answer(request, remotes, CARD_PATH if is_card else found[3])
 
 
-def _any_host(request: Request) -> Reply:
+def _any_host(request: Request) -> HttpReply:
     if request.host == METADATA_HOST:
         return metadata(request)
     cloud, origin = request.cloud, f"https://{request.host}"
@@ -93,7 +93,7 @@ def _any_host(request: Request) -> Reply:
                 and not url.endswith(CARD_PATH)
                 and not any(_third_party_admits(request, auth) for auth in accepted(remote))
             ):
-                raise Refusal("UNAUTHENTICATED", f"{request.host} does not accept this credential.")
+                raise Rejection("UNAUTHENTICATED", f"{request.host} does not accept this credential.")
     if bridge_variables(service):
         return through_bridge(request, service)
     return _answer(request, remotes, request.path)
@@ -101,7 +101,7 @@ def _any_host(request: Request) -> Reply:
 
 def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:
     if service.get("ingress", "INGRESS_TRAFFIC_ALL") != "INGRESS_TRAFFIC_ALL":
-        raise Refusal("NOT_FOUND", "The service's ingress setting does not admit this request.")
+        raise Rejection("NOT_FOUND", "The service's ingress setting does not admit this request.")
     if service.get("invokerIamDisabled") or access.allowed(
         request.cloud, None, "run.routes.invoke", resource
     ):
@@ -111,7 +111,7 @@ def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:
     if member and member != access.OWNER and not member.startswith(("user:", "group:")):
         email, audience = read_id_token(member) or ("", "")
         if audience.rstrip("/") not in (*service["urls"], *service.get("customAudiences", ())):
-            raise Refusal(
+            raise Rejection(
                 "UNAUTHENTICATED", "Cloud Run needs an ID token whose audience is the service's URL."
             )
         member = f"serviceAccount:{email}"
@@ -154,13 +154,15 @@ def _oauth_token(auth: Json) -> str:
     return f"oauth-{digits(auth['client_id'] + auth['secret'], 20)}"
 
 
-def _issue_token(request: Request, clients: list[Json]) -> Reply:
+def _issue_token(request: Request, clients: list[Json]) -> HttpReply:
     form = dict(parse_qsl(request.data.decode(errors="replace")))
     for auth in clients:
         named = (form.get("grant_type"), form.get("client_id")) == ("client_credentials", auth["client_id"])
         if named and _is_valid_key(request.cloud, auth, form.get("client_secret")):
-            return Reply.of({"access_token": _oauth_token(auth), "token_type": "Bearer", "expires_in": 3600})
-    return Reply.of({"error": "invalid_client"}, 401)
+            return HttpReply.of(
+                {"access_token": _oauth_token(auth), "token_type": "Bearer", "expires_in": 3600}
+            )
+    return HttpReply.of({"error": "invalid_client"}, 401)
 
 
 agent_engine = Site(

@@ -5,14 +5,16 @@ import re
 import uuid
 from collections.abc import Iterator
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call, Reply
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import Call, HttpReply
 from cxwire.sandbox.services import registry
 from cxwire.sandbox.services.ces_tools import require_fields
 
-api = Api(name="discoveryengine", versions=("v1",), hosts=r"[-a-z0-9]+-discoveryengine\.googleapis\.com")
+api = GoogleApi(
+    name="discoveryengine", versions=("v1",), hosts=r"[-a-z0-9]+-discoveryengine\.googleapis\.com"
+)
 
 _METHODS = "projects.locations.collections.engines.assistants.agents.a2a.v1"
 _ASSIST = "discoveryengine.assistants.assist"
@@ -40,7 +42,7 @@ def add_agent(
     return url
 
 
-def array_stream(message: Json, field: str, **extra: object) -> Reply:
+def array_stream(message: Json, field: str, **extra: object) -> HttpReply:
     """The message a word at a time, as Google's APIs stream: in one JSON array."""
 
     def chunks() -> Iterator[bytes]:
@@ -49,13 +51,13 @@ def array_stream(message: Json, field: str, **extra: object) -> Reply:
             yield f"{',' if at else '['}{json.dumps(event)}\n".encode()
         yield b"]"
 
-    return Reply(body=chunks(), headers={"Content-Type": "application/json; charset=UTF-8"})
+    return HttpReply(body=chunks(), headers={"Content-Type": "application/json; charset=UTF-8"})
 
 
 def _agent(call: Call) -> Json:
     agent = call.cloud.get(call.resource)
     if not f"https://{call.host}/{call.path}".startswith(f"{agent['url']}/"):
-        raise Refusal("NOT_FOUND", "The URL must be the registry's, with its host and project number.")
+        raise Rejection("NOT_FOUND", "The URL must be the registry's, with its host and project number.")
     return agent
 
 
@@ -63,7 +65,7 @@ def _agent(call: Call) -> Json:
 def _card(call: Call) -> Json:
     agent = _agent(call)
     if not agent["a2a"]:
-        raise Refusal("UNIMPLEMENTED", "GetAgentCard for this kind of agent is not yet supported.")
+        raise Rejection("UNIMPLEMENTED", "GetAgentCard for this kind of agent is not yet supported.")
     return {
         "name": agent["displayName"],
         "description": agent["description"],
@@ -93,7 +95,7 @@ def _send(call: Call) -> Json:
     return {"message": {"contextId": session, "role": "ROLE_AGENT", "content": [{"text": text}]}}
 
 
-def _stream(call: Call) -> Reply:
+def _stream(call: Call) -> HttpReply:
     message = _send(call)["message"]
     metadata = {"sessionInfo": {"session": message["contextId"]}, "assistToken": uuid.uuid4().hex}
     return array_stream(message, "content", metadata=metadata)

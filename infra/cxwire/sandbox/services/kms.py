@@ -1,12 +1,12 @@
 """Cloud KMS: key rings and keys, which cannot be deleted. They hold no key material."""
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.emulator.collection import Collection
+from cxwire.sandbox.emulator.collection import StandardMethods
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 
-api = Api(name="cloudkms", versions=("v1",))
+api = GoogleApi(name="cloudkms", versions=("v1",))
 
 _RINGS = "projects.locations.keyRings"
 _KEYS = f"{_RINGS}.cryptoKeys"
@@ -19,14 +19,14 @@ def _complete_key(call: Call, key: Json) -> None:
     )
 
 
-Collection(
+StandardMethods(
     methods=_RINGS,
     permissions="cloudkms.keyRings",
     id_parameter="keyRingId",
     id_pattern=_ID,
     stamps=("createTime",),
 ).serve(api, "create get list")
-Collection(
+StandardMethods(
     methods=_KEYS,
     permissions="cloudkms.cryptoKeys",
     id_parameter="cryptoKeyId",

@@ -1,15 +1,15 @@
 """Resource Manager and Service Usage: projects and what is above them, APIs and service agents."""
 
 from cxwire.sandbox.emulator.access import add_service_agent
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Json, relative, service_resource
 from cxwire.sandbox.emulator.collection import check_id, operation, page
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 
-resource_manager = Api(name="cloudresourcemanager", versions=("v1", "v2", "v3"), needs_enabling=False)
-service_usage = Api(name="serviceusage", versions=("v1", "v1beta1"), needs_enabling=False)
+resource_manager = GoogleApi(name="cloudresourcemanager", versions=("v1", "v2", "v3"), needs_enabling=False)
+service_usage = GoogleApi(name="serviceusage", versions=("v1", "v1beta1"), needs_enabling=False)
 
 _MAX_BATCH = 20
 _AGENT_DOMAINS = {
@@ -52,7 +52,7 @@ def _resource_id(name: str) -> Json:
 def _undelete(call: Call) -> Json:
     project = call.cloud.get(call.resource)
     if project["state"] != "DELETE_REQUESTED":
-        raise Refusal("FAILED_PRECONDITION", "The project is not pending deletion.")
+        raise Rejection("FAILED_PRECONDITION", "The project is not pending deletion.")
     project["state"] = "ACTIVE"
     return operation(call, project) if call.version == "v3" else {}
 

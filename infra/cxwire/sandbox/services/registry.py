@@ -5,13 +5,13 @@ import re
 import uuid
 from dataclasses import dataclass
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Json, relative
-from cxwire.sandbox.emulator.collection import Collection, check_sizes, page
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.collection import StandardMethods, check_sizes, page
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 
-api = Api(name="agentregistry", versions=("v1",))
+api = GoogleApi(name="agentregistry", versions=("v1",))
 
 _MAX_CARD_BYTES = 10 * 1024
 _MAX_SKILLS = _MAX_SERVICES = 100
@@ -29,7 +29,7 @@ def _check(call: Call, service: Json) -> None:
     if call.method == "PATCH" and spec.get("type") != call.cloud.get(call.resource)["agentSpec"]["type"]:
         raise invalid("The field 'agentSpec.type' is immutable.")
     if call.method == "POST" and len(call.cloud.children(f"{call.resource}/services")) >= _MAX_SERVICES:
-        raise Refusal("RESOURCE_EXHAUSTED", f"The quota of {_MAX_SERVICES} agents is used up.")
+        raise Rejection("RESOURCE_EXHAUSTED", f"The quota of {_MAX_SERVICES} agents is used up.")
     if spec.get("type") == "A2A_AGENT_CARD" and "interfaces" not in service:
         _check_card(spec.get("content", {}))
     elif spec.get("type") != "NO_SPEC" or "content" in spec:
@@ -37,7 +37,7 @@ def _check(call: Call, service: Json) -> None:
     for other in call.cloud.children(f"//{api.service}/{service['name'].rpartition('/')[0]}"):
         if other["name"] != service["name"] and (shared := _urls(other) & _urls(service)):
             message = f"The interface URL {min(shared)} is already in use by {other['name']}."
-            raise Refusal("FAILED_PRECONDITION", message)
+            raise Rejection("FAILED_PRECONDITION", message)
     agent = f"agentregistry-{uuid.uuid5(uuid.NAMESPACE_URL, service['name'])}"
     service["registryResource"] = f"{service['name'].rsplit('/', 2)[0]}/agents/{agent}"
 
@@ -90,7 +90,7 @@ def _derived(service: Json) -> Json:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Services(Collection):
+class _Services(StandardMethods):
     def _answer(self, call: Call, body: Json) -> Json:
         """Google's client library unpacks an operation's response by its type."""
         kind = "google.cloud.agentregistry.v1.Service" if body else "google.protobuf.Empty"

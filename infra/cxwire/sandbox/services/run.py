@@ -1,19 +1,39 @@
-"""Cloud Run: services, as the Admin API shows them. No container is started."""
+"""Cloud Run: services, as the Admin API shows them. No container is started.
+
+gcloud changes a service through v1, where only the service's own settings can change.
+"""
+
+import json
+import re
+from collections.abc import Mapping
 
 from cxwire.sandbox.emulator import access
-from cxwire.sandbox.emulator.api import Api
-from cxwire.sandbox.emulator.cloud import Cloud, Json, digits
-from cxwire.sandbox.emulator.collection import Collection
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.api import GoogleApi
+from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
+from cxwire.sandbox.emulator.collection import StandardMethods, check_etag
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
-from cxwire.sandbox.services.accounts import require_act_as
 from cxwire.sandbox.services.artifacts import require_image
-from cxwire.sandbox.services.sizes import check_size
+from cxwire.sandbox.services.iam import require_act_as
 
-api = Api(name="run", versions=("v1", "v2"), hosts=r"[-a-z0-9]+-run\.googleapis\.com")
+api = GoogleApi(name="run", versions=("v1", "v2"), hosts=r"[-a-z0-9]+-run\.googleapis\.com")
 
 _MAX_LABEL = 63
+_GIB_BY_CPUS = {1: (0.125, 4), 2: (0.125, 8), 4: (2, 16), 6: (4, 24), 8: (4, 32)}
+_GIB = {"Gi": 1, "Mi": 2**-10, "G": 10**9 / 2**30, "M": 10**6 / 2**30}
+_PREFIX = "run.googleapis.com/"
+_INGRESS = {
+    "INGRESS_TRAFFIC_ALL": "all",
+    "INGRESS_TRAFFIC_INTERNAL_ONLY": "internal",
+    "INGRESS_TRAFFIC_INTERNAL_LOAD_BALANCER": "internal-and-cloud-load-balancing",
+}
+# Annotations whose text is the JSON of a v2 field.
+_FIELDS = {
+    "custom-audiences": "customAudiences",
+    "default-url-disabled": "defaultUriDisabled",
+    "invoker-iam-disabled": "invokerIamDisabled",
+}
 
 
 def service_outputs(cloud: Cloud, name: str) -> Json:
@@ -51,12 +71,12 @@ def _check_secret(call: Call, reference: Json, email: str | None) -> None:
     name = call.cloud.canonical(name) if "/" in name else f"projects/{call.project}/secrets/{name}"
     secret, version = f"//secretmanager.googleapis.com/{name}", reference.get("version", "latest")
     if not access.allowed(call.cloud, f"serviceAccount:{email}", "secretmanager.versions.access", secret):
-        raise Refusal("FAILED_PRECONDITION", f"Permission denied on secret {name} for the account {email}.")
+        raise Rejection("FAILED_PRECONDITION", f"Permission denied on secret {name} for the account {email}.")
     if f"{secret}/versions/{version.replace('latest', '1')}" not in call.cloud.resources:
-        raise Refusal("FAILED_PRECONDITION", f"Secret {name}/versions/{version} was not found.")
+        raise Rejection("FAILED_PRECONDITION", f"Secret {name}/versions/{version} was not found.")
 
 
-Collection(
+StandardMethods(
     methods="projects.locations.services",
     permissions="run.services",
     id_parameter="serviceId",
@@ -66,3 +86,64 @@ Collection(
     complete=_complete,
 ).serve(api)
 serve_policies(api, "projects.locations.services", "run.services")
+
+
+def check_size(limits: Mapping[str, str]) -> None:
+    cpu, memory = re.fullmatch(r"(\d+)(m?)", limits["cpu"]), re.fullmatch(r"(\d+)([GM]i?)", limits["memory"])
+    cpus = int(cpu[1]) / (1000 if cpu[2] else 1) if cpu else 0
+    if not memory or cpus not in _GIB_BY_CPUS:
+        raise invalid(f"Invalid resource limits: cpu {limits['cpu']}, memory {limits['memory']}.")
+    least, most = _GIB_BY_CPUS[int(cpus)]
+    if not least <= int(memory[1]) * _GIB[memory[2]] <= most:
+        raise invalid(f"For {cpus:g} CPU, memory must be between {least:g}Gi and {most}Gi inclusive.")
+
+
+def _service(call: Call, verb: str) -> Json:
+    _, project, _, service = relative(call.resource).split("/")
+    region = call.host.removesuffix(f"-{api.service}")
+    resource = (
+        f"//{api.service}/projects/{call.cloud.project_id(project)}/locations/{region}/services/{service}"
+    )
+    call.require(f"run.services.{verb}", resource)
+    return call.cloud.get(resource)
+
+
+@api.method("namespaces.services.get", None)
+def _get_v1(call: Call) -> Json:
+    service = _service(call, "get")
+    settings = {name: json.dumps(service[field]) for name, field in _FIELDS.items() if field in service}
+    settings["ingress"] = _INGRESS[service["ingress"]]
+    containers = [{"image": each["image"]} for each in service["template"]["containers"]]
+    return {
+        "apiVersion": "serving.knative.dev/v1",
+        "kind": "Service",
+        "metadata": {
+            "name": service["name"].rpartition("/")[2],
+            "namespace": service["name"].split("/")[1],
+            "resourceVersion": service["etag"],
+            "generation": 1,
+            "annotations": {_PREFIX + name: text for name, text in settings.items()},
+        },
+        "spec": {"template": {"metadata": {}, "spec": {"containers": containers}}},
+        "status": {
+            "observedGeneration": 1,
+            "url": service["uri"],
+            "conditions": [
+                {"type": name, "status": "True"} for name in ("Ready", "ConfigurationsReady", "RoutesReady")
+            ],
+        },
+    }
+
+
+@api.method("namespaces.services.replaceService", None)
+def _replace_v1(call: Call) -> Json:
+    service, metadata = _service(call, "update"), call.body.get("metadata", {})
+    check_etag(service, metadata.get("resourceVersion"))
+    settings = {name.removeprefix(_PREFIX): text for name, text in metadata.get("annotations", {}).items()}
+    for name, field in _FIELDS.items():
+        service.pop(field, None)
+        if value := json.loads(settings.get(name, "null").replace("True", "true").replace("False", "false")):
+            service[field] = value
+    service["ingress"] = {text: name for name, text in _INGRESS.items()}[settings.get("ingress", "all")]
+    service["etag"] = call.cloud.etag()
+    return _get_v1(call)

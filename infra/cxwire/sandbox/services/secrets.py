@@ -4,14 +4,14 @@ import base64
 
 import google_crc32c
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now
-from cxwire.sandbox.emulator.collection import Collection, check_etag, check_id, page
-from cxwire.sandbox.emulator.errors import Refusal, invalid
+from cxwire.sandbox.emulator.collection import StandardMethods, check_etag, check_id, page
+from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.emulator.policies import serve_policies
 
-api = Api(name="secretmanager", versions=("v1",), numbered=True)
+api = GoogleApi(name="secretmanager", versions=("v1",), numbered=True)
 
 _MAX_PAYLOAD = 64 * 1024
 _STATES = {"enable": "ENABLED", "disable": "DISABLED", "destroy": "DESTROYED"}
@@ -22,7 +22,7 @@ def _check_labels(call: Call, secret: Json) -> None:
         check_id(f"{key}={value}", r"[a-z][-_a-z0-9]{0,62}=[-_a-z0-9]{0,63}")
 
 
-Collection(
+StandardMethods(
     methods="projects.secrets",
     permissions="secretmanager.secrets",
     id_parameter="secretId",
@@ -99,8 +99,8 @@ for _verb in _STATES:
     api.method(f"projects.secrets.versions.{_verb}", f"secretmanager.versions.{_verb}")(_set_state)
 
 
-def _in_wrong_state(version: Json) -> Refusal:
-    return Refusal(
+def _in_wrong_state(version: Json) -> Rejection:
+    return Rejection(
         "FAILED_PRECONDITION", f"Secret Version [{version['name']}] is in {version['state']} state."
     )
 

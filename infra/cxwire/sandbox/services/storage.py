@@ -3,11 +3,11 @@
 import base64
 from urllib.parse import quote
 
-from cxwire.sandbox.emulator.api import Api
+from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, project_resource
 from cxwire.sandbox.emulator.collection import check_id
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call, Reply
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import Call, HttpReply
 from cxwire.sandbox.emulator.policies import get_policy, require_grantable, set_policy
 
 
@@ -15,7 +15,7 @@ def _canonical(cloud: Cloud, name: str) -> str:
     return f"projects/_/buckets{name.removeprefix('b').replace('/o/', '/objects/')}"
 
 
-api = Api(name="storage", versions=("v1",), needs_enabling=False, canonical=_canonical)
+api = GoogleApi(name="storage", versions=("v1",), needs_enabling=False, canonical=_canonical)
 
 
 @api.method("buckets.insert", None)
@@ -58,11 +58,11 @@ def _patch(call: Call) -> Json:
 
 
 @api.method("buckets.delete", "storage.buckets.delete")
-def _delete(call: Call) -> Reply:
+def _delete(call: Call) -> HttpReply:
     if _objects(call):
-        raise Refusal("ABORTED", "The bucket you tried to delete is not empty.")
+        raise Rejection("ABORTED", "The bucket you tried to delete is not empty.")
     call.cloud.remove(call.resource)
-    return Reply(status=204)
+    return HttpReply(status=204)
 
 
 @api.method("buckets.setIamPolicy", "storage.buckets.setIamPolicy")
@@ -70,7 +70,7 @@ def _set_policy(call: Call) -> Json:
     require_grantable(call, call.body, "storage.buckets.setIamPolicy")
     uniform = _get(call).get("iamConfiguration", {}).get("uniformBucketLevelAccess", {}).get("enabled")
     if not uniform and any("condition" in binding for binding in call.body.get("bindings", ())):
-        raise Refusal("FAILED_PRECONDITION", "Conditions need uniform bucket-level access.")
+        raise Rejection("FAILED_PRECONDITION", "Conditions need uniform bucket-level access.")
     return set_policy(call, call.body)
 
 
@@ -103,7 +103,7 @@ def _objects(call: Call) -> Json:
 
 
 @api.method("objects.delete", "storage.objects.delete")
-def _delete_object(call: Call) -> Reply:
+def _delete_object(call: Call) -> HttpReply:
     _get(call)
     call.cloud.remove(call.resource)
-    return Reply(status=204)
+    return HttpReply(status=204)

@@ -6,13 +6,13 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from cxwire.sandbox.emulator import access
-from cxwire.sandbox.emulator.api import Api, Site
+from cxwire.sandbox.emulator.api import GoogleApi, Site
 from cxwire.sandbox.emulator.cloud import Json
-from cxwire.sandbox.emulator.errors import Refusal, invalid
-from cxwire.sandbox.emulator.messages import Call, Reply, Request
-from cxwire.sandbox.services.accounts import canonical
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.messages import Call, HttpReply, Request
+from cxwire.sandbox.services.iam import canonical
 
-api = Api(
+api = GoogleApi(
     name="iamcredentials",
     versions=("v1",),
     needs_enabling=False,
@@ -72,13 +72,13 @@ def _impersonated(call: Call, permission: str, required: str) -> str:
 def _enabled(call: Call, resource: str) -> str:
     account = call.cloud.get(resource)
     if account.get("disabled"):
-        raise Refusal("FAILED_PRECONDITION", "The service account is disabled.")
+        raise Rejection("FAILED_PRECONDITION", "The service account is disabled.")
     return str(account["email"])
 
 
-def _token_info(request: Request) -> Reply:
+def _token_info(request: Request) -> HttpReply:
     kind, _, email = (request.token or "").partition(":")
-    return Reply.of({"email": email} if kind in ("user", "serviceAccount") else {})
+    return HttpReply.of({"email": email} if kind in ("user", "serviceAccount") else {})
 
 
 info = Site(hosts=r"oauth2\.googleapis\.com", paths="tokeninfo", handler=_token_info)

@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 
 from cxwire.stack.auth import SELECTS
 from cxwire.stack.references import SecretKey
-from cxwire.stack.refusal import Refusal
-from cxwire.stack.values import HeaderName
+from cxwire.stack.values import HeaderName, Refusal
 from cxwire.wiring.extension import Way
 from cxwire.wiring.iam import SECRET_ACCESSOR, Need
 from cxwire.wiring.scope import Scope

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from cxwire.stack import Stack
 from cxwire.stack.auth import SELECTS
-from cxwire.stack.refusal import Refusal
-from cxwire.stack.values import AccountEmail, Scopes, account_project
+from cxwire.stack.values import AccountEmail, Refusal, Scopes, account_project
 from cxwire.text import quoted
 from cxwire.wiring.extension import Way
 from cxwire.wiring.iam import Resource

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from cxwire.stack import Stack, values
 from cxwire.stack.hosting import EngineHosting
 from cxwire.stack.references import ProjectKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, Claim, EndpointPath, WithCard
+from cxwire.stack.values import Refusal
 from cxwire.wiring.extension import Contribution, Respelt
 from cxwire.wiring.hosting import pulling, running, shared_settings
 from cxwire.wiring.iam import VERTEX_USER, CustomRole, Need, Resource

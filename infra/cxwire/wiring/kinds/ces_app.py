@@ -6,9 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from cxwire.stack.references import ProjectKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, WithCard
-from cxwire.stack.values import CesId, CesLocation
+from cxwire.stack.values import CesId, CesLocation, Refusal
 from cxwire.wiring.extension import Respelt
 from cxwire.wiring.names import LOCATIONS_PATH
 from cxwire.wiring.scope import Scope

@@ -10,9 +10,8 @@ from pydantic import Field
 from cxwire.stack import Stack
 from cxwire.stack.hosting import PUBLIC_URL_VARIABLE, CloudRunHosting
 from cxwire.stack.references import ProjectKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, Claim, Endpoint, EndpointPath, WithAnyProtocol
-from cxwire.stack.values import Region, ServiceId
+from cxwire.stack.values import Refusal, Region, ServiceId
 from cxwire.wiring.builds import building
 from cxwire.wiring.extension import Contribution, Kind
 from cxwire.wiring.gcloud import add_audience

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from cxwire.stack import Stack
 from cxwire.stack.auth import AuthField
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS, Endpoint, WithAnyProtocol
+from cxwire.stack.values import Refusal
 from cxwire.wiring.extension import Kind, Way, recognise, target_at
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target

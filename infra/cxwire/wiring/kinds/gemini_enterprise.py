@@ -7,9 +7,8 @@ from pydantic import Field, model_validator
 
 from cxwire.stack import Stack
 from cxwire.stack.references import ProjectKey
-from cxwire.stack.refusal import Refusal
 from cxwire.stack.remotes import SELECTS
-from cxwire.stack.values import rule
+from cxwire.stack.values import Refusal, rule
 from cxwire.text import quoted
 from cxwire.wiring.extension import Kind
 from cxwire.wiring.iam import CustomRole, Need, Resource
