@@ -130,6 +130,44 @@ def test_a_rename_says_that_no_access_changes(tmp_path, edits):
     assert "is renamed to new" in str(change.sentence())
 
 
+@pytest.mark.parametrize("is_new_stack", [False, True])
+def test_a_new_call_shows_what_it_sends_and_saves_and_who_gets_it(tmp_path, is_new_stack):
+    call = {"inputs": {"n": "iban"}, "outputs": {"sky": "forecast"}, "agents": ["desk"]}
+    old = None if is_new_stack else loaded(tmp_path / "old", NO_WEATHER)
+    difference = compare("dev", old, loaded(tmp_path / "new", {"apps/support/calls/weather": call}))
+    for words in ("inputs.n is now iban", "outputs.sky is now forecast", "agents is now desk"):
+        assert said(difference, "gained").count(f"support -> weather: {words}.") == 1
+    assert "weather" not in said(difference, "advice")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "told"),
+    [
+        (NO_WEATHER, {}, True),
+        (NO_WEATHER, {"apps/support/tools": "files"}, False),
+        ({}, WAIVER, False),
+    ],
+    ids=["new", "cxwire-makes-no-tool", "not-new"],
+)
+def test_a_new_call_that_no_agent_gets_is_named(tmp_path, before, after, told):
+    advice = said(compared(tmp_path, before, after), "advice")
+    assert ("gives weather to no agent of support" in advice) == told
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [([], ["crm"], "destructive"), (["weather"], ["weather", "crm"], "destructive"), (["crm"], [], "other")],
+)
+def test_a_change_to_withdraw_is_told_once(tmp_path, before, after, kind):
+    (change,) = compared(tmp_path, {"withdraw": before}, {"withdraw": after}).changes
+    assert (change.kind, change.values) == (kind, ("crm",))
+
+
+def test_another_new_warning_is_still_told_beside_a_withdrawal(tmp_path):
+    difference = compared(tmp_path, {}, {"withdraw": ["crm"], "apps/support/calls/weather/timeout": 45})
+    assert said(difference, "other").count("New warning") == 1 and "`timeout`" in said(difference, "other")
+
+
 def test_a_rename_cannot_hide_a_new_destination(tmp_path):
     moved = CRM | {"url": "https://other.example.com"}
     difference = compared(

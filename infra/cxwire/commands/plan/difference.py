@@ -25,6 +25,7 @@ from cxwire.wiring.ci_deployer import needs_in_words
 from cxwire.wiring.deployer import keys_in_state
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
+from cxwire.wiring.warnings import warnings_of
 
 # (section of the stack file, old key): new key
 _Renames = Mapping[tuple[str, str], str]
@@ -107,6 +108,7 @@ def _pairs(before: Wiring, after: Wiring, renamed: _Renames) -> list[_Pair]:
 
 
 def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[Change]:
+    tools = {tool.path: tool for tool in after.all_tools}
     had, has = ({tool.path: tool for tool in side.toolsets} for side in (before, after))
     for old, new in _pairs(before, after, renamed):
         if old and new:
@@ -118,6 +120,8 @@ def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
                 "{} can now call {} at {} ({})" + f"{', through a bridge' * bool(new.bridge)}.",
                 values,
             )
+            if new.from_app:
+                yield from _new_tool(after, new, tools[new.path])
         elif old:
             ending = _timing(before, old) + f" {ADMITTED_ANYWAY}" * old.admitted_anyway
             yield Change("lost", "{} no longer calls {}." + ending, (old.source, old.target.name))
@@ -130,6 +134,16 @@ def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
         retooled = section == "remotes" and name in replaced
         ending = " Its tool is replaced: update the instructions that name it." if retooled else ""
         yield Change("other", "{} is renamed to {}." + ending, (name, new_name))
+
+
+def _new_tool(wiring: Wiring, connection: Connection, tool: Tool) -> Iterator[Change]:
+    """What a new call of an app sends and saves, and which agents can make it."""
+    app, remote = connection.source, connection.target.name
+    settings = wiring.settings["apps", app, "calls", remote]
+    yield from _values(f"{app} -> {remote}", {}, {k: v for k, v in settings.items() if _ACCESS.match(k)})
+    if tool.managed and not tool.agents:
+        template = "The stack gives {} to no agent of {}: name some in `agents`, or attach it in the console."
+        yield Change("advice", template, (remote, app))
 
 
 def _timing(wiring: Wiring, connection: Connection) -> str:
@@ -284,7 +298,8 @@ def _setting_changes(old: Wiring, new: Wiring, renamed: _Renames) -> Iterator[Ch
     if old.projects and new.projects:
         yield from _entries(old, new, renamed)
         yield from _deployment(old, new)
-    for warning in new.warnings:
+    # `withdraw` has a warning too, but it is already told as a destructive change.
+    for warning in dict.fromkeys(warnings_of(replace(new, withdraw=()))):
         if warning not in old.warnings:
             yield Change("other", "New warning: {}", (warning,))
 
@@ -303,9 +318,10 @@ def _policy(old: Wiring, new: Wiring) -> Iterator[Change]:
     elif new.production and not old.production:
         yield Change("other", "The stack is marked as production.")
     for name in sorted({*new.withdraw} - {*old.withdraw}):
-        yield Change(
-            "destructive", "No access is held for {}, even where a served version needs it.", (name,)
-        )
+        template = "No access is held for {}, even where a served version needs it, so calls can fail."
+        yield Change("destructive", template, (name,))
+    for name in sorted({*old.withdraw} - {*new.withdraw}):
+        yield Change("other", "The withdrawal of {} ends.", (name,))
     if old.projects and old.owner != new.owner:
         yield Change(
             "other", "The stack's marks now name the owner {}.", (new.owner or "(Pulumi's project)",)
