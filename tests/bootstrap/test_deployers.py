@@ -43,7 +43,7 @@ def bootstrap(google, stack):
             "includedPermissions": list(role.permissions),
         }
     for grant in wiring.grants:
-        condition = grant.condition and vars(grant.condition)
+        condition = grant.condition and grant.condition.body
         policies.grant(cloud, grant.resource.full_name, grant.role, grant.member, condition)
     return wiring
 

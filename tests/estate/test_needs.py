@@ -30,7 +30,7 @@ KNOWN = {
 def opened(url, resource, role, member=AGENT, prefix=None, known=KNOWN, **use):
     condition = prefix and Condition(title="", expression=f'resource.name.startsWith("{prefix}")')
     grant = Grant(resource=resource, role=role, member=member, condition=condition)
-    used = Use(name="t", label="t", type="remoteAgentTool", urls=(url,), **use)
+    used = Use(name="t", label="t", type="remoteAgentTool", urls=(Estate(known).by_id(url),), **use)
     return relies_on(Estate(known), User(used, Version(Estate(), APP), ()), grant)
 
 
@@ -87,13 +87,15 @@ def test_access_goes_by_permission_through_every_policy_above_and_names_what_it_
             ask.ancestry("far"): [{"resourceId": {"type": kind, "id": name}} for kind, name in chain],
             ask.policy(SERVICE): policy("roles/browser"),
             ask.policy(FAR): policy("projects/far/roles/off", "organizations/9/roles/hidden"),
-            ask.policy("folders/7"): Unreadable(403, "PERMISSION_DENIED"),
-            ask.policy("organizations/9"): policy("roles/iam.devOps"),
+            ask.policy(Resource.named("folders/7")): Unreadable(403, "PERMISSION_DENIED"),
+            ask.policy(Resource.named("organizations/9")): policy("roles/iam.devOps"),
             ask.role("roles/browser"): {"includedPermissions": ["resourcemanager.projects.get"]},
             ask.role("roles/iam.devOps"): invoke,
             ask.role("projects/far/roles/off"): invoke | {"stage": "DISABLED"},
         }
     )
     access = access_to(estate, SERVICE, "run.routes.invoke")
-    assert [(each.role, each.on) for each in access.entries] == [("roles/iam.devOps", "organizations/9")]
+    assert [(each.role, each.resource.name) for each in access.grants] == [
+        ("roles/iam.devOps", "organizations/9")
+    ]
     assert set(access.unread) == {"folders/7", "organizations/9/roles/hidden"}

@@ -70,5 +70,5 @@ def test_an_openapi_toolset_leads_to_the_servers_of_every_level():
     paths:
       /orders: {servers: [{url: "https://b.example.com"}], get: {servers: [{url: "https://c.example.com"}]}}
     """
-    use = use_of({"name": "orders", "openApiToolset": {"openApiSchema": document}})
+    use = use_of({"name": "orders", "openApiToolset": {"openApiSchema": document}}, Estate())
     assert use.urls == ("https://a.example.com/v1", "https://b.example.com", "https://c.example.com")

@@ -124,7 +124,11 @@ def test_the_other_commands_have_their_effect(console):
     for holder in ("folders/7", "organizations/8"):
         cloud.resources[full := f"//cloudresourcemanager.googleapis.com/{holder}"] = {"name": holder}
         cloud.policies[full] = {"etag": "BwA=", "bindings": [{"role": "roles/viewer", "members": [ANA]}]}
-        console.paste(gcloud.revoke_inherited(holder, "roles/viewer", ANA))
+        console.paste(
+            gcloud.gcloud_command(
+                Grant(resource=Resource.named(holder), role="roles/viewer", member=ANA), "remove"
+            )
+        )
         assert not [grant for grant in google.grants() if grant[0] == full]
 
     console.paste(gcloud.enable_apis(HOME, "agentregistry.googleapis.com"))

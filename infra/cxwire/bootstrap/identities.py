@@ -14,6 +14,7 @@ from cxwire.wiring.ci_deployer import deployer_grants
 from cxwire.wiring.connections import distinct
 from cxwire.wiring.deployer import owned_by_others, to_preview, verifier_role
 from cxwire.wiring.model import Account, Api
+from cxwire.wiring.values import Member
 
 FEDERATION = "roles/iam.workloadIdentityUser"
 # Google counts some calls against the caller's own project, so those APIs must be on there too.
@@ -28,7 +29,7 @@ def pool_name(project_number: str) -> str:
 def ci_wiring(settings: CiSettings, project_number: str, stacks: Sequence[Wirable]) -> Wiring:
     def federated(account: Account, purpose: str) -> Grant:
         jobs = f"principalSet://iam.googleapis.com/{pool_name(project_number)}/attribute.purpose/{purpose}"
-        return Grant(resource=account.resource, role=FEDERATION, member=jobs)
+        return Grant(resource=account.resource, role=FEDERATION, member=Member(jobs))
 
     wirings = [wire(stack) for stack in stacks]
     wanted = [federated(settings.previewer, "preview"), federated(settings.auditor, "audit")]

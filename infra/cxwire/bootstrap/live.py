@@ -12,7 +12,7 @@ from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
 from cxwire.errors import InputError
 from cxwire.estate import Estate, ask, read
-from cxwire.estate.policies import account_named, entries_on, folded, grants_on
+from cxwire.estate.policies import account_named, grants_on
 from cxwire.wiring import Grant, Resource, Wiring
 from cxwire.wiring.ci_deployer import WAYS_TO_OWNER, grantable, limited_admin, limits_of
 from cxwire.wiring.deployer import owned_by_others, to_deploy
@@ -103,13 +103,13 @@ def _revoking(estate: Estate, settings: CiSettings, stack: Wiring) -> Iterator[G
 
     Such a grant may be held for a served version, or be waiting for the next deployment.
     """
-    member, callers = settings.deployer(stack.stack).member, {*map(folded, stack.callers.values())}
+    member, callers = settings.deployer(stack.stack).member, {each.folded for each in stack.callers.values()}
     for on in _projects(stack):
         policy = grants_on(estate, on)
         bound = {
             each.role
             for each in policy
-            if each.member in callers
+            if each.member.folded in callers
             or (
                 each.member.startswith(("serviceAccount:", "principal")) and not _is_ci(settings, each.member)
             )
@@ -128,7 +128,7 @@ def _within_reach(estate: Estate, stack: Wiring) -> Iterator[str]:
     acting = (ACT_AS, RESOURCE_TYPES["account"].granting)
     homes = {need.project for need in to_deploy(stack) if need.task in acting and not need.account}
     ids = {number: project for project, number in estate.numbers.items()}
-    for entry in (each for on in _projects(stack) for each in entries_on(estate, on)):
+    for entry in (each for on in _projects(stack) for each in grants_on(estate, on)):
         account = account_named(entry.member)
         where = account and ids.get(account.project, account.project)
         if where in homes and WAYS_TO_OWNER.fullmatch(entry.role):

@@ -8,11 +8,12 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
+from cxwire.wiring.values import Member
 
 
 def await_service_agent(session: Session, project: str, member: str) -> None:
     """Google's own accounts cannot be read, so the only test is a grant: that of the agent's own role."""
-    own = Grant(resource=Resource("project", project), role=SERVICE_AGENT_ROLE, member=member)
+    own = Grant(resource=Resource("project", project), role=SERVICE_AGENT_ROLE, member=Member(member))
     _add(session, own, unless=lambda binding: member in binding.get("members", ()))
 
 
@@ -44,7 +45,7 @@ def _add(session: Session, grant: Grant, unless: Callable[[Json], bool]) -> None
         if own := next((each for each in bindings if _is_for(each, grant)), None):
             own.setdefault("members", []).append(grant.member)
             return bindings
-        condition = {"condition": vars(grant.condition)} if grant.condition else {}
+        condition = {"condition": grant.condition.body} if grant.condition else {}
         return [*bindings, {"role": grant.role, "members": [grant.member], **condition}]
 
     def too_early(error: ApiError) -> bool:
@@ -60,7 +61,7 @@ def _is_for(binding: Json, grant: Grant) -> bool:
         if "condition" in binding
         else None
     )
-    return (binding["role"], condition) == (grant.role, grant.condition and vars(grant.condition))
+    return (binding["role"], condition) == (grant.role, grant.condition and grant.condition.body)
 
 
 def _others(binding: Json, grant: Grant) -> list[str] | None:

@@ -13,7 +13,7 @@ from cxwire.deploy.records import record_of
 from cxwire.deploy.subjects import subject_of
 from cxwire.errors import Problem
 from cxwire.estate import Estate, UnreadableError, ask, grants_on
-from cxwire.estate.policies import folded
+from cxwire.estate.policies import key_of
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, Resource, Tool
 from cxwire.wiring.model import Json
@@ -26,8 +26,7 @@ def described(grant: Grant) -> str:
 
 
 def is_live(estate: Estate, grant: Grant) -> bool:
-    wanted = replace(grant, member=folded(grant.member)).key
-    return any(each.key == wanted for each in grants_on(estate, grant.resource))
+    return key_of(grant) in map(key_of, grants_on(estate, grant.resource))
 
 
 def as_deployed(grant: Grant, known: Known) -> Grant | None:

@@ -19,6 +19,7 @@ from cxwire.wiring.model import Json
 from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, RunService, Secret
 from cxwire.wiring.resource_types import RESOURCE_TYPES
 from cxwire.wiring.unknowns import EarlierId, EngineIdentity
+from cxwire.wiring.values import Member
 
 COMPONENT = "cxwire:index:Connections"
 LEDGER, GUARD = "cxwire.Ledger ledger", "cxwire.Guard still-in-use"
@@ -88,7 +89,7 @@ class Recorded:
         return Grant(
             resource=Resource(kind, **{key: last_segment(value) for key, value in named.items()}),
             role=outputs["role"],
-            member=outputs["member"],
+            member=Member(outputs["member"]),
             condition=Condition(title=stated["title"], expression=stated["expression"]) if stated else None,
         )
 

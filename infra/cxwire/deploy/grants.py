@@ -22,7 +22,7 @@ def make_grant(graph: Graph, grant: Grant) -> pulumi.CustomResource:
         key: graph.filled(getattr(on, field)) for key, field in on.type.member_inputs.items()
     }
     if grant.condition:
-        inputs["condition"] = vars(grant.condition)
+        inputs["condition"] = grant.condition.body
     module, _, member_class = on.type.member_class.partition(".")
     made: pulumi.CustomResource = getattr(getattr(gcp, module), member_class)(
         name,

@@ -8,6 +8,7 @@ from typing import Any, Self
 from cxwire.estate.holds import Needed
 from cxwire.wiring import Condition, Grant, Resource
 from cxwire.wiring.model import Json
+from cxwire.wiring.values import Member
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,14 +52,14 @@ def record_of(needed: Needed) -> Json:
         return {"app": needed}
     if isinstance(needed, Resource):
         return {"resource": vars(needed)}
-    condition = {"condition": vars(needed.condition)} if needed.condition else {}
+    condition = {"condition": needed.condition.body} if needed.condition else {}
     return {"resource": vars(needed.resource), "role": needed.role, "member": needed.member, **condition}
 
 
 def grant_from(record: Mapping[str, Any]) -> Grant:
     condition = Condition(**record["condition"]) if record.get("condition") else None
     resource = Resource(**record["resource"])
-    return Grant(resource=resource, role=record["role"], member=record["member"], condition=condition)
+    return Grant(resource=resource, role=record["role"], member=Member(record["member"]), condition=condition)
 
 
 def needed_from(record: Mapping[str, Any]) -> Needed:

@@ -10,7 +10,7 @@ Importing it loads neither `requests` nor google-auth, which judging a snapshot 
 from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
 from cxwire.estate.model import Estate, Unreadable, UnreadableError
-from cxwire.estate.policies import grants_on
+from cxwire.estate.policies import grants_on, key_of
 from cxwire.estate.reading import read, read_for
 from cxwire.estate.uses import Use, use_of, uses_in
 from cxwire.estate.versions import DRAFT, Version, served_by, served_versions
@@ -26,6 +26,7 @@ __all__ = [
     "ask",
     "follow",
     "grants_on",
+    "key_of",
     "read",
     "read_for",
     "served_by",

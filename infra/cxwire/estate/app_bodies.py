@@ -5,7 +5,7 @@ Each class lists the fields that cxwire reads, and a snapshot keeps no others.
 
 from typing_extensions import TypedDict
 
-from cxwire.estate.bodies import Named
+from cxwire.estate.bodies import Name, Named
 from cxwire.estate.tool_bodies import Backend, Present, Script, ToolBody
 from cxwire.estate.withheld import Instruction, Labels, Url
 
@@ -70,12 +70,12 @@ class ModelSettings(TypedDict, total=False):
 
 
 class AppBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
     description: str
     metadata: Labels
     locked: bool
-    rootAgent: str
+    rootAgent: Name
     globalInstruction: Instruction
     modelSettings: ModelSettings
     variableDeclarations: list[Variable]
@@ -86,7 +86,7 @@ class AppBody(TypedDict, total=False):
 
 
 class AttachedToolset(TypedDict, total=False):
-    toolset: str
+    toolset: Name
     toolIds: list[str]
 
 
@@ -105,13 +105,13 @@ class TransferRule(TypedDict, total=False):
 
 
 class AgentBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
     description: str
     instruction: Instruction
-    tools: list[str]
+    tools: list[Name]
     toolsets: list[AttachedToolset]
-    childAgents: list[str]
+    childAgents: list[Name]
     llmAgent: Present
     remoteA2aAgent: HandOff
     remoteDialogflowAgent: Backend
@@ -132,7 +132,7 @@ class GuardrailCode(TypedDict, total=False):
 
 
 class GuardrailBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
     enabled: bool
     codeCallback: GuardrailCode
@@ -148,7 +148,7 @@ class Contents(TypedDict, total=False):
 
 
 class VersionBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
     createTime: str
     snapshot: Contents
@@ -156,7 +156,7 @@ class VersionBody(TypedDict, total=False):
 
 class Allocation(TypedDict, total=False):
     id: str
-    appVersion: str
+    appVersion: Name
     trafficPercentage: int
 
 
@@ -170,13 +170,13 @@ class Experiment(TypedDict, total=False):
 
 
 class DeploymentBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
-    appVersion: str
+    appVersion: Name
     channelProfile: Channel
     experimentConfig: Experiment
 
 
 class SecuritySettingsBody(TypedDict, total=False):
-    name: str
+    name: Name
     endpointControlPolicy: Origins

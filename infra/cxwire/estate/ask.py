@@ -8,6 +8,7 @@ from urllib.parse import quote
 from cxwire.estate import app_bodies, bodies
 from cxwire.estate.tool_bodies import ToolBody
 from cxwire.wiring import Resource
+from cxwire.wiring.values import ResourceName
 
 T_co = TypeVar("T_co", covariant=True)
 Verb = Literal["get", "list", "getIamPolicy", "getAncestry", "testIamPermissions"]
@@ -26,14 +27,13 @@ class Query(Generic[T_co]):
     permissions: tuple[str, ...] = ()
 
     @property
-    def relative_name(self) -> str:
-        return self.name.split("/", 3)[3]
+    def relative_name(self) -> ResourceName:
+        return ResourceName(self.name.split("/", 3)[3])
 
     @property
     def project(self) -> str:
         """The id or number of the project that it is about, else the name of the folder, role or policy."""
-        kind, _, rest = self.relative_name.partition("/")
-        return rest.partition("/")[0] if kind == "projects" else self.relative_name
+        return self.relative_name.project or self.relative_name
 
 
 def project(project_id: str) -> Query[bodies.ProjectBody | None]:
@@ -49,14 +49,14 @@ def enabled_apis(project_id: str) -> Query[list[bodies.Named]]:
     return Query("list", f"//serviceusage.googleapis.com/projects/{project_id}/services")
 
 
-def policy(on: Resource | str) -> Query[bodies.PolicyBody | None]:
-    """An allow policy, with its conditions. Text names `projects/ID`, `folders/N` or `organizations/N`."""
-    return Query("getIamPolicy", f"{_MANAGER}/{on}" if isinstance(on, str) else on.full_name)
+def policy(on: Resource) -> Query[bodies.PolicyBody | None]:
+    """An allow policy, with its conditions."""
+    return Query("getIamPolicy", on.full_name)
 
 
-def deny_policies(on: str) -> Query[list[bodies.Named]]:
-    """Those attached to `projects/ID`, `folders/N` or `organizations/N`, without their rules."""
-    attachment = quote(f"{_MANAGER}/{on}".removeprefix("//"), safe="")
+def deny_policies(on: Resource) -> Query[list[bodies.Named]]:
+    """Those attached to a project, a folder or an organization, without their rules."""
+    attachment = quote(on.full_name.removeprefix("//"), safe="")
     return Query("list", f"{_IAM}/policies/{attachment}/denypolicies")
 
 
@@ -101,6 +101,11 @@ def engine(resource: Resource) -> Query[bodies.EngineBody | None]:
 def engines(project_id: str, region: str) -> Query[list[bodies.EngineBody]]:
     parent = f"projects/{project_id}/locations/{region}"
     return Query("list", f"//aiplatform.googleapis.com/{parent}/reasoningEngines")
+
+
+def sessions(engine: Resource) -> Query[list[bodies.Named]]:
+    """The name of one of an engine's sessions, if it has any. A snapshot never keeps it."""
+    return Query("list", f"{engine.full_name}/sessions")
 
 
 def registered_agents(project_id: str, location: str) -> Query[list[bodies.RegisteredAgentBody]]:

@@ -3,9 +3,16 @@
 Each class lists the fields that cxwire reads, and a snapshot keeps no others.
 """
 
+from typing import Annotated
+
+from pydantic import GetPydanticSchema
 from typing_extensions import TypedDict
 
 from cxwire.estate.withheld import Labels, Url
+from cxwire.wiring.values import ResourceName
+
+Name = Annotated[ResourceName, GetPydanticSchema(lambda _, schema_of: schema_of(str))]
+"""A field that `Estate` answers as a `ResourceName`, by the project's id. A snapshot keeps it as text."""
 
 
 class ProjectBody(TypedDict, total=False):
@@ -29,7 +36,7 @@ class Ancestor(TypedDict, total=False):
 class Named(TypedDict, total=False):
     """An enabled API, a registry entry, an example or a deny policy."""
 
-    name: str
+    name: Name
     displayName: str
     description: str
 
@@ -60,7 +67,7 @@ class RoleBody(TypedDict, total=False):
 
 
 class AccountBody(TypedDict, total=False):
-    name: str
+    name: Name
     email: str
     displayName: str
     description: str
@@ -68,13 +75,13 @@ class AccountBody(TypedDict, total=False):
 
 
 class SecretBody(TypedDict, total=False):
-    name: str
+    name: Name
     labels: Labels
     annotations: Labels
 
 
 class SecretVersionBody(TypedDict, total=False):
-    name: str
+    name: Name
     state: str
 
 
@@ -83,7 +90,7 @@ class Revision(TypedDict, total=False):
 
 
 class ServiceBody(TypedDict, total=False):
-    name: str
+    name: Name
     description: str
     labels: Labels
     annotations: Labels
@@ -103,7 +110,7 @@ class EngineSpec(TypedDict, total=False):
 
 
 class EngineBody(TypedDict, total=False):
-    name: str
+    name: Name
     createTime: str
     displayName: str
     description: str
@@ -123,6 +130,6 @@ class RegisteredProtocol(TypedDict, total=False):
 
 
 class RegisteredAgentBody(TypedDict, total=False):
-    name: str
+    name: Name
     displayName: str
     protocols: list[RegisteredProtocol]

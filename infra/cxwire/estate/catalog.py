@@ -27,6 +27,7 @@ _COLLECTIONS = {
     "secretmanager versions": Collection("v1", "secretmanager.versions", bodies.SecretVersionBody),
     "run services": Collection("v2", "run.services", bodies.ServiceBody),
     "aiplatform reasoningEngines": Collection("v1beta1", "aiplatform.reasoningEngines", bodies.EngineBody),
+    "aiplatform sessions": Collection("v1beta1", "aiplatform.sessions", bodies.Named),
     "artifactregistry repositories": Collection("v1", "artifactregistry.repositories", bodies.Named),
     "agentregistry agents": Collection("v1", "agentregistry.agents", bodies.RegisteredAgentBody),
     "agentregistry services": Collection("v1", "agentregistry.services", bodies.Named),
@@ -50,6 +51,12 @@ def topic(query: Query[object]) -> str:
 
 def collection_of(query: Query[object]) -> Collection:
     return _COLLECTIONS[topic(query)]
+
+
+def body_of(query: Query[object]) -> type:
+    """The type of its answer or, if that is a list, of each item."""
+    bodies_by_verb = {"getIamPolicy": bodies.PolicyBody, "getAncestry": bodies.Ancestor}
+    return bodies_by_verb.get(query.verb, collection_of(query).body)
 
 
 def permission_for(query: Query[object]) -> str:

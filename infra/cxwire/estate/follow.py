@@ -6,9 +6,11 @@ from typing import Any
 from cxwire.estate import ask
 from cxwire.estate.ask import Query
 from cxwire.estate.catalog import topic
-from cxwire.estate.policies import account_named, secret_named
+from cxwire.estate.model import Estate
+from cxwire.estate.policies import account_named, ancestor, secret_named
 from cxwire.estate.uses import Use, use_of
 from cxwire.estate.versions import DRAFT, served_by
+from cxwire.wiring import Resource
 
 Questions = Iterator[Query[object]]
 
@@ -17,7 +19,7 @@ def listed_apps(query: Query[object], answer: Any) -> Questions:
     """From `ask.apps`, to the contents of each."""
     if (query.verb, topic(query)) == ("list", "ces apps"):
         for app in answer:
-            yield from ask.contents(f"{query.relative_name}/{app['name'].rpartition('/')[2]}")
+            yield from ask.contents(f"{query.relative_name}/{app['name'].id}")
 
 
 def served_versions(query: Query[object], answer: Any) -> Questions:
@@ -41,13 +43,13 @@ def ancestors(query: Query[object], answer: Any) -> Questions:
     """From `ask.project`, to the allow and deny policies of it and of all that is above it."""
     above = []
     if (query.verb, topic(query)) == ("get", "cloudresourcemanager projects"):
-        above = [query.relative_name, *filter(None, [answer.get("parent")])]
-        if above[-1].startswith("folders/"):
+        above = [Resource.named(name) for name in (query.relative_name, answer.get("parent")) if name]
+        if above[-1].kind == "folder":
             yield ask.ancestry(query.project)
     elif query.verb == "getAncestry":
-        above = [f"{each['resourceId']['type']}s/{each['resourceId']['id']}" for each in answer[1:]]
-    for name in above:
-        yield from (ask.policy(name), ask.deny_policies(name))
+        above = [ancestor(each) for each in answer[1:]]
+    for holder in above:
+        yield from (ask.policy(holder), ask.deny_policies(holder))
 
 
 def roles(query: Query[object], answer: Any) -> Questions:
@@ -67,6 +69,8 @@ def member_accounts(query: Query[object], answer: Any) -> Questions:
 def _uses(query: Query[object], answer: Any) -> Iterator[Use]:
     parts = ("tools", "toolsets", "agents")
     if query.verb == "list" and topic(query) in [f"ces {part}" for part in parts]:
-        yield from map(use_of, answer)
+        yield from (use_of(each, Estate()) for each in answer)
     elif (query.verb, topic(query)) == ("get", "ces versions"):
-        yield from (use_of(each) for part in parts for each in answer.get("snapshot", {}).get(part, ()))
+        yield from (
+            use_of(each, Estate()) for part in parts for each in answer.get("snapshot", {}).get(part, ())
+        )

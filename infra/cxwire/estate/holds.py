@@ -87,7 +87,7 @@ class Withdrawal:
                     continue
                 raise
             for user in (user for app in apps if app not in self.going for user in users_in(estate, app)):
-                rewritten = user.version.is_draft and estate.by_id(user.use.name) in self.rewritten
+                rewritten = user.version.is_draft and user.use.name in self.rewritten
                 if not rewritten and user.use.label not in self.waived:
                     yield user
 

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, TypeVar, cast
+from functools import cache, cached_property
+from typing import Any, TypeVar, cast, get_args, get_origin
+
+from typing_extensions import is_typeddict
 
 from cxwire.errors import CxwireError
 from cxwire.estate.ask import Query
-from cxwire.estate.catalog import permission_for, topic
+from cxwire.estate.bodies import Name
+from cxwire.estate.catalog import body_of, permission_for, topic
 from cxwire.wiring import Resource
+from cxwire.wiring.values import ResourceName
 
 T = TypeVar("T")
 
@@ -62,6 +66,8 @@ class Estate:
     """The live projects, as far as they were asked about. A project may be named by id or by number.
 
     An answer is a REST body, a list of them, None for what does not exist, or `Unreadable`.
+    `answers` holds each as Google gave it. When one is looked up, every field of the type `Name` in it is a
+    `ResourceName`, with the project's id in place of its number if that project was read.
     """
 
     answers: Mapping[Query[Any], Any] = field(default_factory=dict)
@@ -76,7 +82,9 @@ class Estate:
     def answer(self, query: Query[T]) -> T | Unreadable:
         for spelling in self._spellings(query):
             if spelling in self.answers:
-                return cast("T | Unreadable", self.answers[spelling])
+                if spelling not in self._parsed:
+                    self._parsed[spelling] = self._with_names(self.answers[spelling], body_of(query))
+                return cast("T | Unreadable", self._parsed[spelling])
         return NOT_ASKED
 
     def found(self, query: Query[T]) -> T | None:
@@ -114,10 +122,30 @@ class Estate:
         project = self._ids.get(resource.project)
         return replace(resource, project=project) if project else resource
 
+    @cached_property
+    def _parsed(self) -> dict[Query[Any], Any]:
+        return {}
+
+    def _with_names(self, value: Any, declared: Any) -> Any:
+        """`declared` is the type of the value or, for a list, of its items."""
+        if isinstance(value, list):
+            return [self._with_names(each, declared) for each in value]
+        if isinstance(value, dict) and (fields := _fields_with_names(declared)):
+            return value | {key: self._with_names(value[key], fields[key]) for key in fields.keys() & value}
+        return ResourceName(self.by_id(value)) if declared is Name and isinstance(value, str) else value
+
     def _spellings(self, query: Query[T]) -> Iterator[Query[T]]:
         yield query
         for names in (self._ids, self.numbers):
             yield replace(query, name=_renamed(query.name, names))
+
+
+@cache
+def _fields_with_names(body: Any) -> dict[str, Any]:
+    """The fields of a typed body that are names or lead to some, each with its type or that of its items."""
+    declared = body.__annotations__ if is_typeddict(body) else {}
+    fields = {key: get_args(each)[0] if get_origin(each) is list else each for key, each in declared.items()}
+    return {key: each for key, each in fields.items() if each is Name or _fields_with_names(each)}
 
 
 def _renamed(name: str, projects: Mapping[str, str]) -> str:

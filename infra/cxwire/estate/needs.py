@@ -12,12 +12,13 @@ from cxwire.estate import ask
 from cxwire.estate.bodies import ServiceBody
 from cxwire.estate.conditions import admits
 from cxwire.estate.model import Estate
-from cxwire.estate.policies import account_named, folded, secret_named
+from cxwire.estate.policies import account_named, secret_named
 from cxwire.estate.uses import Use, uses_in
 from cxwire.estate.versions import DRAFT, Version, served_versions
 from cxwire.wiring import Grant, Resource
-from cxwire.wiring.iam import SECRET_ACCESSOR, TOKEN_CREATOR, service_agent_email
+from cxwire.wiring.iam import SECRET_ACCESSOR, TOKEN_CREATOR, service_agent_member
 from cxwire.wiring.names import run_url
+from cxwire.wiring.values import Member, ResourceName
 
 Regions = Collection[tuple[str, str]]
 """Projects and regions in which to look for a Cloud Run service whose address does not name it."""
@@ -63,7 +64,7 @@ class Passage:
         needed = self.grant
         on_project = grant.resource.kind == "project" and grant.resource.project == needed.resource.project
         return (
-            folded(grant.member) == needed.member
+            grant.member.folded == needed.member
             and (grant.role == needed.role or (not on_project and not grant.role.startswith("roles/")))
             and (on_project or grant.resource == needed.resource)
             and (
@@ -77,8 +78,8 @@ def names_of(called: str | None) -> list[str]:
     return [called, "/".join([*called.split("/")[:6], "sessions", "any"])] if called else []
 
 
-def apps_in(estate: Estate, project: str) -> list[str]:
-    return [estate.by_id(app["name"]) for listed in ask.apps(project) for app in estate[listed]]
+def apps_in(estate: Estate, project: str) -> list[ResourceName]:
+    return [app["name"] for listed in ask.apps(project) for app in estate[listed]]
 
 
 def users_in(estate: Estate, app: str) -> list[User]:
@@ -91,20 +92,20 @@ def users_in(estate: Estate, app: str) -> list[User]:
 def passages(estate: Estate, app: str, use: Use, regions: Regions = ()) -> Iterator[Passage]:
     """In the order in which a call meets them."""
     number = _number(estate, app.split("/")[1])
-    agent = f"serviceAccount:{service_agent_email(number)}"
+    agent = service_agent_member(number)
 
-    def passage(resource: Resource, role: str, member: str = agent, called: str | None = None) -> Passage:
+    def passage(resource: Resource, role: str, member: Member = agent, called: str | None = None) -> Passage:
         return Passage(Grant(resource=resource, role=role, member=member), called)
 
-    if use.secret_version and (secret := secret_named(estate.by_id(use.secret_version))):
+    if use.secret_version and (secret := secret_named(use.secret_version)):
         yield passage(secret, SECRET_ACCESSOR)
     if use.account and (account := account_named(use.account)):
         yield passage(estate.with_project_id(account), TOKEN_CREATOR)
     if use.directory:
-        directory = Resource("project", estate.by_id(use.directory).split("/")[1])
+        directory = Resource("project", use.directory.project)
         yield from (passage(directory, role) for role in _DIRECTORY_ROLES)
-    caller = folded(f"serviceAccount:{use.account}") if use.account else agent
-    for url in map(estate.by_id, use.urls if use.auth in _GOOGLE_TOKENS else ()):
+    caller = Member.of_account(use.account).folded if use.account else agent
+    for url in use.urls if use.auth in _GOOGLE_TOKENS else ():
         if found := _APP.match(url):
             yield passage(Resource("project", found["project"]), "roles/ces.client", caller, found[1])
         elif found := _ENGINE.match(url):

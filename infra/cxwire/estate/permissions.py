@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from cxwire.estate import ask
 from cxwire.estate.conditions import admits
 from cxwire.estate.model import Estate, UnreadableError
-from cxwire.estate.policies import Entry, entries_on
+from cxwire.estate.policies import ancestor, grants_on
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import QUOTA_CONSUMER, SECRET_ACCESSOR, TOKEN_CREATOR
+from cxwire.wiring.values import Member
 
-PUBLIC = ("allUsers", "allAuthenticatedUsers")
 COLLECTIVE = ("group:", "domain:", "principalSet:")
 
 _GRANTED_FOR = {
@@ -27,13 +27,13 @@ _GRANTED_FOR = {
 
 
 @dataclass(frozen=True)
-class Access:
-    """Each entry whose role has the permission, with whether its condition admits a call (None: unclear).
+class Permitted:
+    """Each grant whose role has the permission, with whether its condition admits a call (None: unclear).
 
     `unread` has what may hide more: a policy by its holder's name, and a role by its own.
     """
 
-    entries: dict[Entry, bool | None]
+    grants: dict[Grant, bool | None]
     unread: dict[str, UnreadableError]
 
 
@@ -56,39 +56,36 @@ def access_to(
     resource: Resource,
     permission: str,
     names: Collection[str] = (),
-    members: Callable[[str], bool] = lambda member: True,
-) -> Access:
+    members: Callable[[Member], bool] = lambda member: True,
+) -> Permitted:
     """`names` are what a condition may see as `resource.name`. Only the roles of `members` are looked up."""
-    access = Access({}, {})
+    access = Permitted({}, {})
     for holder in holders(estate, resource, access.unread):
         try:
-            listed = entries_on(estate, holder)
+            listed = grants_on(estate, holder)
         except UnreadableError as error:
-            access.unread[holder if isinstance(holder, str) else holder.name] = error
+            access.unread[holder.name] = error
             continue
-        for entry in (each for each in listed if members(each.member)):
+        for grant in (each for each in listed if members(each.member)):
             try:
-                if includes(estate, entry.role, permission):
-                    access.entries[entry] = (
-                        admits(entry.condition.expression, names) if entry.condition else True
+                if includes(estate, grant.role, permission):
+                    access.grants[grant] = (
+                        admits(grant.condition.expression, names) if grant.condition else True
                     )
             except UnreadableError as error:
-                access.unread[entry.role] = error
+                access.unread[grant.role] = error
     return access
 
 
-def holders(
-    estate: Estate, resource: Resource, unread: dict[str, UnreadableError]
-) -> Iterator[Resource | str]:
+def holders(estate: Estate, resource: Resource, unread: dict[str, UnreadableError]) -> Iterator[Resource]:
     """The resource, its project, that project's folders and its organization."""
     resource = estate.with_project_id(resource)
     yield from dict.fromkeys((resource, Resource("project", resource.project)))
     parent = None
     try:
         if parent := (estate[ask.project(resource.project)] or {}).get("parent"):
-            yield parent
+            yield Resource.named(parent)
         if parent and parent.startswith("folders/"):
-            for each in estate[ask.ancestry(resource.project)][2:]:
-                yield f"{each['resourceId']['type']}s/{each['resourceId']['id']}"
+            yield from map(ancestor, estate[ask.ancestry(resource.project)][2:])
     except UnreadableError as error:
         unread[f"what is above {parent or resource.project}"] = error

@@ -1,13 +1,14 @@
 """Live policies as grants, and the resources that members and tools name."""
 
 import re
-from dataclasses import dataclass
 
 from cxwire.estate import ask
+from cxwire.estate.bodies import Ancestor, BindingBody
 from cxwire.estate.model import Estate
 from cxwire.wiring import Condition, Grant, Resource
+from cxwire.wiring.iam import GrantKey
+from cxwire.wiring.values import Member
 
-_EMAIL_MEMBERS = ("user:", "group:", "serviceAccount:", "domain:")
 # Google's own agents, which no customer can read, are `service-NUMBER@...`.
 _ACCOUNT = re.compile(
     r"(?!service-(?:org-|folder-)?\d+@)[\w-]+@([a-z0-9-]+)(?:\.([a-z0-9.-]+))?\.iam\.gserviceaccount\.com"
@@ -17,44 +18,31 @@ _DEFAULT_ACCOUNT = re.compile(
 )
 
 
-def folded(member: str) -> str:
-    """A member as IAM compares it: addresses have no case, but `principal://` names do."""
-    kind, colon, address = member.partition(":")
-    return kind + colon + address.lower() if member.startswith(_EMAIL_MEMBERS) else member
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One member of one binding in the policy of `on`. Text there names a folder or an organization."""
-
-    on: Resource | str
-    role: str
-    member: str
-    condition: Condition | None = None
-    description: str = ""  # of the condition
-
-    def __str__(self) -> str:
-        condition = f" if {self.condition.expression}" if self.condition else ""
-        return f"{self.role} for {self.member} on {getattr(self.on, 'name', self.on)}{condition}"
-
-
-def entries_on(estate: Estate, on: Resource | str) -> list[Entry]:
-    """Those in its own policy, with each member as it is written; none if it does not exist."""
-    entries, on = [], on if isinstance(on, str) else estate.with_project_id(on)
-    for binding in (estate[ask.policy(on)] or {}).get("bindings", ()):
-        body = binding.get("condition", {})
-        condition = Condition(title=body.get("title", ""), expression=body["expression"]) if body else None
-        for member in binding.get("members", ()):
-            entries.append(Entry(on, binding["role"], member, condition, body.get("description", "")))
-    return entries
+def key_of(grant: Grant) -> GrantKey:
+    """Its key as IAM compares it, in which an address has no case."""
+    resource, role, _, expression = grant.key
+    return resource, role, grant.member.folded, expression
 
 
 def grants_on(estate: Estate, resource: Resource) -> list[Grant]:
-    """Those in its own policy, with each member `folded`; none if it does not exist."""
+    """Those in its own policy, with each member as it is written; none if it does not exist."""
     return [
-        Grant(resource=resource, role=each.role, member=folded(each.member), condition=each.condition)
-        for each in entries_on(estate, resource)
+        Grant(resource=resource, role=binding["role"], member=Member(member), condition=_condition(binding))
+        for binding in (estate[ask.policy(resource)] or {}).get("bindings", ())
+        for member in binding.get("members", ())
     ]
+
+
+def _condition(binding: BindingBody) -> Condition | None:
+    if not (body := binding.get("condition")):
+        return None
+    return Condition(
+        title=body.get("title", ""), expression=body["expression"], description=body.get("description", "")
+    )
+
+
+def ancestor(body: Ancestor) -> Resource:
+    return Resource.named(f"{body['resourceId']['type']}s/{body['resourceId']['id']}")
 
 
 def account_named(address: str) -> Resource | None:

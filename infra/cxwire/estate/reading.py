@@ -42,7 +42,7 @@ def read(
     estate = known or Estate()
     wanted, fresh = set(queries), dict(estate.answers)
     while True:
-        usable = [(query, found) for query, found in fresh.items() if found and type(found) is not Unreadable]
+        usable = [(query, found) for query in fresh if (found := estate.found(query))]
         wanted |= {each for pair in usable for follower in followers for each in follower(*pair)}
         asked = sorted({replace(each, name=estate.by_id(each.name)) for each in wanted if each not in estate})
         if not asked:
@@ -113,6 +113,8 @@ def _fetch(session: Session, query: Query[Any]) -> object:
             return session.get(url)
         case "list", "serviceusage":
             return list(session.pages(url, collection, filter="state:ENABLED", pageSize=200))
+        case "list", _ if collection == "sessions":  # a session's state can hold what a user said
+            return session.get(url, pageSize=1, fields="sessions(name)").get(collection, [])
         case "list", "agentregistry":
             from cxwire.cloud.identity import Identity
 

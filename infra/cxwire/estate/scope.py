@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
@@ -38,12 +37,12 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
             estate.found(ask.engines(engine.project, engine.region))
             and len(live := engines_named(estate, engine)) == 1
         ):
-            found[engine] = last_segment(live[0]["name"])
+            found[engine] = live[0]["name"].id
             found[EngineIdentity(engine)] = f"principal://{live[0].get('spec', {}).get('effectiveIdentity')}"
     for earlier in wiring.earlier_ids:
         parent, collection, wanted = earlier.name.rsplit("/", 2)
         listed: list[Any] = estate.found(Query("list", f"//ces.googleapis.com/{parent}/{collection}")) or []
-        if any(last_segment(each["name"]) == wanted for each in listed):
+        if any(each["name"].id == wanted for each in listed):
             found[earlier] = earlier.name
     return found
 

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from cxwire.errors import InputError
 from cxwire.estate.ask import Query
-from cxwire.estate.bodies import Ancestor, PolicyBody
-from cxwire.estate.catalog import collection_of
+from cxwire.estate.catalog import body_of, topic
 from cxwire.estate.model import Estate, Unreadable
 
 FORMAT, VERSION = "cxwire-snapshot", 1
@@ -31,7 +30,11 @@ class _Entry(BaseModel):
 
 def redacted(estate: Estate) -> Estate:
     """What a snapshot keeps of it. Compare a snapshot with this, not with the estate as it was read."""
-    kept = sorted(query for query in estate.answers if query.verb != "testIamPermissions")
+    kept = sorted(
+        query
+        for query in estate.answers
+        if query.verb != "testIamPermissions" and topic(query) != "aiplatform sessions"
+    )
     return Estate({query: _allowed(query, estate.answers[query]) for query in kept})
 
 
@@ -76,7 +79,7 @@ def load_snapshot(path: Path) -> Estate:
 
 
 def _allowed(query: Query[object], answer: object) -> object:
-    body = {"getIamPolicy": PolicyBody, "getAncestry": Ancestor}.get(query.verb, collection_of(query).body)
+    body = body_of(query)
     if isinstance(answer, Unreadable):
         return answer
     kept = _adapter(body, many=query.verb in ("list", "getAncestry")).validate_python(answer)

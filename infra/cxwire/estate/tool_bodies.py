@@ -5,19 +5,20 @@ Each class lists the fields that cxwire reads, and a snapshot keeps no others.
 
 from typing_extensions import TypedDict
 
+from cxwire.estate.bodies import Name
 from cxwire.estate.withheld import Code, FromVariable, OpenApiText, Url
 
 
 class ApiKey(TypedDict, total=False):
     keyName: str
-    apiKeySecretVersion: str
+    apiKeySecretVersion: Name
     requestLocation: str
 
 
 class OAuth(TypedDict, total=False):
     oauthGrantType: str
     clientId: str
-    clientSecretVersion: str
+    clientSecretVersion: Name
     tokenEndpoint: Url
     scopes: list[str]
 
@@ -78,7 +79,7 @@ class TlsConfig(TypedDict, total=False):
 
 
 class Directory(TypedDict, total=False):
-    service: str
+    service: Name
 
 
 class DataStore(TypedDict, total=False):
@@ -132,7 +133,7 @@ class Fake(TypedDict, total=False):
 class ToolBody(TypedDict, total=False):
     """A tool or a toolset. It has one `Backend`, whose key says its type."""
 
-    name: str
+    name: Name
     displayName: str
     description: str
     updateTime: str

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cxwire.estate.app_bodies import AgentBody
+from cxwire.estate.model import Estate
 from cxwire.estate.outline import addresses
 from cxwire.estate.tool_bodies import Backend, ToolBody
 from cxwire.estate.versions import Version
+from cxwire.wiring.values import ResourceName
 
 _BACKENDS = [key for key, kind in ToolBody.__annotations__.items() if kind is Backend]
 _VARIABLE = "$context.variables."
@@ -15,23 +17,23 @@ _VARIABLE = "$context.variables."
 
 @dataclass(frozen=True, kw_only=True)
 class Use:
-    """One way out of an app. Names are as CES gives them, so a project may go by its number.
+    """One way out of an app. In its names and URLs, a project that was read goes by its id.
 
     `type` is the key that holds its backend, such as `mcpToolset`; `auth` is the key in its
     `apiAuthentication`, or "". `resources` are reached by name, not by URL: a connection, a data store.
     `variables` are the app's own that are sent.
     """
 
-    name: str
+    name: ResourceName
     label: str
     type: str
     urls: tuple[str, ...] = ()
     resources: tuple[str, ...] = ()
     auth: str = ""
     token_url: str | None = None
-    secret_version: str | None = None
+    secret_version: ResourceName | None = None
     account: str | None = None
-    directory: str | None = None
+    directory: ResourceName | None = None
     variables: tuple[str, ...] = ()
 
 
@@ -44,7 +46,12 @@ def backend_of(body: ToolBody | AgentBody) -> tuple[str, Backend]:
     return key, fields.get(key, {})
 
 
-def use_of(body: ToolBody | AgentBody) -> Use:
+def use_of(body: ToolBody | AgentBody, estate: Estate) -> Use:
+    """`estate` knows the projects' numbers. With an empty one, names and URLs stay as they are written."""
+
+    def named(text: str | None) -> ResourceName | None:
+        return ResourceName(estate.by_id(text)) if text else None
+
     kind, backend = backend_of(body)
     auth = backend.get("apiAuthentication", {})
     oauth, key = auth.get("oauthConfig", {}), auth.get("apiKeyConfig", {})
@@ -72,18 +79,18 @@ def use_of(body: ToolBody | AgentBody) -> Use:
         *(mapping.values() if kind == "remoteAgentTool" else mapping),
         *(each.removeprefix(_VARIABLE) for each in in_headers if each.startswith(_VARIABLE)),
     ]
-    name = body.get("name", "")
+    name = named(body.get("name")) or ResourceName("")
     return Use(
         name=name,
-        label=backend.get("name") or body.get("displayName") or name.rpartition("/")[2],
+        label=backend.get("name") or body.get("displayName") or name.id,
         type=kind,
-        urls=_distinct(urls),
-        resources=_distinct(resources),
+        urls=_distinct(url and estate.by_id(url) for url in urls),
+        resources=_distinct(map(named, resources)),
         auth=next(iter(auth), ""),
         token_url=oauth.get("tokenEndpoint"),
-        secret_version=key.get("apiKeySecretVersion") or oauth.get("clientSecretVersion"),
+        secret_version=named(key.get("apiKeySecretVersion") or oauth.get("clientSecretVersion")),
         account=auth.get("serviceAccountAuthConfig", {}).get("serviceAccount"),
-        directory=backend.get("serviceDirectoryConfig", {}).get("service"),
+        directory=named(backend.get("serviceDirectoryConfig", {}).get("service")),
         variables=_distinct(sorted(variables)),
     )
 
@@ -91,7 +98,8 @@ def use_of(body: ToolBody | AgentBody) -> Use:
 def uses_in(version: Version) -> list[Use]:
     """One for each tool, toolset and hand-off agent, attached or not."""
     hand_offs = [each for each in version.agents if backend_of(each)[0]]
-    return [*map(use_of, version.tools), *map(use_of, version.toolsets), *map(use_of, hand_offs)]
+    bodies: list[ToolBody | AgentBody] = [*version.tools, *version.toolsets, *hand_offs]
+    return [use_of(each, version.estate) for each in bodies]
 
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import ask
 from cxwire.estate.app_bodies import AgentBody, AppBody, Contents, DeploymentBody, GuardrailBody, VersionBody
 from cxwire.estate.bodies import Named
 from cxwire.estate.model import Estate
 from cxwire.estate.tool_bodies import ToolBody
+from cxwire.wiring.values import ResourceName
 
 DRAFT = "-"
 
@@ -18,7 +18,7 @@ def served_by(deployment: DeploymentBody) -> tuple[str, ...]:
     shares = () if split.get("state") in ("DONE", "EXPIRED") else split.get("trafficAllocations", ())
     names = [each.get("appVersion", "") for each in shares if each.get("trafficPercentage")]
     return tuple(
-        dict.fromkeys(last_segment(name) or DRAFT for name in (deployment.get("appVersion", ""), *names))
+        dict.fromkeys(ResourceName(name).id or DRAFT for name in (deployment.get("appVersion", ""), *names))
     )
 
 
@@ -27,17 +27,20 @@ def served_versions(estate: Estate, app: str) -> dict[str, list[str]]:
     served: dict[str, list[str]] = {}
     for deployment in sorted(estate[ask.deployments(app)], key=lambda each: each["name"]):
         for version in served_by(deployment):
-            served.setdefault(version, []).append(last_segment(deployment["name"]))
+            served.setdefault(version, []).append(deployment["name"].id)
     return served
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Version:
     """What one version of an app holds, or its draft. A part that could not be read raises."""
 
     estate: Estate = field(compare=False, repr=False)
-    app_name: str
-    id: str = DRAFT
+    app_name: ResourceName
+    id: str
+
+    def __init__(self, estate: Estate, app_name: str, id: str = DRAFT) -> None:
+        self.estate, self.app_name, self.id = estate, ResourceName(estate.by_id(app_name)), id
 
     @property
     def is_draft(self) -> bool:
@@ -46,7 +49,7 @@ class Version:
     @property
     def body(self) -> VersionBody | None:
         """None for the draft, and for a version that does not exist."""
-        return None if self.is_draft else self.estate[ask.version(f"{self.app_name}/versions/{self.id}")]
+        return None if self.is_draft else self.estate[ask.version(self.app_name.child("versions", self.id))]
 
     @property
     def app(self) -> AppBody:

@@ -10,6 +10,7 @@ from cxwire.wiring.model import Wiring
 from cxwire.wiring.owned import Build
 from cxwire.wiring.resource_types import RESOURCE_TYPES
 from cxwire.wiring.tasks import OWN_ROLES
+from cxwire.wiring.values import Member
 
 DEPLOYER_PREFIX = "cxwire-deploy-"
 _GRANTING = RESOURCE_TYPES["project"].granting
@@ -46,7 +47,7 @@ def grantable(stack: Wiring) -> dict[str, set[str]]:
     return found
 
 
-def deployer_grants(stack: Wiring, member: str, role_id: str) -> Iterator[Grant]:
+def deployer_grants(stack: Wiring, member: Member, role_id: str) -> Iterator[Grant]:
     needs = list(_needs(stack))
     for need in (each for each in needs if not _is_custom(each)):
         on = Resource("account" if need.account else "project", need.project, need.account)
@@ -68,7 +69,7 @@ def deployer_grants(stack: Wiring, member: str, role_id: str) -> Iterator[Grant]
         yield from limited_admin(project, member, roles or {"roles/browser"})
 
 
-def limited_admin(project: str, member: str, roles: Collection[str]) -> Iterator[Grant]:
+def limited_admin(project: str, member: Member, roles: Collection[str]) -> Iterator[Grant]:
     """The right to grant and revoke only these roles."""
     ordered = sorted(roles)
     for start in range(0, len(ordered), _ROLES_IN_A_LIMIT):
@@ -82,7 +83,7 @@ def limited_admin(project: str, member: str, roles: Collection[str]) -> Iterator
 def limits_of(policy: Iterable[Grant], member: str) -> set[str] | None:
     """The roles that a project's live policy lets `member` grant. None if there is no limit."""
     roles: set[str] = set()
-    for grant in (each for each in policy if (each.role, each.member) == (_IAM_ADMIN, member)):
+    for grant in (each for each in policy if (each.role, each.member.folded) == (_IAM_ADMIN, member)):
         if grant.condition is None:
             return None
         roles.update(re.findall(r"'([^']+)'", grant.condition.expression.partition(_LIMIT)[2]))

@@ -13,11 +13,12 @@ from cxwire.wiring.owned import Account
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target
 from cxwire.wiring.tokens import token_of
+from cxwire.wiring.values import Member, ResourceName
 
-_PEOPLE = ("user:", "group:", "domain:")
+_PEOPLE = ("user", "group", "domain")
 
 
-def app_connection(key: str, target: Target, agent: str, scope: Scope) -> Connection:
+def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Connection:
     """The call that the app makes through its service agent `agent`. Raises `Refusal`."""
     app, remote = scope.stack.apps[key], scope.stack.remotes[target.name]
     call, project, path = (
@@ -41,7 +42,7 @@ def app_connection(key: str, target: Target, agent: str, scope: Scope) -> Connec
         grants += _calling(target, bridge.service.account.member, because, scope)
     elif account and made_as:
         grants = _grants(made_as.needs, agent, because)
-        grants += _calling(target, f"serviceAccount:{account.id}", because, scope)
+        grants += _calling(target, Member.of_account(account.id), because, scope)
     else:  # the service agent's own role already covers the apps of its project
         grants = [] if at_home else _calling(target, agent, because, scope)
     if directory := call.settings.service_directory:
@@ -81,8 +82,8 @@ def _account(typed: str, project: str) -> Resource:
     return Account(project, typed).resource
 
 
-def _directory_grants(service: str, home: str, agent: str, because: Reason, scope: Scope) -> list[Grant]:
-    named = service.split("/")[1]
+def _directory_grants(service: str, home: str, agent: Member, because: Reason, scope: Scope) -> list[Grant]:
+    named = ResourceName(service).project
     listed = scope.listed(named)
     there = Resource("project", listed or named)
     viewer, reacher = "roles/servicedirectory.viewer", "roles/servicedirectory.pscAuthorizedService"
@@ -93,7 +94,7 @@ def _directory_grants(service: str, home: str, agent: str, because: Reason, scop
 
 
 def direct_connections(
-    path: tuple[str, ...], member: str, called: Sequence[Target], apps: Set[str], scope: Scope
+    path: tuple[str, ...], member: Member, called: Sequence[Target], apps: Set[ResourceName], scope: Scope
 ) -> Iterator[Connection]:
     """The calls of the caller or the hosted agent at `path`, which go through no tool.
 
@@ -102,7 +103,7 @@ def direct_connections(
     source = path[1]
     caller = scope.stack.callers[source] if path[0] == "callers" else None
     purpose: Purpose = "caller_call" if caller else "hosted_call"
-    with_other_apps = {app.split("/")[1] for app in apps - {target.app for target in called}}
+    with_other_apps = {app.project for app in apps - {target.app for target in called}}
     for _, target in sorted({each.name: each for each in called}.items()):
         because = Reason.of(f"{source} calls {target.name}", purpose, (*path, "calls"))
         stated = {_entry(target, scope).access, caller.access if caller else None}
@@ -126,17 +127,17 @@ def _entry(target: Target, scope: Scope) -> Callee:
 
 
 def _calling(
-    target: Target, member: str, because: Reason, scope: Scope, *, narrow: bool = False
+    target: Target, member: Member, because: Reason, scope: Scope, *, narrow: bool = False
 ) -> list[Grant]:
     entry = _entry(target, scope)
     narrowed = target.narrow_needs if narrow or entry.access == "narrow" else None
     needs = [*(narrowed or target.needs)]
-    if member.startswith(_PEOPLE) and target.project:
+    if member.kind in _PEOPLE and target.project:
         needs.append(Need(Resource("project", target.project), QUOTA_CONSUMER))
     return _grants(needs, member, because, manual=entry.grant == "manual")
 
 
-def _grants(needs: Iterable[Need], member: str, because: Reason, *, manual: bool = False) -> list[Grant]:
+def _grants(needs: Iterable[Need], member: Member, because: Reason, *, manual: bool = False) -> list[Grant]:
     return [
         Grant(
             resource=need.resource,

@@ -25,6 +25,7 @@ from cxwire.wiring.studio import own_app, own_app_target
 from cxwire.wiring.targets import Target
 from cxwire.wiring.tools import tool_of
 from cxwire.wiring.unknowns import Known, references
+from cxwire.wiring.values import Member
 from cxwire.wiring.warnings import warnings_of
 
 Wirable = Stack | Wiring
@@ -147,7 +148,7 @@ def _target(name: str, kind: Kind, scope: Scope) -> Target:
 
 
 def _app_connections(
-    targets: Mapping[str, Target], agents: Mapping[str, str], scope: Scope, refusals: list[Refusal]
+    targets: Mapping[str, Target], agents: Mapping[str, Member], scope: Scope, refusals: list[Refusal]
 ) -> Iterator[Connection]:
     for key, app in sorted(scope.stack.apps.items()):
         for name in sorted(app.calls):
@@ -160,20 +161,20 @@ def _app_connections(
 def _caller(name: str, scope: Scope) -> Contribution:
     caller = scope.stack.callers[name]
     if caller.member:
-        return Contribution(member=caller.member, calls=caller.calls)
+        return Contribution(member=Member(caller.member), calls=caller.calls)
     account = Account(scope.project(caller.project), name, path=("callers", name), hand_over=caller.hand_over)
     because = (Reason.of(f"may act as {name}", "impersonation", (*account.path, "impersonators")),)
     grants = tuple(
         Grant(
             resource=account.resource, role=TOKEN_CREATOR, member=member, because=because, adopt=caller.adopt
         )
-        for member in caller.impersonators
+        for member in map(Member, caller.impersonators)
     )
     apis = (Api(account.project, "iamcredentials.googleapis.com"),) if grants else ()
     return Contribution(owned=(account,), grants=grants, apis=apis, member=account.member, calls=caller.calls)
 
 
-def _service_agent_grants(agents: Mapping[str, str]) -> Iterator[Grant]:
+def _service_agent_grants(agents: Mapping[str, Member]) -> Iterator[Grant]:
     """The agent's own role, which it does not get by itself when it is created on request."""
     for project, member in agents.items():
         because = (Reason.of(f"{project} has an app", "service_agent", ("apps",)),)

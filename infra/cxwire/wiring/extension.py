@@ -17,6 +17,7 @@ from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Owned
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication, Target
+from cxwire.wiring.values import NOBODY, Member
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,8 @@ class Contribution:
     owned: tuple[Owned, ...] = ()
     grants: tuple[Grant, ...] = ()
     apis: tuple[Api, ...] = ()
-    google_agents: Mapping[str, Api] = field(default_factory=dict)
-    member: str = ""
+    google_agents: Mapping[Member, Api] = field(default_factory=dict)
+    member: Member = NOBODY
     calls: tuple[str, ...] = ()
 
     def plus(self, other: "Contribution") -> "Contribution":

@@ -30,14 +30,14 @@ _ADD_ORIGINS = (
 )
 
 
-def gcloud_command(grant: Grant, verb: Verb = "add", *, description: str = "") -> str:
-    """Makes or removes a grant. gcloud finds a live condition only if its `description` is given too."""
+def gcloud_command(grant: Grant, verb: Verb = "add") -> str:
+    """Makes or removes a grant."""
     resource = grant.resource
     if not resource.type.gcloud:
         command = _edit_policy(grant, verb)
     else:
         group, *named = _words(resource)
-        flags = _binding(grant.role, grant.member, grant.condition, description)
+        flags = _binding(grant.role, grant.member, grant.condition)
         command = _gcloud(*group.split(), f"{verb}-iam-policy-binding", *named, *flags)
     if not grant.custom_role or verb == "remove":
         return command
@@ -50,16 +50,6 @@ def grant_on_project(project: str, role: str, member: str | None) -> str:
     """Grants a role on a project. With no `member`, to whoever is signed in to gcloud."""
     command = _gcloud("projects", "add-iam-policy-binding", project, f"--role={role}", "--condition=None")
     return f"{command} " + (shlex.quote(f"--member={member}") if member else f'"--member={_SIGNED_IN}"')
-
-
-def revoke_inherited(
-    holder: str, role: str, member: str, condition: Condition | None = None, *, description: str = ""
-) -> str:
-    """Removes a grant from `folders/N` or `organizations/N`."""
-    kind, _, number = holder.partition("/")
-    group = ("resource-manager", "folders") if kind == "folders" else ("organizations",)
-    flags = _binding(role, member, condition, description)
-    return _gcloud(*group, "remove-iam-policy-binding", number, *flags)
 
 
 def create_role(role: CustomRole) -> str:
@@ -129,11 +119,11 @@ def _update_service(service: Resource, flag: str) -> str:
     return _gcloud("run", "services", "update", *_words(service)[1:], flag)
 
 
-def _binding(role: str, member: str, condition: Condition | None, description: str) -> list[str]:
+def _binding(role: str, member: str, condition: Condition | None) -> list[str]:
     fields = ["None"]  # without it gcloud asks, once the policy has any condition
     if condition:
         fields = [f"title={condition.title}", f"expression={condition.expression}"]
-        fields += [f"description={description}"] if description else []
+        fields += [f"description={condition.description}"] if condition.description else []
     return [f"--member={member}", f"--role={role}", f"--condition={_listed(*fields)}"]
 
 
@@ -150,7 +140,7 @@ def _edit_policy(grant: Grant, verb: Verb) -> str:
     url = grant.resource.url
     binding: dict[str, object] = {"role": grant.role, "members": [grant.member]}
     if grant.condition:
-        binding["condition"] = {"title": grant.condition.title, "expression": grant.condition.expression}
+        binding["condition"] = grant.condition.body
     read = ("POST", f"{url}:getIamPolicy?options.requestedPolicyVersion=3")
     change = _ADD_MEMBER if verb == "add" else _REMOVE_MEMBER
     return _read_change_write(read, change, binding, ("POST", f"{url}:setIamPolicy"))

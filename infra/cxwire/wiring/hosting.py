@@ -6,12 +6,12 @@ from typing import Any
 
 from cxwire.stack.hosting import Hosting, url_variable
 from cxwire.wiring.extension import Contribution
-from cxwire.wiring.iam import Grant, Reason, Resource
+from cxwire.wiring.iam import Grant, Reason, Resource, service_agent_member
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Hosted
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target
-from cxwire.wiring.unknowns import joined
+from cxwire.wiring.values import Member
 
 _IMAGE_READER = "roles/artifactregistry.reader"
 _PUBLIC_IMAGES = ("cloudrun", "google-samples")
@@ -34,7 +34,7 @@ def shared_settings(
     }
 
 
-def running(hosted: Hosted, member: str, deploy: Hosting) -> Contribution:
+def running(hosted: Hosted, member: Member, deploy: Hosting) -> Contribution:
     """The agent itself, its account, and the roles that the stack gives it."""
     because = (Reason.of(f"{hosted.remote} runs with it", "runtime", (*hosted.path, "roles")),)
     project = Resource("project", hosted.project)
@@ -67,8 +67,7 @@ def pulling(hosted: Hosted, agent_domain: str, scope: Scope, *, unless_in: str =
     store = image_store(hosted.image)
     if store is None or store.project in (unless_in, *_PUBLIC_IMAGES):
         return Contribution()
-    number = scope.number(hosted.project)
-    agent = joined("serviceAccount:service-", number, f"@{agent_domain}.iam.gserviceaccount.com")
+    agent = service_agent_member(scope.number(hosted.project), agent_domain)
     grant = Grant(
         resource=store,
         role=_IMAGE_READER,

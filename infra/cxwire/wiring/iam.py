@@ -1,11 +1,12 @@
 """Grants, and what they are made on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from cxwire.document import KeyPath
 from cxwire.wiring.resource_types import RESOURCE_TYPES, ResourceKind, ResourceType
 from cxwire.wiring.unknowns import Pending, joined
+from cxwire.wiring.values import Member, ResourceName
 
 Purpose = Literal[
     "app_call", "caller_call", "hosted_call", "service_agent", "impersonation", "runtime", "build"
@@ -25,12 +26,22 @@ VERTEX_USER = "roles/aiplatform.user"
 
 @dataclass(frozen=True, order=True)
 class Resource:
-    """Something with an IAM policy. `project` is an id; an account's `id` is its email."""
+    """Something with an IAM policy.
+
+    `project` is an id, and is empty for a folder or an organization. An account's `id` is its email.
+    """
 
     kind: ResourceKind
     project: str
     id: str = ""
     location: str = ""
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """The resource of this name, which must be of a type that has a policy."""
+        parsed = ResourceName(name)
+        kind = next(k for k, row in RESOURCE_TYPES.items() if [*ResourceName(row.name).ids] == [*parsed.ids])
+        return cls(kind, parsed.project, "" if kind == "project" else parsed.id, parsed.location)
 
     @property
     def type(self) -> ResourceType:
@@ -42,12 +53,12 @@ class Resource:
         return joined(text.removesuffix(self.id), self.id) if waits else text
 
     @property
-    def name(self) -> str:
-        return self.fill(self.type.name)
+    def name(self) -> ResourceName:
+        return ResourceName(self.fill(self.type.name))
 
     @property
     def full_name(self) -> str:
-        return f"//{self.type.host}/{self.name}"
+        return f"//{self.type.host}/{self.fill(self.type.name)}"
 
     @property
     def url(self) -> str:
@@ -62,6 +73,13 @@ class Resource:
 class Condition:
     title: str
     expression: str
+    description: str = field(default="", compare=False)
+    """Only a live one has any. gcloud needs it to find the binding."""
+
+    @property
+    def body(self) -> dict[str, str]:
+        """As it is written into a policy, a plan or the state."""
+        return {"title": self.title, "expression": self.expression}
 
 
 @dataclass(frozen=True, kw_only=True, order=True)
@@ -100,11 +118,11 @@ class Reason(str):
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """One member's role on one resource."""
+    """One member's role on one resource, as a stack declares it or as a live policy holds it."""
 
     resource: Resource
     role: str
-    member: str
+    member: Member
     condition: Condition | None = None
     because: tuple[Reason, ...] = ()
     manual: bool = False
@@ -115,8 +133,17 @@ class Grant:
     """It may be revoked even if it was there first."""
     hand_over: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.member, Member):  # users' programs pass plain text
+            object.__setattr__(self, "member", Member(self.member))
+
+    def __str__(self) -> str:
+        condition = f" if {self.condition.expression}" if self.condition else ""
+        return f"{self.role} for {self.member} on {self.resource.name}{condition}"
+
     @property
     def key(self) -> GrantKey:
+        """Pulumi's name for the grant is hashed from this. Compare with a live policy by `key_of`."""
         expression = self.condition.expression if self.condition else ""
         return self.resource.full_name, self.role, self.member, expression
 
@@ -132,11 +159,12 @@ class Grant:
 
 
 def service_agent_email(project_number: object) -> str:
-    return f"service-{project_number}@gcp-sa-ces.iam.gserviceaccount.com"
+    return service_agent_member(str(project_number)).address
 
 
-def service_agent_member(project_number: str) -> str:
-    return f"serviceAccount:{service_agent_email(project_number)}"
+def service_agent_member(project_number: str, domain: str = "gcp-sa-ces") -> Member:
+    """One of Google's agents for a project: that of CES, unless `domain` names another's."""
+    return Member(joined("serviceAccount:service-", project_number, f"@{domain}.iam.gserviceaccount.com"))
 
 
 def account_email(project: str, account_id: str) -> str:

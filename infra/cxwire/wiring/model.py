@@ -15,6 +15,7 @@ from cxwire.wiring.names import origin
 from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RegistryEntry, RunService, Secret
 from cxwire.wiring.targets import Authentication, Json, Target
 from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
+from cxwire.wiring.values import Member, ResourceName
 
 __all__ = [
     "Account",
@@ -50,7 +51,7 @@ class Connection:
     source: str
     """The key of an app, of a caller or of a hosted remote."""
     from_app: bool
-    member: str
+    member: Member
     target: Target
     grants: tuple[Grant, ...]
     """All that the call needs, those of the bridge or of the account that it is made as included."""
@@ -87,7 +88,7 @@ class Tool:
     """An A2A tool or a toolset. `app` is the app's resource name, and `body` the REST resource."""
 
     app_key: str
-    app: str
+    app: ResourceName
     id: str
     body: Json
     agents: tuple[str, ...]
@@ -111,12 +112,12 @@ class Tool:
     hand_over: str | None = None
 
     @property
-    def name(self) -> str:
-        return f"{self.app}/{self.collection}/{self.id}"
+    def name(self) -> ResourceName:
+        return self.app.child(self.collection, self.id)
 
     @property
     def project(self) -> str:
-        return self.app.split("/")[1]
+        return self.app.project
 
     @property
     def pending(self) -> tuple[Reference, ...]:
@@ -148,7 +149,7 @@ class App:
     """One of the stack's apps. `name` is its resource name, and `deployment` an id."""
 
     key: str
-    name: str
+    name: ResourceName
     project: str
     location: str
     deployment: str | None
@@ -169,13 +170,13 @@ class Wiring:
 
     stack: str
     apis: tuple[Api, ...]
-    service_agents: Mapping[str, str]
+    service_agents: Mapping[str, Member]
     """A project that has an app: its CES service agent's member name."""
     accounts: tuple[Account, ...]
     custom_roles: tuple[CustomRole, ...]
-    apps: Mapping[str, str]
+    apps: Mapping[str, ResourceName]
     """An app's key: its resource name. `studio` has the rest."""
-    callers: Mapping[str, str]
+    callers: Mapping[str, Member]
     """A caller's key: its member name."""
     targets: Mapping[str, Target]
     connections: tuple[Connection, ...]
@@ -190,7 +191,7 @@ class Wiring:
     """Other people's too."""
     owned: tuple[Owned, ...] = ()
     """Hosted agents stand after those whose id they need."""
-    google_agents: Mapping[str, Api] = field(default_factory=dict)
+    google_agents: Mapping[Member, Api] = field(default_factory=dict)
     """The member name of another of Google's service agents that gets a grant: the API that it comes with."""
     projects: tuple[Project, ...] = ()
     numbered_projects: frozenset[str] = frozenset()

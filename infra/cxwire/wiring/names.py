@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from cxwire.stack.values import POSSIBLE_CES_ID
 from cxwire.wiring.unknowns import Reference, joined
+from cxwire.wiring.values import ResourceName
 
 CES_API = "ces.googleapis.com"
 CES_URL = f"https://{CES_API}/v1"
@@ -14,8 +15,8 @@ LOCATIONS_PATH = r"v1(?:beta1?|alpha)?/projects/(?P<project>[^/]+)/locations"
 MAX_DNS_LABEL = 63
 
 
-def app_name(project: str, location: str, app_id: str) -> str:
-    return f"projects/{project}/locations/{location}/apps/{app_id}"
+def app_name(project: str, location: str, app_id: str) -> ResourceName:
+    return ResourceName(f"projects/{project}/locations/{location}/apps/{app_id}")
 
 
 def is_possible_ces_id(text: str) -> bool:

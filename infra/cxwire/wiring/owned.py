@@ -12,6 +12,7 @@ from cxwire.wiring.names import CES_API
 from cxwire.wiring.targets import Json, Target
 from cxwire.wiring.tasks import Task
 from cxwire.wiring.unknowns import EngineId, joined
+from cxwire.wiring.values import Member, ResourceName
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class Account(Owned):
         return self.email
 
     @property
-    def member(self) -> str:
-        return f"serviceAccount:{self.email}"
+    def member(self) -> Member:
+        return Member.of_account(self.email)
 
     @property
     def resource(self) -> Resource:
@@ -87,8 +88,8 @@ class Secret(Owned):
         return Resource("secret", self.project, self.id)
 
     @property
-    def version_name(self) -> str:
-        return joined(f"{self.resource.name}/versions/", self.version)
+    def version_name(self) -> ResourceName:
+        return self.resource.name.child("versions", self.version)
 
     def tasks(self) -> Iterator[tuple[str, Task]]:
         yield from super().tasks()
@@ -205,7 +206,7 @@ class CreatedApp(Owned):
     noun, api, deploying = "app", CES_API, (tasks.OWN_APPS, tasks.ADD_AGENTS)
 
     key: str
-    name: str
+    name: ResourceName
     display_name: str
     root_agent: str
     instruction: str
@@ -227,8 +228,8 @@ class RegistryEntry(Owned):
     target: Target
 
     @property
-    def name(self) -> str:
-        return f"projects/{self.project}/locations/{self.location}/services/{self.id}"
+    def name(self) -> ResourceName:
+        return ResourceName(f"projects/{self.project}/locations/{self.location}/services/{self.id}")
 
     @property
     def label(self) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from cxwire.wiring.model import Json, Wiring
 from cxwire.wiring.names import CES_API
+from cxwire.wiring.values import Member
 
 ADVICE = """\
 # For the owner of the perimeter around each project below; not confirmed on the live service.
@@ -23,7 +24,7 @@ def perimeter_rules(wiring: Wiring) -> Json:
         target, hop = connection.target, connection.first_hop
         last = connection.bridge.service.account.member if connection.bridge else connection.member
         for account in connection.made_as.acts_as if connection.made_as else ():
-            last = f"serviceAccount:{account.id}"
+            last = Member.of_account(account.id)
         for called, member in {hop.url: (hop, connection.member), target.url: (target, last)}.values():
             service = called.resource.type.host if called.resource else next(iter(called.apis[-1:]), CES_API)
             # One app's call to another is reported to leave the perimeter, even within a project.

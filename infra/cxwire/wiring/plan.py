@@ -32,7 +32,7 @@ def grant_json(grant: Grant) -> Json:
         "resource": grant.resource.full_name,
         "role": grant.role,
         "member": grant.member,
-        "condition": asdict(grant.condition) if grant.condition else None,
+        "condition": grant.condition.body if grant.condition else None,
         "because": list(grant.because),
     }
 

@@ -6,7 +6,9 @@ from typing import Literal
 
 from cxwire.wiring.tasks import Task, task
 
-ResourceKind = Literal["project", "run_service", "engine", "secret", "account", "repository"]
+ResourceKind = Literal[
+    "organization", "folder", "project", "run_service", "engine", "secret", "account", "repository"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,32 @@ class ResourceType:
 
 
 RESOURCE_TYPES: dict[ResourceKind, ResourceType] = {
+    "organization": ResourceType(
+        noun="organization",
+        label="organization {id}",
+        name="organizations/{id}",
+        host="cloudresourcemanager.googleapis.com",
+        root="https://cloudresourcemanager.googleapis.com/v3",
+        permission="resourcemanager.organizations",
+        policy_method="POST",
+        member_class="organizations.IAMMember",
+        member_inputs={"org_id": "id"},
+        gcloud=("organizations", "{id}"),
+        admin_role="resourcemanager.organizationAdmin",
+    ),
+    "folder": ResourceType(
+        noun="folder",
+        label="folder {id}",
+        name="folders/{id}",
+        host="cloudresourcemanager.googleapis.com",
+        root="https://cloudresourcemanager.googleapis.com/v3",
+        permission="resourcemanager.folders",
+        policy_method="POST",
+        member_class="folder.IAMMember",
+        member_inputs={"folder": "name"},
+        gcloud=("resource-manager folders", "{id}"),
+        admin_role="resourcemanager.folderIamAdmin",
+    ),
     "project": ResourceType(
         noun="project",
         label="project {project}",

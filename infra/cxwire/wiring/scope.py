@@ -6,6 +6,7 @@ from cxwire.stack import Stack
 from cxwire.wiring.names import app_name, ces_id
 from cxwire.wiring.owned import Secret
 from cxwire.wiring.unknowns import EarlierId, Known, ProjectNumber, Reference, SecretVersion, joined
+from cxwire.wiring.values import ResourceName
 
 
 class Scope:
@@ -41,7 +42,7 @@ class Scope:
         self.earlier_ids[name := EarlierId(f"{collection}/{earlier}")] = None
         return earlier if name in self.known else made
 
-    def app_name(self, project: str, location: str, app_id: str) -> str:
+    def app_name(self, project: str, location: str, app_id: str) -> ResourceName:
         if (project, location, app_id) in self._created_apps:
             app_id = self.new_id(f"projects/{project}/locations/{location}/apps", app_id)
         return app_name(project, location, app_id)

@@ -11,37 +11,38 @@ from cxwire.wiring.owned import CreatedApp
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import ExpectedApp, Target
 from cxwire.wiring.tokens import ACCESS_TOKEN
+from cxwire.wiring.values import ResourceName
 
 APP_LABEL = "CX Agent Studio app"
 _EARLIER_ROOT_AGENT = "root"
 
 
-def app_target(name: str, kind: str, app: str, release: str | None, card: Card | None) -> Target:
+def app_target(name: str, kind: str, app: ResourceName, release: str | None, card: Card | None) -> Target:
     """The app of the resource name `app`, called at `release`, such as deployments/ID, or at its draft."""
-    _, project, _, location, _, app_id = app.split("/")
+    project = app.project
     # A bare prefix would admit APP-2 too. The stack's naming rules keep quotes out of `app`.
     only_this_app = Condition(
-        title=f"cxwire: app {location}/{app_id}",
+        title=f"cxwire: app {app.location}/{app.id}",
         expression=f'resource.name == "{app}" || resource.name.startsWith("{app}/")',
     )
-    release = release and f"{app}/{release}"
+    called = ResourceName(f"{app}/{release}") if release else None
     return Target(
         name=name,
         kind=kind,
         label=APP_LABEL,
         path=("apps", name),
         project=project,
-        url=f"{CES_URL}/{release or app}",
+        url=f"{CES_URL}/{called or app}",
         auth=ACCESS_TOKEN,
         card=card,
         dialect="ces",
-        expected=ExpectedApp(app=app, release=release),
+        expected=ExpectedApp(app=app, release=called),
         needs=(Need(Resource("project", project), CES_CLIENT),),
         narrow_needs=(Need(Resource("project", project), CES_CLIENT, only_this_app),),
     )
 
 
-def own_app_name(key: str, scope: Scope) -> str:
+def own_app_name(key: str, scope: Scope) -> ResourceName:
     app = scope.stack.apps[key]
     return scope.app_name(scope.project(app.project), app.location, app.id)
 
@@ -95,12 +96,12 @@ def impossible_ids(targets: Sequence[Target], apps: Sequence[App], tools: Sequen
     """Warnings for what the stack takes to exist under an id that CES would not have accepted."""
     created = [app.created for app in apps if app.created]
     ours = {each.name for each in created} | {f"{each.name}/agents/{each.root_agent}" for each in created}
-    named = {f"{tool.app}/agents/{agent}": tool.app_key for tool in tools for agent in tool.agents}
+    named = {tool.app.child("agents", agent): tool.app_key for tool in tools for agent in tool.agents}
     for target in targets:
         if isinstance(target.expected, ExpectedApp):
             named |= dict.fromkeys(filter(None, [target.expected.app, target.expected.release]), target.name)
     for name, key in named.items():
-        collection, found = name.split("/")[-2:]
+        collection, found = name.collection, name.id
         if name not in ours and not is_possible_ces_id(found) and found != "-":
             yield (
                 f"{key}: CES ids have 5 to 36 characters, so there can be no {collection[:-1]} `{found}`. "

@@ -10,6 +10,7 @@ from cxwire.document import KeyPath
 from cxwire.stack.remotes import Speaks
 from cxwire.wiring.iam import Need, Resource
 from cxwire.wiring.unknowns import EngineId, Reference, references
+from cxwire.wiring.values import Member, ResourceName
 
 Json = dict[str, Any]
 
@@ -49,7 +50,7 @@ class ExpectedService:
 
     service: Resource
     audience: str | None = None
-    account: str | None = None
+    account: Member | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +65,8 @@ class ExpectedEngine:
 class ExpectedApp:
     """A CES app, and the deployment or version of it that is called, if any. Both are resource names."""
 
-    app: str
-    release: str | None = None
+    app: ResourceName
+    release: ResourceName | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +117,7 @@ class Target:
         return references(self.url)
 
     @property
-    def app(self) -> str | None:
+    def app(self) -> ResourceName | None:
         """Its resource name, if it is a CES app."""
         return self.expected.app if isinstance(self.expected, ExpectedApp) else None
 

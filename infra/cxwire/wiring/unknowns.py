@@ -63,18 +63,24 @@ Known = Mapping[Reference, str]
 
 
 class Pending(str):
-    """Text that holds references. Formatting it makes plain text: use `joined` to keep them."""
+    """Text that may hold references. Formatting it makes plain text: use `joined` to keep them."""
 
-    parts: tuple[str | Reference, ...]
+    parts: tuple[str | Reference, ...] = ()
+    """Its pieces, in order; empty if none of them is a reference."""
+
+    def __init__(self, text: str) -> None:
+        if isinstance(text, Pending) and text.parts:
+            self.parts = text.parts
 
 
 def joined(*pieces: str | Reference) -> str:
-    """The pieces as one text, which is `Pending` if any of them is, or is a reference."""
+    """The pieces as one text, which keeps every reference in them."""
     text = "".join(map(str, pieces))
-    if all(type(piece) is str for piece in pieces):
+    parts = tuple(part for piece in pieces for part in getattr(piece, "parts", ()) or [piece])
+    if all(isinstance(part, str) for part in parts):
         return text
     result = Pending(text)
-    result.parts = tuple(part for piece in pieces for part in getattr(piece, "parts", [piece]))
+    result.parts = parts
     return result
 
 
@@ -92,8 +98,9 @@ def references(*values: object) -> tuple[Reference, ...]:
 def filled(value: T, known: Known) -> T:
     """The value, with each reference that is known replaced."""
     result: Any = value
-    if isinstance(value, Pending):
-        result = joined(*(part if isinstance(part, str) else known.get(part, part) for part in value.parts))
+    if isinstance(value, Pending) and value.parts:
+        parts = (part if isinstance(part, str) else known.get(part, part) for part in value.parts)
+        result = type(value)(joined(*parts))
     elif isinstance(value, dict):
         result = {key: filled(inner, known) for key, inner in value.items()}
     elif isinstance(value, list | tuple):

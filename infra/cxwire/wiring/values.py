@@ -3,11 +3,13 @@
 import re
 from functools import cached_property
 
+from cxwire.wiring.unknowns import Pending, joined
+
 _WITH_EMAIL = ("user", "group", "serviceAccount", "domain")
 
 
-class ResourceName(str):
-    """A Google resource's name, such as projects/P/locations/L/apps/A/tools/T. A part that it lacks is ""."""
+class ResourceName(Pending):
+    """A Google resource's name, such as projects/P/locations/L/apps/A. A part that it lacks is ""."""
 
     @cached_property
     def ids(self) -> dict[str, str]:
@@ -41,12 +43,21 @@ class ResourceName(str):
         found = re.match(r"projects/[^/]+/locations/[^/]+/apps/[^/]+", self)
         return ResourceName(found[0] if found else "")
 
+    @property
+    def in_app(self) -> str:
+        """What follows the app's name, such as tools/T. It is the same in a draft and in its versions."""
+        return self.removeprefix(self.app).removeprefix("/")
+
     def child(self, collection: str, child_id: str) -> "ResourceName":
-        return ResourceName(f"{self}/{collection}/{child_id}")
+        return ResourceName(joined(self, f"/{collection}/", child_id))
 
 
-class Member(str):
+class Member(Pending):
     """A member of an IAM policy, such as user:ana@example.com or allUsers."""
+
+    @classmethod
+    def of_account(cls, email: str) -> "Member":
+        return cls(f"serviceAccount:{email}")
 
     @property
     def kind(self) -> str:
@@ -59,8 +70,12 @@ class Member(str):
     @property
     def folded(self) -> "Member":
         """As IAM compares it: addresses have no case, but `principal://` names do."""
-        return Member(f"{self.kind}:{self.address.lower()}") if self.kind in _WITH_EMAIL else self
+        lower = f"{self.kind}:{self.address.lower()}"
+        return Member(lower) if self.kind in _WITH_EMAIL and lower != self else self
 
     @property
     def is_public(self) -> bool:
         return self in ("allUsers", "allAuthenticatedUsers")
+
+
+NOBODY = Member("")

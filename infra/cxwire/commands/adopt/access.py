@@ -6,10 +6,8 @@ from cxwire.commands.adopt.editing import one_line
 from cxwire.commands.adopt.entries import Entry
 from cxwire.commands.adopt.keys import slug, unused
 from cxwire.commands.audit.lines import Audit
-from cxwire.commands.verify.grants import key_of
 from cxwire.estate import Estate, UnreadableError
-from cxwire.estate.permissions import PUBLIC
-from cxwire.estate.policies import grants_on
+from cxwire.estate.policies import grants_on, key_of
 from cxwire.text import printable
 from cxwire.wiring import Connection, Grant, Wiring
 
@@ -61,7 +59,7 @@ def missing_grants(grants: Sequence[Grant], estate: Estate) -> Iterator[str]:
 
 def public_targets(audit: Audit, targets: set[str]) -> Iterator[str]:
     for line in audit.inbound:
-        if line.member in PUBLIC and line.target in targets:
+        if line.member.is_public and line.target in targets:
             yield f"{line.target} is public, by {line.verdict.subject}. {line.verdict.fix}".strip()
 
 
@@ -73,9 +71,9 @@ def todays_callers(audit: Audit, wiring: Wiring, app_key: str) -> tuple[str, lis
             line.target == app_key
             and line.verdict.status == "finding"
             and not line.through
-            and line.member not in PUBLIC
+            and not line.member.is_public
         ):
-            roles.setdefault(line.member, []).append(line.role)
+            roles.setdefault(str(line.member), []).append(line.role)
     taken, lines = {*wiring.callers, *wiring.targets}, []
     for member, held in sorted(roles.items()):
         key = unused(slug(member.partition(":")[2].partition("@")[0], "caller"), taken)
@@ -91,4 +89,4 @@ def todays_callers(audit: Audit, wiring: Wiring, app_key: str) -> tuple[str, lis
 
 
 def _is_live(grant: Grant, estate: Estate) -> bool:
-    return key_of(grant) in {each.key for each in grants_on(estate, grant.resource)}
+    return key_of(grant) in map(key_of, grants_on(estate, grant.resource))

@@ -34,7 +34,7 @@ class FoundTool:
     @cached_property
     def use(self) -> Use:
         body: Any = self.body
-        return use_of(body)
+        return use_of(body, Estate())
 
 
 @dataclass(frozen=True, kw_only=True)

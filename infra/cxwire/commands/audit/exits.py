@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cxwire.commands.audit.lines import ANYWHERE
-from cxwire.estate import Estate, Use, Version, uses_in
+from cxwire.estate import Use, Version, uses_in
 
 _AUTH = {
     "": "default Google token",
@@ -32,15 +32,15 @@ class Exit:
     use: Use | None = field(default=None, compare=False)
 
 
-def exits_of(use: Use, estate: Estate) -> Iterator[Exit]:
-    secret = estate.by_id(use.secret_version or "").partition("/versions/")[0]
+def exits_of(use: Use) -> Iterator[Exit]:
+    secret = use.secret_version and use.secret_version.parent
     shared: dict[str, Any] = {"tool": use.label, "credential": secret or use.account or "", "use": use}
     auth = "none" if use.type == "googleSearchTool" else _AUTH.get(use.auth, use.auth)
     for url in use.urls:
-        yield Exit(type=use.type, url=estate.by_id(url), auth=auth, variables=use.variables, **shared)
+        yield Exit(type=use.type, url=url, auth=auth, variables=use.variables, **shared)
     for name in use.resources:
         own = auth if use.auth else _OWN_IDENTITY
-        yield Exit(type=use.type, url=estate.by_id(name), auth=own, variables=use.variables, **shared)
+        yield Exit(type=use.type, url=name, auth=own, variables=use.variables, **shared)
     if use.token_url:
         yield Exit(type="tokenEndpoint", url=use.token_url, auth="OAuth client secret", **shared)
     if not (use.urls or use.resources or use.type in _STAYS_INSIDE):
@@ -50,7 +50,7 @@ def exits_of(use: Use, estate: Estate) -> Iterator[Exit]:
 
 def exits_in(version: Version) -> Iterator[Exit]:
     for use in uses_in(version):
-        yield from exits_of(use, version.estate)
+        yield from exits_of(use)
     yield from _logs(version)
     for part in ("tools", "toolsets", "agents", "guardrails"):
         for body in getattr(version, part):

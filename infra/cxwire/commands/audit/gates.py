@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from cxwire.commands.verify.grants import key_of
+from cxwire.estate.policies import key_of
 from cxwire.wiring import CustomRole, Resource, Target, Wiring
 from cxwire.wiring.iam import CES_CLIENT, RUN_INVOKER, VERTEX_USER, GrantKey
 from cxwire.wiring.unknowns import references

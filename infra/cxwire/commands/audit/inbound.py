@@ -7,14 +7,14 @@ from functools import cached_property
 
 from cxwire.commands.audit.gates import Gate, gates
 from cxwire.commands.audit.lines import Inbound, Verdict
-from cxwire.commands.audit.reach import Holder, Reach, Way
+from cxwire.commands.audit.reach import Reach, Way
 from cxwire.commands.verify.inspection import Inspection
 from cxwire.estate import UnreadableError, ask
 from cxwire.estate.needs import names_of
-from cxwire.estate.permissions import PUBLIC
-from cxwire.estate.policies import Entry, folded
+from cxwire.estate.policies import key_of
 from cxwire.wiring import Grant, Resource, gcloud
 from cxwire.wiring.iam import GrantKey
+from cxwire.wiring.values import Member
 
 _GOOGLES_OWN = re.compile(
     r"serviceAccount:service-(?:org-|folder-)?(?P<number>\d+)@(gcp-sa-[a-z\d-]+|gcp-gae-service"
@@ -36,7 +36,6 @@ class Callers:
     waived: Mapping[str, str]
     unknown: set[str]
     _verdicts: dict[int, Verdict] = field(default_factory=dict)
-    _holders: dict[Holder, str] = field(default_factory=dict)
 
     @cached_property
     def _reach(self) -> Reach:
@@ -53,55 +52,46 @@ class Callers:
 
     def _line(self, gate: Gate, way: Way) -> Inbound:
         """A declared grant on an account settles nothing while that account's own access is a finding."""
-        entry, verdicts = way[0], [*map(self._verdict, way[:-1]), self._at(gate, way[-1])]
+        grant, verdicts = way[0], [*map(self._verdict, way[:-1]), self._at(gate, way[-1])]
         verdict = verdicts[0]
         if verdict.status == "declared":
             verdict = next((each for each in verdicts if each.status == "finding"), verdict)
-        through = tuple(each.member.partition(":")[2] for each in way[1:])
-        condition = entry.condition.expression if entry.condition else ""
+        through = tuple(each.member.address for each in way[1:])
+        condition = grant.condition.expression if grant.condition else ""
         return Inbound(
-            gate.target, entry.member, entry.role, self._holder(entry), condition, through, verdict
+            gate.target, grant.member, grant.role, grant.resource.full_name, condition, through, verdict
         )
 
-    def _at(self, gate: Gate, entry: Entry) -> Verdict:
+    def _at(self, gate: Gate, grant: Grant) -> Verdict:
         """A grant that is declared for one target is not declared for its neighbours in the project."""
-        verdict = self._verdict(entry)
-        if verdict.status != "declared" or gate.behind in self.intended.get(self._key(entry), [gate.behind]):
+        verdict = self._verdict(grant)
+        if verdict.status != "declared" or gate.behind in self.intended.get(key_of(grant), [gate.behind]):
             return verdict
         fix = (
             f"The grant is for another call, and reaches {gate.target} too. Write `access: narrow` on what "
             "that call is to, or declare this call as well."
         )
-        return self._settled(f"{entry}, which reaches {gate.target}", fix)
+        return self._settled(f"{grant}, which reaches {gate.target}", fix)
 
-    def _key(self, entry: Entry) -> GrantKey:
-        condition = entry.condition.expression if entry.condition else ""
-        return self._holder(entry), entry.role, folded(entry.member), condition
+    def _verdict(self, grant: Grant) -> Verdict:
+        if id(grant) not in self._verdicts:  # `_reach` keeps each grant alive, and hashing one is slow
+            self._verdicts[id(grant)] = self._judged(grant)
+        return self._verdicts[id(grant)]
 
-    def _holder(self, entry: Entry) -> str:
-        if entry.on not in self._holders:
-            self._holders[entry.on] = ask.policy(entry.on).name
-        return self._holders[entry.on]
-
-    def _verdict(self, entry: Entry) -> Verdict:
-        if id(entry) not in self._verdicts:  # `_reach` keeps each entry alive, and hashing one is slow
-            self._verdicts[id(entry)] = self._judged(entry)
-        return self._verdicts[id(entry)]
-
-    def _judged(self, entry: Entry) -> Verdict:
-        subject, key = str(entry), self._key(entry)
-        if entry.member.startswith(_GROUPS):
-            self.unknown.add(f"Who is in {entry.member} was not read.")
+    def _judged(self, grant: Grant) -> Verdict:
+        subject, key = str(grant), key_of(grant)
+        if grant.member.startswith(_GROUPS):
+            self.unknown.add(f"Who is in {grant.member} was not read.")
         if key in self.declared:
             return Verdict(status="declared", subject=subject)
-        if self._is_googles_own(entry):
+        if self._is_googles_own(grant):
             return Verdict(status="google", subject=subject)
         if key in self.held and subject not in self.waived:
             return Verdict(status="held", subject=subject)
-        fix = f"Remove it with `{_removal(entry)}`."
-        if entry.member not in PUBLIC and getattr(entry.on, "kind", None) != "account":
+        fix = f"Remove it with `{gcloud.gcloud_command(grant, 'remove')}`."
+        if not grant.member.is_public and grant.resource.kind != "account":
             fix += (
-                f" If it must call, declare `callers: {{NAME: {{member: {entry.member}, calls: [...]}}}}` "
+                f" If it must call, declare `callers: {{NAME: {{member: {grant.member}, calls: [...]}}}}` "
                 "first."
             )
         return self._settled(subject, fix)
@@ -111,14 +101,14 @@ class Callers:
             return Verdict(status="waived", subject=subject, waived=self.waived[subject])
         return Verdict(status="finding", subject=subject, fix=fix)
 
-    def _is_googles_own(self, entry: Entry) -> bool:
+    def _is_googles_own(self, grant: Grant) -> bool:
         """An agent of another project's works for that project, whatever role it has here."""
-        on = entry.on
-        number = on.rpartition("/")[2] if isinstance(on, str) else self.at.estate.numbers.get(on.project)
-        an_agents_role = bool(re.fullmatch(r"roles/[\w.]+[sS]erviceAgent", entry.role))
-        if entry.member == f"serviceAccount:{number}@cloudservices.gserviceaccount.com":
-            return an_agents_role or entry.role == "roles/editor"
-        found = _GOOGLES_OWN.fullmatch(entry.member)
+        on = grant.resource
+        number = self.at.estate.numbers.get(on.project) if on.project else on.id
+        an_agents_role = bool(re.fullmatch(r"roles/[\w.]+[sS]erviceAgent", grant.role))
+        if grant.member == f"serviceAccount:{number}@cloudservices.gserviceaccount.com":
+            return an_agents_role or grant.role == "roles/editor"
+        found = _GOOGLES_OWN.fullmatch(grant.member)
         return bool(found and found["number"] == number and an_agents_role)
 
     def _past_iam(self, gate: Gate, names: list[str]) -> Iterator[Inbound]:
@@ -126,7 +116,7 @@ class Callers:
 
         def anyone(setting: str, on: str, fix: str) -> Inbound:
             verdict = self._settled(f"{setting} on {on.split('/', 3)[3]}", fix)
-            return Inbound(gate.target, "allUsers", setting, on, "", (), verdict)
+            return Inbound(gate.target, Member("allUsers"), setting, on, "", (), verdict)
 
         estate, resource = self.at.estate, gate.resource
         if resource.kind == "run_service" and (estate[ask.service(resource)] or {}).get("invokerIamDisabled"):
@@ -134,16 +124,8 @@ class Callers:
                 "invokerIamDisabled", resource.full_name, f"Run `{gcloud.enable_invoker_check(resource)}`."
             )
         for deployment in estate[ask.deployments(gate.app)] if gate.app else ():
-            names.append(name := estate.by_id(deployment["name"]))
+            names.append(name := deployment["name"])
             widget = deployment.get("channelProfile", {}).get("webWidgetConfig", {})
             if widget.get("securitySettings", {}).get("enablePublicAccess"):
                 fix = "Turn off public access in the web widget's security settings, in the console."
                 yield anyone("enablePublicAccess", f"//ces.googleapis.com/{name}", fix)
-
-
-def _removal(entry: Entry) -> str:
-    on, role, member, condition = entry.on, entry.role, entry.member, entry.condition
-    if isinstance(on, str):
-        return gcloud.revoke_inherited(on, role, member, condition, description=entry.description)
-    grant = Grant(resource=on, role=role, member=member, condition=condition)
-    return gcloud.gcloud_command(grant, "remove", description=entry.description)

@@ -8,9 +8,9 @@ from cxwire.commands.audit.inbound import Callers
 from cxwire.commands.audit.lines import Audit, Inbound, Outbound
 from cxwire.commands.audit.outbound import Destinations
 from cxwire.commands.verify import held
-from cxwire.commands.verify.grants import key_of
 from cxwire.commands.verify.inspection import Inspection
 from cxwire.estate import Estate
+from cxwire.estate.policies import key_of
 from cxwire.estate.scope import known_from
 from cxwire.policy.waivers import AUDIT_RULES, INBOUND, OUTBOUND
 from cxwire.wiring import Wiring
@@ -31,7 +31,7 @@ def audit(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Audit:
         return {each.subject: each.reason for each in wiring.waivers if each.rule == rule}
 
     intended = intended_reach((wiring, *others))
-    callers = Callers(at, declared, intended, {each.key for each in used}, waived(INBOUND), unknown)
+    callers = Callers(at, declared, intended, set(map(key_of, used)), waived(INBOUND), unknown)
     inbound = tuple(callers.lines())
     resting = {user.use for users in used.values() for user in users}
     destinations = Destinations(at, resting, waived(OUTBOUND), unknown)

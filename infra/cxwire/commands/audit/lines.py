@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from cxwire.commands.verify.findings import Hold
 from cxwire.wiring.model import Waiver
+from cxwire.wiring.values import Member
 
 Status = Literal["finding", "held", "waived", "declared", "google"]
 ANYWHERE = "anywhere"
@@ -24,7 +25,7 @@ class Inbound(NamedTuple):
     """One member's way to call or read one target. `through` has the accounts that it acts as, in order."""
 
     target: str
-    member: str
+    member: Member
     role: str
     on: str
     condition: str

@@ -7,7 +7,7 @@ from typing import Any
 from cxwire.commands.audit.exits import Exit, exits_in, exits_of
 from cxwire.commands.audit.lines import Outbound, Verdict
 from cxwire.commands.verify.inspection import Inspection
-from cxwire.estate import DRAFT, UnreadableError, Use, served_versions, use_of
+from cxwire.estate import DRAFT, Estate, UnreadableError, Use, served_versions, use_of
 from cxwire.estate.withheld import bare_url
 from cxwire.wiring import Connection, Tool
 from cxwire.wiring.tool_fields import VARIANTS
@@ -30,7 +30,7 @@ class Destinations:
         tools = [tool for tool in (*wiring.tools, *wiring.toolsets) if tool.app_key == key]
         declared: dict[Exit, list[tuple[Exit, Connection]]] = {}
         for tool in tools:
-            for each in exits_of(_use(tool.body), self.at.estate):
+            for each in exits_of(_use(tool.body, self.at.estate)):
                 declared.setdefault(_route(each), []).append((each, calls[tool.path]))
         for found, served_by in self._exits(wiring.apps[key]).items():
             alike = declared.get(_route(found), ())
@@ -72,9 +72,12 @@ class Destinations:
     def _beyond(self, hop: Exit, call: Connection) -> list[Exit]:
         """Where a bridge sends what it gets."""
         card = {"supportedInterfaces": [{"url": call.target.destination}]}
-        use = _use({"remoteAgentTool": {"agentCard": card, "apiAuthentication": call.auth.config or {}}})
+        use = _use(
+            {"remoteAgentTool": {"agentCard": card, "apiAuthentication": call.auth.config or {}}},
+            self.at.estate,
+        )
         use = replace(use, variables=hop.variables)
-        found = list(exits_of(use, self.at.estate))
+        found = list(exits_of(use))
         return [replace(each, auth="none") for each in found] if call.auth.anonymous else found
 
     def _verdict(
@@ -105,8 +108,8 @@ class Destinations:
         return Verdict(status="finding", subject=subject, fix=fix)
 
 
-def _use(body: Any) -> Use:
-    return use_of(body)
+def _use(body: Any, estate: Estate) -> Use:
+    return use_of(body, estate)
 
 
 def _route(found: Exit) -> Exit:

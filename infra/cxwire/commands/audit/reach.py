@@ -7,8 +7,8 @@ from cxwire.commands.audit.gates import INVOKE, Gate
 from cxwire.estate import Estate, UnreadableError, ask
 from cxwire.estate.conditions import admits
 from cxwire.estate.permissions import holders, includes
-from cxwire.estate.policies import Entry, account_named, entries_on
-from cxwire.wiring import Resource
+from cxwire.estate.policies import account_named, grants_on
+from cxwire.wiring import Grant, Resource
 
 # Each gives an account's access token: at once, by a signature or a key, or from a workload run as it.
 _ACT_AS = (
@@ -20,9 +20,8 @@ _ACT_AS = (
 )
 _ID_TOKEN = "iam.serviceAccounts.getOpenIdToken"
 
-Way = tuple[Entry, ...]
+Way = tuple[Grant, ...]
 """A member's own grant first, and the grant that opens the gate last."""
-Holder = Resource | str
 
 
 @dataclass
@@ -31,81 +30,83 @@ class Reach:
 
     estate: Estate
     unknown: set[str]
-    _above: dict[str, list[Holder]] = field(default_factory=dict)
-    _holding: dict[tuple[Holder, tuple[str, ...]], list[Entry]] = field(default_factory=dict)
+    _above: dict[str, list[Resource]] = field(default_factory=dict)
+    _holding: dict[tuple[Resource, tuple[str, ...]], list[Grant]] = field(default_factory=dict)
     _actors: dict[tuple[str, bool], list[Way]] = field(default_factory=dict)
     _accounts: dict[str, Resource | None] = field(default_factory=dict)
 
     def ways(self, gate: Gate, names: Iterable[str]) -> Iterator[Way]:
         """`names` are what a condition may see as `resource.name`."""
-        for entry in self._admitted(gate.resource, gate.permissions, tuple(names)):
-            yield (entry,)
-            key = (entry.member, INVOKE in gate.permissions)
+        for grant in self._admitted(gate.resource, gate.permissions, tuple(names)):
+            yield (grant,)
+            key = (grant.member, INVOKE in gate.permissions)
             if key not in self._actors:
                 self._actors[key] = list(self._acting_as(*key))
-            yield from ((*way, entry) for way in self._actors[key])
+            yield from ((*way, grant) for way in self._actors[key])
 
     def _acting_as(self, member: str, id_token_is_enough: bool) -> Iterator[Way]:
         """Breadth first, so each grant is listed once, with its shortest chain."""
-        seen, listed = {member.lower()}, set[Entry]()
+        seen, listed = {member.lower()}, set[Grant]()
         waiting: list[tuple[str, Way]] = [(member, ())]
         for acted, onward in waiting:
             if not (account := self._account(acted)):
                 continue
             full = self._admitted(account, _ACT_AS, ())
             partly = self._admitted(account, (_ID_TOKEN,), ()) if id_token_is_enough and not onward else []
-            for entry in (*full, *partly):
-                if entry not in listed and entry.member.lower() != member.lower():
-                    listed.add(entry)
-                    yield (entry, *onward)
-                    if entry.member.lower() not in seen:
-                        seen.add(entry.member.lower())
-                        waiting.append((entry.member, (entry, *onward)))
+            for grant in (*full, *partly):
+                if grant not in listed and grant.member.lower() != member.lower():
+                    listed.add(grant)
+                    yield (grant, *onward)
+                    if grant.member.lower() not in seen:
+                        seen.add(grant.member.lower())
+                        waiting.append((grant.member, (grant, *onward)))
 
     def _admitted(
         self, resource: Resource, permissions: tuple[str, ...], names: tuple[str, ...]
-    ) -> list[Entry]:
+    ) -> list[Grant]:
         """A condition that cannot be judged is taken to admit."""
         found = []
-        for holder in dict.fromkeys((resource, *self._holders_above(resource.project))):
-            for entry in self._entries(holder, permissions):
-                if entry.condition:
+        for holder in dict.fromkeys(
+            (self.estate.with_project_id(resource), *self._holders_above(resource.project))
+        ):
+            for grant in self._grants(holder, permissions):
+                if grant.condition:
                     verdicts = {
-                        admits(entry.condition.expression, [name] if name else []) for name in names or [""]
+                        admits(grant.condition.expression, [name] if name else []) for name in names or [""]
                     }
                     if verdicts == {False}:
                         continue
                     if True not in verdicts:
-                        self.unknown.add(f"This condition could not be judged, so it counts as met: {entry}")
-                found.append(entry)
+                        self.unknown.add(f"This condition could not be judged, so it counts as met: {grant}")
+                found.append(grant)
         return found
 
-    def _holders_above(self, project: str) -> list[Holder]:
+    def _holders_above(self, project: str) -> list[Resource]:
         if project not in self._above:
             unread: dict[str, UnreadableError] = {}
             self._above[project] = list(holders(self.estate, Resource("project", project), unread))
             for what, error in unread.items():
                 self.unread(what, error)
             for holder in self._above[project]:
-                self._denials(holder if isinstance(holder, str) else holder.name)
+                self._denials(holder)
         return self._above[project]
 
-    def _denials(self, holder: str) -> None:
+    def _denials(self, holder: Resource) -> None:
         try:
             for policy in self.estate[ask.deny_policies(holder)]:
                 name = policy["name"].rpartition("/")[2]
-                self.unknown.add(f"The deny policy {name} on {holder} may bar some of those listed.")
+                self.unknown.add(f"The deny policy {name} on {holder.name} may bar some of those listed.")
         except UnreadableError as error:
-            self.unread(f"the deny policies of {holder}", error)
+            self.unread(f"the deny policies of {holder.name}", error)
 
-    def _entries(self, holder: Holder, permissions: tuple[str, ...]) -> list[Entry]:
+    def _grants(self, holder: Resource, permissions: tuple[str, ...]) -> list[Grant]:
         key = (holder, permissions)
         if key not in self._holding:
             try:
-                listed = entries_on(self.estate, holder)
+                listed = grants_on(self.estate, holder)
             except UnreadableError as error:
                 listed = []
-                self.unread(f"the policy of {getattr(holder, 'name', holder)}", error)
+                self.unread(f"the policy of {holder.name}", error)
             roles = {role for role in {each.role for each in listed} if self._gives(role, permissions)}
             self._holding[key] = [
                 each for each in listed if each.role in roles and self._can_sign_in(each.member)

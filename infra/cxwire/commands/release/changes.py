@@ -78,7 +78,7 @@ def _by_id(estate: Estate, value: Any) -> Any:
 
 
 def _urls(body: Any) -> list[str]:
-    return [bare_url(url) for url in use_of(body).urls]
+    return [bare_url(url) for url in use_of(body, Estate()).urls]
 
 
 def _differences(was: Fields, now: Fields, parent: str = "") -> Iterator[str]:

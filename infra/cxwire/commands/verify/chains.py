@@ -7,19 +7,20 @@ from functools import partial
 from cxwire.commands.verify import held
 from cxwire.commands.verify.findings import Finding, Pair, Report, gathered
 from cxwire.commands.verify.foundations import key_usable, member_links, project_links
-from cxwire.commands.verify.grants import grant_links, key_of
+from cxwire.commands.verify.grants import grant_links
 from cxwire.commands.verify.inspection import Chain, Inspection
 from cxwire.commands.verify.studio import live_tool, tool_links
 from cxwire.commands.verify.targets import app_links, credential_links, target_links
 from cxwire.commands.verify.unexplained import unexplained
 from cxwire.commands.verify.versions import served_findings
-from cxwire.estate import Estate, UnreadableError, Use, ask, use_of
+from cxwire.estate import Estate, UnreadableError, Use, ask, key_of, use_of
 from cxwire.estate.needs import names_of
 from cxwire.wiring import Connection, Grant, Known, ProjectNumber, Tool, Wiring
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.model import App, RegistryEntry
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.targets import ExpectedApp
+from cxwire.wiring.unknowns import references
 
 
 def verify(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Report:
@@ -50,7 +51,9 @@ def verify(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Report:
     used = held.in_use(at, users, explained)
     holds = tuple(held.holds(at, used))
     explained |= {
-        grant.key for grant, found_users in used.items() if any(held.is_held_for(at, u) for u in found_users)
+        key_of(grant)
+        for grant, found_users in used.items()
+        if any(held.is_held_for(at, u) for u in found_users)
     }
     found += [(each, []) for each in (*hidden, *unexplained(at, explained, used))]
     pairs = sorted((each.source, each.target.name) for each in wiring.connections)
@@ -67,7 +70,7 @@ def _connection(at: Inspection, connection: Connection, tool: Tool | None) -> Ch
         yield from credential_links(at, account)
     from_outside = connection.from_app and not (tool and "serviceDirectoryConfig" in tool.stated)
     yield from target_links(at, target, from_app=from_outside)
-    if target.pending or any("<" in grant.member for grant in connection.grants):
+    if target.pending or references([grant.member for grant in connection.grants]):
         return  # a link above has said which value could not be read
     expected = target.expected
     names = names_of(expected.release or expected.app) if isinstance(expected, ExpectedApp) else []
@@ -82,7 +85,7 @@ def _connection(at: Inspection, connection: Connection, tool: Tool | None) -> Ch
 
 def _calling_app(at: Inspection, app: App, own_role: Grant) -> Chain:
     yield from project_links(at, app.project, CES_API)
-    if "<" not in own_role.member:
+    if not references(own_role.member):
         yield from grant_links(at, own_role)
     yield from app_links(at, app.name)
 
@@ -93,7 +96,7 @@ def _served(at: Inspection, key: str, tools: list[Tool]) -> Iterator[tuple[Findi
     for tool in tools:
         with contextlib.suppress(UnreadableError):
             if found := live_tool(at.version(tool.app), tool):
-                checked[use_of(found)] = tool
+                checked[use_of(found, at.estate)] = tool
     by_name = {use.name: tool for use, tool in checked.items()}
     try:
         for use, finding in served_findings(at, key, checked):
@@ -113,7 +116,7 @@ def _outside_connections(at: Inspection) -> Iterator[Chain]:
     yield from (target_links(at, target) for name, target in wiring.targets.items() if name not in called)
     yield from (_registration(at, entry) for entry in wiring.registry_entries)
     for grant in wiring.grants:
-        if grant.key not in for_calls and grant.role != SERVICE_AGENT_ROLE and "<" not in grant.member:
+        if grant.key not in for_calls and grant.role != SERVICE_AGENT_ROLE and not references(grant.member):
             yield _supporting_grant(at, grant)
 
 

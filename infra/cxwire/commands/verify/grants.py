@@ -8,17 +8,12 @@ from cxwire.cloud.roles import role_matches
 from cxwire.commands.verify.findings import Finding
 from cxwire.commands.verify.inspection import Chain, Inspection
 from cxwire.estate import ask
-from cxwire.estate.permissions import COLLECTIVE, PUBLIC, Access, access_to, permission_behind
-from cxwire.estate.policies import Entry, folded
-from cxwire.wiring import CustomRole, Grant, Resource
+from cxwire.estate.permissions import COLLECTIVE, Permitted, access_to, permission_behind
+from cxwire.estate.policies import key_of
+from cxwire.wiring import CustomRole, Grant
 from cxwire.wiring.gcloud import gcloud_command
-from cxwire.wiring.iam import SERVICE_AGENT_ROLE, GrantKey
-
-
-def key_of(grant: Grant) -> GrantKey:
-    """Its key as a live policy is compared."""
-    resource, role, member, expression = grant.key
-    return resource, role, folded(member), expression
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE
+from cxwire.wiring.values import Member
 
 
 def grant_links(at: Inspection, grant: Grant, names: Collection[str] = (), *, spare: bool = False) -> Chain:
@@ -31,7 +26,7 @@ def grant_links(at: Inspection, grant: Grant, names: Collection[str] = (), *, sp
 
 def granted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> Finding | None:
     """`drifted` if another grant admits the call."""
-    here, member = at.live(grant.resource), folded(grant.member)
+    here, member = at.live(grant.resource), grant.member.folded
     if key_of(grant) in here:
         return None
     finding = Finding(
@@ -40,12 +35,10 @@ def granted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> F
         cause="",
         fix=fix,
     )
-    access = Access({}, {})
+    access = Permitted({}, {})
     if permission := permission_behind(grant):
         access = access_to(at.estate, grant.resource, permission, names, partial(_may_be, member))
-    ours = {
-        each: admits for each, admits in access.entries.items() if folded(each.member) in (member, *PUBLIC)
-    }
+    ours = {each: admits for each, admits in access.grants.items() if _is(member, each.member)}
     if wider := next((each for each in ours if ours[each]), None):
         cause = f"{grant.member} lacks this grant, but is admitted by another: {wider}."
         return replace(finding, status="drifted", cause=cause, tolerated=grant.manual)
@@ -53,7 +46,8 @@ def granted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> F
         cause = f"{grant.member} lacks this grant. cxwire cannot evaluate another: {unclear}."
         return replace(finding, status="unknown", cause=cause, tolerated=grant.manual)
 
-    if excluded := next((each for each in ours if not _is_intended(at, each)), None):
+    intended = set(map(key_of, at.wiring.grants))  # those for other apps exclude a call by design
+    if excluded := next((each for each in ours if key_of(each) not in intended), None):
         cause = f"A condition excludes the call: {excluded}."
     elif any(
         e.role == grant.role and e.member.lower().startswith(f"deleted:{member}?".lower())
@@ -62,7 +56,7 @@ def granted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> F
         cause = f"It is held by a deleted {grant.member}. A new one of that name inherits nothing."
     else:
         cause = f"{grant.member} does not hold it."
-    groups = sorted({each.member for each in access.entries if each not in ours})
+    groups = sorted({each.member for each in access.grants if each not in ours})
     if unseen := [*groups, *access.unread]:
         cause += f" It may still inherit access from {', '.join(unseen)}; cxwire could not look there."
     return replace(finding, cause=cause)
@@ -73,16 +67,12 @@ def admitted(at: Inspection, grant: Grant, names: Collection[str], fix: str) -> 
     return None if finding is None or finding.status == "drifted" else finding
 
 
-def _may_be(member: str, other: str) -> bool:
-    return folded(other) in (member, *PUBLIC) or other.startswith(COLLECTIVE)
+def _is(member: Member, other: Member) -> bool:
+    return other.folded == member or other.is_public
 
 
-def _is_intended(at: Inspection, entry: Entry) -> bool:
-    """The stack's own grants for other apps exclude a call by design."""
-    if not isinstance(entry.on, Resource):
-        return False
-    live = Grant(resource=entry.on, role=entry.role, member=entry.member, condition=entry.condition)
-    return key_of(live) in map(key_of, at.wiring.grants)
+def _may_be(member: Member, other: Member) -> bool:
+    return _is(member, other) or other.startswith(COLLECTIVE)
 
 
 def _custom_role(at: Inspection, role: CustomRole) -> Finding | None:

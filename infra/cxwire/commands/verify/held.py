@@ -7,7 +7,7 @@ from functools import cache
 
 from cxwire.commands.verify.findings import Finding, Hold
 from cxwire.commands.verify.inspection import Inspection
-from cxwire.estate import UnreadableError
+from cxwire.estate import UnreadableError, key_of
 from cxwire.estate.holds import by_resource
 from cxwire.estate.needs import User, apps_in, passages, users_in
 from cxwire.wiring import Grant, Resource
@@ -37,7 +37,7 @@ def in_use(at: Inspection, tools: list[User], declared: Collection[GrantKey]) ->
     @cache
     def undeclared(on: Resource) -> list[Grant]:
         live = at.live(on).values() if on.project in at.own_projects else ()
-        return [each for each in live if each.key not in declared and each.role != SERVICE_AGENT_ROLE]
+        return [each for each in live if key_of(each) not in declared and each.role != SERVICE_AGENT_ROLE]
 
     used: dict[Grant, list[User]] = {}
     ours = by_resource(at.wiring.grants)

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.commands.verify.findings import Finding, Link, run
-from cxwire.estate import Estate, UnreadableError, Use, Version, grants_on
+from cxwire.estate import Estate, UnreadableError, Use, Version, grants_on, key_of
 from cxwire.estate.catalog import topic
 from cxwire.estate.needs import Regions
 from cxwire.estate.versions import DRAFT
@@ -66,7 +65,7 @@ class Inspection:
 
     def adopt(self, app: str, use: Use) -> str:
         """By id, since a name is text that anyone with the console can choose."""
-        return shlex.join(["cxwire", "adopt", app, "-s", self.wiring.stack, "--tool", last_segment(use.name)])
+        return shlex.join(["cxwire", "adopt", app, "-s", self.wiring.stack, "--tool", use.name.id])
 
     def version(self, app: str, version: str = DRAFT) -> Version:
         return Version(self.estate, app, version)
@@ -74,7 +73,7 @@ class Inspection:
     def live(self, resource: Resource) -> Mapping[GrantKey, Grant]:
         """The grants in its own policy."""
         if resource not in self._policies:
-            self._policies[resource] = {each.key: each for each in grants_on(self.estate, resource)}
+            self._policies[resource] = {key_of(each): each for each in grants_on(self.estate, resource)}
         return self._policies[resource]
 
     def unknown(self, error: UnreadableError) -> Finding:

@@ -32,7 +32,7 @@ def live_tool(version: Version, tool: Tool) -> ToolBody | None:
     found = next((each for each in listed if last_segment(each["name"]) == tool.id), None)
     if found or tool.managed:
         return found
-    return next((each for each in listed if use_of(each).label == tool.display_name), None)
+    return next((each for each in listed if use_of(each, version.estate).label == tool.display_name), None)
 
 
 def _secret_of(tool: Tool) -> Resource | None:
@@ -126,7 +126,7 @@ def _routed(at: Inspection, tool: Tool, found: ToolBody, version: Version) -> Fi
         return Finding(link="attachment", subject=tool.name, cause="No agent has this tool.", fix=fix)
     if is_toolset and not tool.operations:  # the routing text cannot name what only the server knows
         return None
-    name = use_of(found).label
+    name = use_of(found, at.estate).label
     reference = re.compile(rf"\{{@TOOL:\s*{re.escape(name)}{'_[^}]+' if is_toolset else ''}\s*\}}")
     shared = version.app.get("globalInstruction", "")
     silent = {key for key in holders if not reference.search(agents[key].get("instruction", "") + shared)}
@@ -144,7 +144,7 @@ def _routed(at: Inspection, tool: Tool, found: ToolBody, version: Version) -> Fi
 def _origin(at: Inspection, tool: Tool) -> Finding | None:
     draft = at.version(tool.app)
     found = live_tool(draft, tool)
-    return origins_allowed(at, tool.app, use_of(found), _lazily(draft)) if found else None
+    return origins_allowed(at, tool.app, use_of(found, at.estate), _lazily(draft)) if found else None
 
 
 def _lazily(version: Version) -> Iterator[Use]:

@@ -3,12 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from cxwire.commands.verify.findings import Finding, run
-from cxwire.commands.verify.grants import key_of
 from cxwire.commands.verify.inspection import Inspection
 from cxwire.estate import UnreadableError, ask
 from cxwire.estate.needs import User
-from cxwire.estate.permissions import PUBLIC
-from cxwire.estate.policies import entries_on, folded, grants_on
+from cxwire.estate.policies import grants_on, key_of
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.gcloud import enable_invoker_check, gcloud_command
 from cxwire.wiring.iam import GrantKey
@@ -33,15 +31,15 @@ def unexplained(
         try:
             live = grants_on(at.estate, resource)
             # A grant of the stack's that has only had its condition changed is reported as that link.
-            altered = {key[:3] for key in declared.get(resource, set()) - {grant.key for grant in live}}
-            for grant, entry in zip(live, entries_on(at.estate, resource), strict=True):
+            altered = {key[:3] for key in declared.get(resource, set()) - set(map(key_of, live))}
+            for grant in live:
                 extra = (
-                    folded(grant.member) in ours
-                    and grant.key not in explained
-                    and grant.key[:3] not in altered
+                    grant.member.folded in ours
+                    and key_of(grant) not in explained
+                    and key_of(grant)[:3] not in altered
                 )
-                if extra or grant.member in PUBLIC:
-                    yield _extra(at, grant, entry.description, used.get(grant, []))
+                if extra or grant.member.is_public:
+                    yield _extra(at, grant, used.get(grant, []))
             yield from _unchecked(at, resource)
         except UnreadableError as error:
             if not error.refusal.api_disabled:  # which is reported as that link
@@ -60,8 +58,8 @@ def _unchecked(at: Inspection, resource: Resource) -> Iterator[Finding]:
         )
 
 
-def _extra(at: Inspection, grant: Grant, description: str, users: list[User]) -> Finding:
-    public, fix = grant.member in PUBLIC, run(gcloud_command(grant, "remove", description=description))
+def _extra(at: Inspection, grant: Grant, users: list[User]) -> Finding:
+    public, fix = grant.member.is_public, run(gcloud_command(grant, "remove"))
     condition = f" if {grant.condition.expression}" if grant.condition else ""
     cause = f"{grant.member} holds it{condition}, and no stack here grants that."
     if users:

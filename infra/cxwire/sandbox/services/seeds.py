@@ -23,6 +23,7 @@ from cxwire.wiring.targets import (
     ExpectedListing,
     ExpectedService,
 )
+from cxwire.wiring.values import Member
 
 _MAX_VERSIONS = 1000
 _ROOT = "root-agent"
@@ -108,7 +109,7 @@ def add_accounts(cloud: Cloud, wiring: Wiring) -> None:
     }
     members = {*wiring.callers.values(), *(grant.member for grant in wiring.grants)}
     needs = (need.resource for target in wiring.targets.values() for need in target.needs)
-    members |= {f"serviceAccount:{each.id}" for each in needs if each.kind == "account"}
+    members |= {Member.of_account(each.id) for each in needs if each.kind == "account"}
     domains = {account_email(project.id, ""): project.id for project in wiring.projects}
     for email in sorted(
         each.partition(":")[2] for each in members - made if each.startswith("serviceAccount:")

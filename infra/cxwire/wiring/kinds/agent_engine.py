@@ -20,6 +20,7 @@ from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import ExpectedEngine, Target
 from cxwire.wiring.tokens import ACCESS_TOKEN
 from cxwire.wiring.unknowns import EngineId, EngineIdentity, joined
+from cxwire.wiring.values import NOBODY, Member
 
 _HOST = r"[-a-z\d]+-aiplatform\.googleapis\.com"
 _ENGINE = rf"{LOCATIONS_PATH}/(?P<region>[^/]+)/reasoningEngines/(?P<engine>\d+)"
@@ -96,9 +97,9 @@ class AgentEngine(WithCard, Respelt):
         if not (deploy := self.deploy):
             return None
         project, settings = scope.project(self.project), shared_settings(name, deploy, targets, scope)
-        reference, account, member = self._hosted(name, project), None, ""
+        reference, account, member = self._hosted(name, project), None, NOBODY
         if deploy.agent_identity:
-            member = scope.value(EngineIdentity(reference))
+            member = Member(scope.value(EngineIdentity(reference)))
         elif deploy.has_own_identity:
             account_id = deploy.account or agent_account_id(reference.display_name)
             account = Account(project, account_id, path=settings["path"], hand_over=self.hand_over)
