@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cxwire.policy.checks.grants import BASIC_ROLES, CONNECTION_ROLES
+from cxwire.output import Finding
 from cxwire.policy.inventory import Inventory
-from cxwire.policy.judge import Finding
+from cxwire.policy.judge import survey
 from cxwire.policy.offline import record
 from cxwire.policy.registered import Registered
-from cxwire.policy.survey import survey
+from cxwire.policy.rules.grants import BASIC_ROLES, CONNECTION_ROLES
 from cxwire.policy.unknown import UNKNOWN, may_be_same
 from cxwire.stack import find_root, stack_names
 from cxwire.text import suggestion

@@ -57,6 +57,30 @@ def test_each_line_that_cannot_be_judged_is_named_and_counted_once(tmp_path, che
     assert text.count("Not judged:") == 2 and "2 not judged" in text
 
 
+def test_a_line_that_stacks_share_is_reported_once_with_each_subject_to_waive(tmp_path, check):
+    base = "apps: {support: {location: us}}\n"
+    base += "callers: {qa: {member: 'group:qa@example.com', calls: [support]}}\n"
+    stack = "extends: base.yaml\nprojects: {{default: {{id: acme-{}, number: {}}}}}\n"
+    stacks = {name: stack.format(name, digit * 12) for name, digit in (("dev", "1"), ("test", "2"))}
+    make(tmp_path, base=base, **stacks)
+    project = "//cloudresourcemanager.googleapis.com/projects/acme-"
+    subject = f"roles/ces.client for group:qa@example.com on {project}"
+    subjects = [f"  dev: {subject}dev", f"  test: {subject}test"]
+    summary = "Checked dev, test: 0 errors, 1 advice, 0 not judged, 0 waived."
+
+    heading, *lines, _, _, _, last = check(expect=0).stdout.splitlines()
+    assert (heading, lines, last) == (
+        "stacks/base.yaml:2: advice [wide-role] in dev, test",
+        subjects,
+        summary,
+    )
+    annotation, last = check("--format", "github", expect=0).stdout.splitlines()
+    assert annotation.startswith("::notice file=stacks/base.yaml,line=2,title=wide-role in dev%2C test::")
+    assert all(each.strip() in annotation for each in subjects) and last == summary
+    found = json.loads(check("--format", "json", expect=0).stdout)["findings"]
+    assert [(each["stack"], each["subject"]) for each in found] == [(name, subject + name) for name in stacks]
+
+
 def test_json_stays_json_when_the_program_prints(tmp_path, check):
     make(tmp_path, "import os\nprint('hello \\x1b[2J')\nos.write(1, b'raw')" + OPEN_DOOR)
     result = check("--format", "json", expect=1)

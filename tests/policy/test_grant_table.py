@@ -3,7 +3,7 @@
 import json
 import random
 
-from cxwire.policy.survey import survey
+from cxwire.policy.judge import survey
 from tests.policy.projects import make
 
 SEEDS = range(10)

@@ -4,10 +4,10 @@ from pathlib import Path
 import pulumi_gcp
 import pytest
 
-from cxwire.policy.bindings import bindings_of
-from cxwire.policy.checks.repository import pins_repository
-from cxwire.policy.checks.resources import authoritative_iam
 from cxwire.policy.registered import Registered, kind_of
+from cxwire.policy.rules.repository import pins_repository
+from cxwire.policy.rules.resources import authoritative_iam
+from cxwire.policy.subjects import bindings_of
 
 
 def test_every_iam_type_of_pulumi_gcp_is_recognised_and_nothing_else():
@@ -21,7 +21,7 @@ def test_every_iam_type_of_pulumi_gcp_is_recognised_and_nothing_else():
         seen += grants
         assert [each.member for each in bindings_of(resource, {})] == ["allUsers"] * grants, token
         if grants:
-            assert bool(authoritative_iam(resource, None)) != token.endswith("Member"), token
+            assert bool(authoritative_iam.check(resource, None)) != token.endswith("Member"), token
     assert seen > 400
 
 

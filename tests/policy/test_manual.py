@@ -1,8 +1,8 @@
 import re
 
-from cxwire.policy.checks.grants import CONNECTION_ROLES
 from cxwire.policy.pack import INSTALL
 from cxwire.policy.rules import RULES
+from cxwire.policy.rules.grants import CONNECTION_ROLES
 from tests.harness import REPOSITORY
 
 PAGE = (REPOSITORY / "docs" / "policy.md").read_text("utf-8")

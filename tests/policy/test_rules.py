@@ -274,7 +274,7 @@ def test_each_rule_breaks_passes_or_says_that_it_cannot_tell(found):
 def test_a_value_marked_secret_or_like_a_key_is_never_shown(found):
     assert not [each for _, each in found if "AIza" in repr(each)]
     secret_member = next(i for i, (_, _, code) in enumerate(LINES) if "secret('allUsers')" in code)
-    assert {"allUsers" in each.subject + each.message for i, each in found if i == secret_member} == {False}
+    assert {"allUsers" in each.subject + each.cause for i, each in found if i == secret_member} == {False}
 
 
 def test_no_rule_is_without_its_cases():

@@ -132,7 +132,7 @@ waivers:
         ("unused-waiver", f"{public}-2", None, False),
     ]
     assert [each.location.line for each in found[2:]] == [12, 13]
-    assert "Did you mean `public-member`?" in found[3].message
+    assert "Did you mean `public-member`?" in found[3].cause
     assert found[0].location.line == line_of(with_additions(additions), "ServiceIamMember")
 
 

@@ -12,7 +12,7 @@ import yaml
 
 from cxwire.commands.plan import program
 from cxwire.commands.plan.changes import FILES_TITLE
-from cxwire.policy.survey import survey
+from cxwire.policy.judge import survey
 from tests.harness import PULUMI_YAML, write_files
 from tests.policy.projects import with_additions
 from tests.review.stacks import CARD, CRM, WEATHER, committed, git, stack_text

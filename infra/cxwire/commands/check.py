@@ -1,9 +1,16 @@
 """`cxwire check`"""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
 import click
 
 from cxwire.commands.options import format_option, show, show_json, stack_option, tell
-from cxwire.errors import InputError
+from cxwire.errors import InputError, Problem
+from cxwire.output import Bullet, Finding, Paragraph, as_text, count
+
+_KEYS = ("stack", "rule", "severity", "subject", "message", "reason", "fix", "waived", "file", "line")
+_GITHUB_LEVELS = {"error": "error", "advice": "notice", "unknown": "warning"}
 
 
 @click.command()
@@ -35,8 +42,7 @@ def check(stack_name: str | None, output_format: str) -> None:
 
     started = record_all(root, [*checked, *names])  # first, so that the programs run during these imports
 
-    from cxwire.policy import report
-    from cxwire.policy.survey import survey
+    from cxwire.policy.judge import survey
 
     surveyed = survey(root, [*checked, *names], started)
     for text in surveyed.printed:
@@ -47,9 +53,50 @@ def check(stack_name: str | None, output_format: str) -> None:
         for problem in error.problems if output_format == "github" else ():
             show(problem.annotation("stack file or program"))
         raise
+    ok = not any(finding.fails for finding in findings)
     if output_format == "json":
-        show_json(report.as_json(findings, checked))
+        show_json({"ok": ok, "stacks": checked, "findings": [each.json(*_KEYS) for each in findings]})
     else:
-        show((report.as_annotations if output_format == "github" else report.as_text)(findings, checked))
-    if any(finding.fails for finding in findings):
+        show(_report(_grouped(findings), checked, github=output_format == "github"))
+    if not ok:
         raise click.exceptions.Exit(1)
+
+
+def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """The findings that are reported as one: what a rule says of one line, in each stack that shares it.
+
+    All the rules that cannot judge a subject count as one rule. If a line gives a stack several subjects,
+    each has a group of its own.
+    """
+    groups = defaultdict[object, list[Finding]](list)
+    numbers = defaultdict[object, dict[str, int]](dict)
+    for each in findings:
+        kind = each.location, _outcome(each), each.severity == "unknown" or each.rule
+        subjects = numbers[kind, each.stack]
+        groups[kind, subjects.setdefault(each.subject, len(subjects))].append(each)
+    return list(groups.values())
+
+
+def _outcome(finding: Finding) -> str:
+    return "waived" if finding.waived else finding.severity
+
+
+def _report(groups: list[list[Finding]], stacks: Sequence[str], *, github: bool) -> str:
+    """GitHub's annotations, or text. The errors come last, where a terminal leaves them in view."""
+    from cxwire.policy.judge import described
+
+    total = Counter(_outcome(group[0]) for group in groups)
+    summary = (
+        f"Checked {', '.join(stacks)}: {count(total['error'], 'error')}, {total['advice']} advice, "
+        f"{total['unknown']} not judged, {total['waived']} waived."
+    )
+    annotations, bullets = [], []
+    for group in sorted(groups, key=lambda group: group[0].fails):
+        if (first := group[0]).waived:
+            continue
+        rules = ", ".join(dict.fromkeys(each.rule for each in group))
+        names = ", ".join(dict.fromkeys(each.stack for each in group))
+        problem = Problem(first.location, "\n  ".join(lines := described(group)))
+        annotations.append(problem.annotation(f"{rules} in {names}", _GITHUB_LEVELS[first.severity]))
+        bullets.append(Bullet(f"{first.location}: {first.severity} [{rules}] in {names}", lines))
+    return "\n".join([*annotations, summary]) if github else as_text([*bullets, Paragraph(summary)])

@@ -6,22 +6,33 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from cxwire.policy.bindings import Binding, bindings_of, wanted
-from cxwire.policy.names import ProjectIds, home_of_account
-from cxwire.policy.owned import Possession, account_of, in_ces, owned_by
+from cxwire.document import KeyPath
 from cxwire.policy.registered import TOOL_KINDS, Registered
+from cxwire.policy.subjects import (
+    Binding,
+    OwnedResource,
+    ProjectIds,
+    account_of,
+    bindings_of,
+    home_of_account,
+    in_ces,
+    owned_by,
+    wanted,
+)
 from cxwire.policy.unknown import Subjects
 from cxwire.wiring import Grant, Known, ProjectNumber, Tool, Wiring
 
 # What a rule judges.
-Item = Registered | Binding | Possession
+Item = Registered | Binding | OwnedResource
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """`known` adds to the numbers that the stack states. `unseen` says what the run could not follow.
+    """What the stack file declares, and the resources that the program registered.
 
-    `deploying`: an engine runs the program. `files` are those that the program opened.
+    `known` has the project numbers and ids that the stack file does not state. `unseen` pairs what the run
+    could not follow with the reason. `files` are those that the program opened. `deploying` is true if an
+    engine runs the program, and `others` are the project's other stacks.
     """
 
     declared: Wiring
@@ -30,6 +41,7 @@ class Inventory:
     unseen: Sequence[tuple[str, str]] = ()
     deploying: bool = False
     files: Sequence[Path] = ()
+    others: Sequence["Inventory"] = ()
 
     @property
     def name(self) -> str:
@@ -37,6 +49,7 @@ class Inventory:
 
     @cached_property
     def wiring(self) -> Wiring:
+        """`declared`, with the known values in place of their placeholders."""
         stated = {ProjectNumber(each.id) for each in self.declared.projects if each.number}
         return self.declared.knowing({key: value for key, value in self.known.items() if key not in stated})
 
@@ -54,6 +67,7 @@ class Inventory:
         return {ProjectNumber(project): number for number, project in self.ids.items()}
 
     def items_of(self, resource: Registered) -> list[Item]:
+        """The resource itself, the grants that it makes, and what it owns."""
         owned = owned_by(resource, self.ids)
         return [resource, *bindings_of(resource, self.ids), *([owned] if owned else [])]
 
@@ -66,7 +80,7 @@ class Inventory:
         return [item for _, item in self.items if isinstance(item, Binding)]
 
     @cached_property
-    def held(self) -> Subjects:
+    def managed(self) -> Subjects:
         """The grants that it makes, and the things that it owns."""
         return Subjects(item.subject for _, item in self.items if not isinstance(item, Registered))
 
@@ -77,7 +91,7 @@ class Inventory:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        """A deployment keeps the ids that an earlier release gave."""
+        """The declared tools, by subject. In a deployment, a tool may keep the id of an earlier release."""
         earlier = self.wiring.knowing({each: each.name for each in self.wiring.earlier_ids if self.deploying})
         return {in_ces(tool.name): tool for side in (self.wiring, earlier) for tool in side.all_tools}
 
@@ -110,10 +124,17 @@ class Inventory:
                 inputs = {"app": tool.app, "tool_id": tool.id, "body": json.dumps(tool.body)}
                 yield Registered(kind=TOOL_KINDS[tool.collection], name=tool.name, inputs=inputs)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Docket:
-    """The stack that is judged, and the project's other stacks."""
-
-    own: Inventory
-    others: Sequence[Inventory] = ()
+    @cached_property
+    def places(self) -> dict[str, KeyPath]:
+        """The entry of the stack file that each subject comes from."""
+        wiring = self.wiring
+        found = {each.resource.full_name: each.path for each in wiring.accounts}
+        found |= {each.resource.full_name: each.path for each in wiring.secrets.values()}
+        found |= {each.resource.full_name: each.path for each in wiring.hosted}
+        found |= {in_ces(app.name): ("apps", key) for key, app in wiring.studio.items()}
+        found |= {in_ces(tool.name): tool.path for tool in wiring.all_tools}
+        found |= {subject: grant.because[0].path for subject, grant in self.grants.items()}
+        for connection in reversed(wiring.connections):
+            path = connection.path if connection.from_app else (*connection.path, connection.target.name)
+            found |= {wanted(grant).subject: path for grant in connection.grants}
+        return found

@@ -20,7 +20,7 @@ _REMOVED_PREFIXES = ("PULUMI_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CXWIRE_ENDPO
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recording:
+class OfflineRun:
     """What one run of a program did.
 
     `unseen` pairs each part that could not be followed with the reason. `files` are those that it opened,
@@ -33,7 +33,7 @@ class Recording:
     printed: str
 
 
-Recordings = Iterator[Recording | InputError]
+OfflineRuns = Iterator[OfflineRun | InputError]
 
 
 def is_users(file: str, root: Path) -> bool:
@@ -41,7 +41,7 @@ def is_users(file: str, root: Path) -> bool:
     return file.startswith(f"{root}{os.sep}") and not file.startswith(PACKAGE) and "site-packages" not in file
 
 
-def record(root: Path, stack: str) -> Recording:
+def record(root: Path, stack: str) -> OfflineRun:
     """Run one stack's program. If it fails, this raises InputError."""
     with tempfile.TemporaryDirectory(prefix="cxwire-") as scratch:
         result = Path(scratch, "result.json")
@@ -77,15 +77,15 @@ def record(root: Path, stack: str) -> Recording:
         for each in outcome["resources"]
     ]
     unseen = [(subject, why) for subject, why in outcome["unseen"]]
-    return Recording(
+    return OfflineRun(
         resources=resources, unseen=unseen, files=[*map(Path, outcome["files"])], printed=printed
     )
 
 
-def record_all(root: Path, stacks: Iterable[str]) -> Recordings:
+def record_all(root: Path, stacks: Iterable[str]) -> OfflineRuns:
     """Each stack's recording or failure, in order. The programs run while the caller does other work."""
 
-    def run(stack: str) -> Recording | InputError:
+    def run(stack: str) -> OfflineRun | InputError:
         try:
             return record(root, stack)
         except InputError as error:

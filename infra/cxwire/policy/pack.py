@@ -14,12 +14,13 @@ from typing import Any
 from cxwire.cloud.lookup import project_number
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, Problem
+from cxwire.output import Finding
 from cxwire.policy.inventory import Inventory
-from cxwire.policy.judge import Finding, Judge
+from cxwire.policy.judge import Judge, described, survey
 from cxwire.policy.registered import Registered, from_wire, kind_of, package_of
-from cxwire.policy.report import described
-from cxwire.policy.rules import HELD, RULES, UNSEEN, Rule
-from cxwire.policy.survey import survey
+from cxwire.policy.rules import RULES
+from cxwire.policy.rules.resources import unseen
+from cxwire.policy.rules.rule import HELD, Rule
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
@@ -28,8 +29,9 @@ from cxwire.wiring.unknowns import EngineIdentity
 
 Report = Callable[..., None]
 
-# Its pins exclude the protobuf that Google's clients need. It works with theirs.
+# Without its dependencies: it pins an older protobuf than Google's clients need, but works with theirs.
 INSTALL = ("-m", "pip", "install", "--no-deps", "pulumi-policy>=1.21,<2")
+# The variables from which Google's provider takes a setting that the program leaves out.
 _AMBIENT = {
     "project": ("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT"),
     "region": ("GOOGLE_REGION", "GCLOUD_REGION", "CLOUDSDK_COMPUTE_REGION"),
@@ -51,7 +53,7 @@ def serve(folder: Path) -> None:
             rule.id, rule.reason, partial(pack.validate, rule), levels[rule.severity]
         )
         for rule in RULES
-        if (rule.each and rule is not UNSEEN) or rule is HELD
+        if (rule.check and rule.judges is not Inventory and rule is not unseen) or rule is HELD
     ]
     policies += [
         # Only a remediation is shown which values are secret. This one changes nothing.
@@ -79,12 +81,14 @@ class _Run:
         wiring = load_wiring(name, root)
         self.own = Inventory(declared=wiring, known=_looked_up(wiring), deploying=True)
         self.survey = survey(root, (other for other in stack_names(root) if other != name))
-        self.judge = Judge(self.survey.docket(self.own))
+        self.judge = Judge(self.survey.with_others(self.own))
         self.resources: dict[str, Registered] = {}
         self.findings: dict[str, list[Finding]] = {}
 
 
 class Pack:
+    """The callbacks that the engine calls, from several threads."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._secrets: dict[str, frozenset[str]] = {}
@@ -106,10 +110,13 @@ class Pack:
                 run.findings[args.urn] = list(run.judge.resource(run.resources[args.urn]))
         for finding in run.findings[args.urn]:
             if finding.rule == rule.id and finding.severity != "unknown" and not finding.waived:
-                report(printable(f"{finding.subject}\n{finding.message}\nFix: {finding.fix}"))
+                report(printable(f"{finding.subject}\n{finding.cause}\nFix: {finding.fix}"))
 
     def conclude(self, errors: bool, args: Any, report: Report) -> None:
-        """Here the engine shows outputs, so this judges the inputs seen before, knowing the engines' ids."""
+        """Report the whole stack's errors, or else its other findings, apart from those already reported.
+
+        The engine now shows outputs only. They give the hosted engines' ids; the inputs were kept earlier.
+        """
         if not isinstance(run := self._run, _Run):
             return
         resources = [run.resources[each.urn] for each in args.resources if each.urn in run.resources]
@@ -119,11 +126,11 @@ class Pack:
         said = {
             (f.rule, f.subject) for each in run.findings.values() for f in each if f.severity != "unknown"
         }
-        offline_only = {waiver.subject for waiver in own.declared.waivers if waiver.rule == UNSEEN.id}
-        for finding in Judge(run.survey.docket(own)).everything():
+        offline_only = {waiver.subject for waiver in own.declared.waivers if waiver.rule == unseen.id}
+        for finding in Judge(run.survey.with_others(own)).everything():
             fresh = (finding.rule, finding.subject) not in said and finding.subject not in offline_only
             if fresh and finding.fails == errors and not finding.waived:
-                report(printable(f"[{finding.rule}] {described(finding)}"))
+                report(printable(f"[{finding.rule}] " + "\n  ".join(described([finding]))))
 
     def _started(self, urn: str) -> "_Run | CxwireError":
         with self._lock:
@@ -153,7 +160,7 @@ class Pack:
 
 
 def _read(props: Mapping[str, Any]) -> tuple[dict[str, Any], frozenset[str]]:
-    """Past the SDK's proxies, which would end a whole policy at its first unknown value."""
+    """Plain inputs and their secrets. The SDK's own view of them ends a policy at the first unknown value."""
     from pulumi_policy.deserialize import serialize_properties
 
     return from_wire(serialize_properties(props))

@@ -12,7 +12,7 @@ from cxwire.policy.unknown import UNKNOWN
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class PulumiSettings:
     """How to run the program. In `config` an encrypted value is UNKNOWN, with its key in `secret_keys`."""
 
     project: str
@@ -27,7 +27,7 @@ def program_of(root: Path) -> Path | None:
     return main if main.is_file() or (main / "__main__.py").is_file() else None
 
 
-def read_settings(root: Path, stack: str) -> Settings:
+def read_settings(root: Path, stack: str) -> PulumiSettings:
     project = _read(root, "Pulumi")
     name = str(project.get("name", "project"))
     if not (main := program_of(root)):
@@ -44,7 +44,7 @@ def read_settings(root: Path, stack: str) -> Settings:
     }
     texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in config.items()}
     secret_keys = [key for key, text in texts.items() if UNKNOWN in text]
-    return Settings(project=name, main=main, config=texts, secret_keys=secret_keys)
+    return PulumiSettings(project=name, main=main, config=texts, secret_keys=secret_keys)
 
 
 def _read(folder: Path, stem: str) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def _decrypted(value: Any) -> Any:
 
 
 class _Loader(yaml.CSafeLoader):
-    """Pulumi keeps a date as text."""
+    """Reads a date as text, as Pulumi does."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

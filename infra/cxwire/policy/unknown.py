@@ -12,10 +12,11 @@ _PLACEHOLDER = re.compile(r"(<unknown>|<(?:project-number|engine-id|secret-versi
 
 
 class Undecided(Exception):
-    """Its text says what is missing."""
+    """A check needs a value that is not known yet. The text says which."""
 
 
 def known(value: T, what: str) -> T:
+    """The value, unless a part of it is unknown. `what` names it for the reader."""
     if isinstance(value, str) and UNKNOWN in value:
         raise Undecided(f"Its {what} is not known until deployment.")
     return value
@@ -46,6 +47,7 @@ class Subjects:
 
 
 def stands_for(template: str, text: str) -> bool:
+    """Whether filling in the template's placeholders can give the text."""
     return template == text or ("<" in template and bool(_pattern(template).fullmatch(text)))
 
 

@@ -12,13 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from cxwire.commands.plan.changes import Change, Kind
 from cxwire.files import write_atomically
-from cxwire.output import shown_value
-from cxwire.policy.bindings import IAM_KIND, Binding
+from cxwire.output import Finding, shown_value
 from cxwire.policy.inventory import Inventory
-from cxwire.policy.judge import Finding, Judge
+from cxwire.policy.judge import Judge, Survey, survey
 from cxwire.policy.registered import ROOT, Registered
 from cxwire.policy.settings import program_of
-from cxwire.policy.survey import Survey, survey
+from cxwire.policy.subjects import IAM_KIND, Binding
 from cxwire.stack import stack_names
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -89,8 +88,8 @@ def run_both(root: Path, earlier: Path, *, code_changed: bool) -> ProgramReport:
 def _judged(surveyed: Survey, name: str) -> tuple[Inventory | None, list[Finding]]:
     if name not in surveyed.inventories:
         return None, []
-    docket = surveyed.docket(surveyed.inventories[name])
-    return docket.own, [each for each in Judge(docket).everything() if not each.waived]
+    stack = surveyed.with_others(surveyed.inventories[name])
+    return stack, [each for each in Judge(stack).everything() if not each.waived]
 
 
 def _finding(finding: Finding, root: Path) -> Change:
@@ -98,7 +97,7 @@ def _finding(finding: Finding, root: Path) -> Change:
     severity = {"error": "Error", "advice": "Advice", "unknown": "Not judged"}[finding.severity]
     kind: Kind = "advice" if finding.severity == "advice" else "finding"
     return Change(
-        kind, severity + ", {} at {}: {}. {}", (finding.rule, place, finding.subject, finding.message)
+        kind, severity + ", {} at {}: {}. {}", (finding.rule, place, finding.subject, finding.cause)
     )
 
 
