@@ -111,7 +111,7 @@ REFRESH = "pulumi up --refresh -s dev"
 
 
 def push_bundle(google):
-    written = Path(REHEARSED, "out/dev/cards/bundled/tools/signed/signed.json").read_text("utf-8")
+    written = Path(harness.REHEARSED, "out/dev/cards/bundled/tools/signed/signed.json").read_text("utf-8")
     body = {"remoteAgentTool": json.loads(written)["remoteAgentTool"]}
     tool = google.call("POST", f"{CES}/{BUNDLED}/tools", body, toolId="d41d8cd9")
     edit(google, f"{BUNDLED}/agents/root-agent", tools=[tool["name"]])
