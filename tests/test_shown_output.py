@@ -46,7 +46,7 @@ def scene(page, command, root):
         rewrite(example := root / "stacks/example.yaml", "weather-v2,", "weather,")
         with emulated(before := load_wiring("prod", root)) as google:
             (engine := Engine(google, "cxwire")).up(before)
-            google.pin(before.apps["support"], "phone-line", "autumn")
+            google.pin(before.studio["support"].name, "phone-line", "autumn")
             rewrite(example, "service: weather,", "service: weather-v2,")
             seed(google.cloud, after := load_wiring("prod", root))
             engine.up(after)

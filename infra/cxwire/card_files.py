@@ -12,9 +12,9 @@ from cxwire.errors import InputError
 from cxwire.files import json_text, write_atomically
 from cxwire.layout import find_root
 from cxwire.wiring import Tool, Wiring
-from cxwire.wiring.model import Json
+from cxwire.wiring.studio import routing_instructions
+from cxwire.wiring.targets import Json
 from cxwire.wiring.tool_fields import variant_of
-from cxwire.wiring.tools import routing_instructions
 
 ENV_VAR = "$env_var"
 REHEARSAL_VARIABLE = "CXWIRE_REHEARSAL_FILES"  # a folder inside the project, which the sandbox names

@@ -14,7 +14,7 @@ from cxwire.errors import CxwireError, InputError
 from cxwire.sandbox.emulator import access, policies
 from cxwire.sandbox.services.iam import add_account
 from cxwire.wiring import wire
-from cxwire.wiring.ci_deployer import refuse_ways_to_owner
+from cxwire.wiring.deployer import refuse_ways_to_owner
 from tests.bootstrap.test_identities import SETTINGS, everything  # noqa: F401
 from tests.harness import PULUMI_YAML, emulated, write_files
 from tests.review.stacks import CARD, WEATHER, loaded, stack_text

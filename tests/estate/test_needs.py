@@ -4,7 +4,7 @@ import pytest
 
 from cxwire.estate import Estate, Unreadable, UnreadableError, Use, Version, ask
 from cxwire.estate.needs import User, relies_on, service_at
-from cxwire.estate.permissions import access_to
+from cxwire.estate.policies import access_to
 from cxwire.wiring import Condition, Grant, Resource
 
 APP, OTHER = "projects/home/locations/us/apps/support", "projects/far/locations/us/apps/billing"

@@ -9,7 +9,7 @@ from cxwire.stack import load_stack_file
 from cxwire.wiring import EngineId, ProjectNumber, wire
 from cxwire.wiring.iam import account_email
 from cxwire.wiring.plan import plan_json
-from cxwire.wiring.tools import routing_instructions
+from cxwire.wiring.studio import routing_instructions
 from tests.harness import REPOSITORY
 from tests.stacks import AGENT, load, only_problem
 from tests.wired import STACK

@@ -10,10 +10,10 @@ from cxwire.document import parse_yaml, read_bytes
 from cxwire.errors import FileError, Problem
 from cxwire.stack.values import account_project
 from cxwire.wiring import Grant, Resource, Wirable, Wiring, wire
-from cxwire.wiring.ci_deployer import deployer_grants
 from cxwire.wiring.connections import distinct
-from cxwire.wiring.deployer import owned_by_others, to_preview, verifier_role
-from cxwire.wiring.model import Account, Api
+from cxwire.wiring.deployer import deployer_grants, owned_by_others, to_preview, verifier_role
+from cxwire.wiring.model import Api
+from cxwire.wiring.owned import Account
 from cxwire.wiring.values import Member
 
 FEDERATION = "roles/iam.workloadIdentityUser"
@@ -42,10 +42,10 @@ def ci_wiring(settings: CiSettings, project_number: str, stacks: Sequence[Wirabl
         ]
     grants = tuple(distinct(wanted).values())
     roles = {g.custom_role for g in grants if g.custom_role and not g.manual}
-    return replace(
-        Wiring.empty("bootstrap"),
+    return Wiring(
+        stack="bootstrap",
         apis=tuple(Api(settings.project, f"{service}.googleapis.com") for service in _SERVICES),
-        accounts=(
+        owned=(
             settings.previewer,
             settings.auditor,
             *(settings.deployer(stack.stack) for stack in wirings),

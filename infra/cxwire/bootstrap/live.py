@@ -14,8 +14,14 @@ from cxwire.errors import InputError
 from cxwire.estate import Estate, ask, read
 from cxwire.estate.policies import account_named, grants_on
 from cxwire.wiring import Grant, Resource, Wiring
-from cxwire.wiring.ci_deployer import WAYS_TO_OWNER, grantable, limited_admin, limits_of
-from cxwire.wiring.deployer import owned_by_others, to_deploy
+from cxwire.wiring.deployer import (
+    WAYS_TO_OWNER,
+    grantable,
+    limited_admin,
+    limits_of,
+    owned_by_others,
+    to_deploy,
+)
 from cxwire.wiring.iam import (
     CES_CLIENT,
     QUOTA_CONSUMER,

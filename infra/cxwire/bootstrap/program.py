@@ -36,7 +36,7 @@ from cxwire.errors import CxwireError, InputError
 from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
 from cxwire.wiring import Wiring, load_wiring
-from cxwire.wiring.ci_deployer import refuse_ways_to_owner
+from cxwire.wiring.deployer import refuse_ways_to_owner
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.model import Api
 

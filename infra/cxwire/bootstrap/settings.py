@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cxwire.errors import InputError, Problem
-from cxwire.wiring.ci_deployer import DEPLOYER_PREFIX
-from cxwire.wiring.model import Account
+from cxwire.wiring.deployer import DEPLOYER_PREFIX
+from cxwire.wiring.owned import Account
 
 POOL_ID = "cxwire"
 PROVIDER_ID = "github"

@@ -11,6 +11,7 @@ from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import CustomRole, Target, Wirable, wire
+from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedListing
 from cxwire.wiring.unknowns import filled, references
 
@@ -153,7 +154,7 @@ def registries_for(
     if wiring := stack and wire(stack):
         expected = (target.expected for target in wiring.targets.values())
         used = {(each.project, each.location) for each in expected if isinstance(each, ExpectedListing)}
-        used |= {(entry.project, entry.location) for entry in wiring.registry_entries}
+        used |= {(entry.project, entry.location) for entry in wiring.owned_of(RegistryEntry)}
         ids = {each.key: each.id for each in wiring.projects}
     project = ids.get(project, project)
     places = sorted(each for each in used if project in (None, each[0]) and location in (None, each[1]))

@@ -11,8 +11,8 @@ from cxwire.deploy.archive import source_archive
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.plain_source import sealing
 from cxwire.deploy.subjects import name_of
-from cxwire.wiring.model import Json
 from cxwire.wiring.owned import Engine
+from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import EngineIdentity
 
 # Vertex's SDK derives these from its A2aAgent; a deployment from source has to state them.

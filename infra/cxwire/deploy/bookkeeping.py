@@ -48,7 +48,7 @@ def close_with_guard(graph: Graph) -> None:
     """It depends on everything. So `destroy` deletes it first, and `up` deletes nothing before it."""
     course, wiring = graph.course, graph.wiring
     grants = [
-        grant for grant in wiring.grants if not (grant.manual or grant.is_a_callers or graph.keeps(grant))
+        grant for grant in wiring.grants if not (grant.manual or grant.is_for_callers or graph.keeps(grant))
     ]
     owned = [each for each in wiring.owned if not graph.keeps(each)]
     held = [

@@ -16,8 +16,8 @@ from cxwire.estate import Estate, UnreadableError, ask, grants_on
 from cxwire.estate.policies import key_of
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, Resource, Tool
-from cxwire.wiring.model import Json
-from cxwire.wiring.tool_fields import Wish, differences, field_of, key_version
+from cxwire.wiring.targets import Json
+from cxwire.wiring.tool_fields import DeclaredTool, differences, field_of, key_version
 from cxwire.wiring.unknowns import filled, references
 
 
@@ -121,7 +121,7 @@ class Claims:
         if tool.adopt:
             self.adopted.add(subject_of(tool))
             self.making.pop(subject_of(tool), None)
-        differing = differences(Wish(tool.body, tool.stated), live, by_id=estate.by_id)
+        differing = differences(DeclaredTool(tool.body, tool.stated), live, by_id=estate.by_id)
         if differing and not tool.adopt:
             self.problems.append(taken(tool.name, live, differing))
         elif differing:

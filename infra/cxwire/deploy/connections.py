@@ -21,7 +21,7 @@ from cxwire.wiring import Wirable, Wiring, wire
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import GrantKey
 from cxwire.wiring.model import Api
-from cxwire.wiring.owned import Build, Engine, Hosted, RunService
+from cxwire.wiring.owned import Build, Engine, Hosted, RegistryEntry, RunService
 from cxwire.wiring.unknowns import references
 
 
@@ -73,13 +73,13 @@ class Connections(pulumi.ComponentResource):
             if tool.managed
         }
         studio.attach_tools(graph)
-        for entry in wiring.registry_entries:
+        for entry in wiring.owned_of(RegistryEntry):
             register(graph, entry)
         bookkeeping.carry_over(graph)
         bookkeeping.close_with_guard(graph)
 
         self.agent_cards = {each.name: graph.filled(each.ces_card()) for each in wiring.remotes_with_cards}
-        self.inbound_urls = {key: wiring.targets[key].send_url for key in wiring.apps}
+        self.inbound_urls = {key: wiring.targets[key].send_url for key in wiring.studio}
         if cards_folder and not offline and not preview:
             _write_cards(graph, cards_folder)
         self._tell_the_user(course)

@@ -15,9 +15,9 @@ from cxwire.estate.holds import Needed
 from cxwire.policy.registered import TOOL_KINDS, kind_of
 from cxwire.wiring import Condition, EngineId, Grant, Known, Reference, Resource
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
-from cxwire.wiring.model import Json
 from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, RunService, Secret
 from cxwire.wiring.resource_types import RESOURCE_TYPES
+from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import EarlierId, EngineIdentity
 from cxwire.wiring.values import Member
 

@@ -5,8 +5,9 @@ import pulumi_gcp as gcp
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.resources import CustomRole, ServiceAgent
 from cxwire.deploy.subjects import name_of
-from cxwire.wiring.model import Account, Api
+from cxwire.wiring.model import Api
 from cxwire.wiring.names import CES_API
+from cxwire.wiring.owned import Account
 
 
 def enable_apis(graph: Graph) -> None:

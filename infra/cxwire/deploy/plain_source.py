@@ -8,8 +8,8 @@ from tenacity import retry, stop_after_attempt, wait_random_exponential
 from cxwire.deploy.earlier import COMPONENT, Earlier
 from cxwire.deploy.private import is_offline
 from cxwire.deploy.subjects import subject_of
-from cxwire.wiring.model import Json
 from cxwire.wiring.owned import Engine
+from cxwire.wiring.targets import Json
 
 
 def sealing(earlier: Earlier, engine: Engine) -> pulumi.ResourceOptions:

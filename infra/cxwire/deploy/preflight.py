@@ -107,7 +107,7 @@ def preflight(wiring: Wiring, earlier: Earlier, owner: str, *, preview: bool = F
         kept=[*found.claims.kept, *released, *(subject_of(each) for each in wiring.owned if _is_kept(each))],
         adopted=sorted(found.claims.adopted),
         disposable=[subject_of(each) for each in wiring.owned_of(Engine) if each.disposable],
-        callers=[subject_of(grant) for grant in wiring.grants if grant.is_a_callers and not grant.manual],
+        callers=[subject_of(grant) for grant in wiring.grants if grant.is_for_callers and not grant.manual],
         protected=[
             subject_of(app)
             for app in wiring.owned_of(CreatedApp)

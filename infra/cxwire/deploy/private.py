@@ -12,7 +12,7 @@ from pulumi.runtime.sync_await import _sync_await
 from tenacity import retry, stop_after_attempt, wait_random_exponential
 
 from cxwire.errors import CxwireError
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 _SENDING_SECONDS, _PATIENCE_SECONDS = 0.04, 3
 

@@ -21,7 +21,7 @@ from cxwire.deploy.state_providers import (  # noqa: F401  (earlier states name 
 )
 from cxwire.errors import CxwireError
 from cxwire.wiring import Resource, bridges
-from cxwire.wiring.tool_fields import Wish, differences, patch, variant_of
+from cxwire.wiring.tool_fields import DeclaredTool, differences, patch, variant_of
 
 
 class ToolProvider(Provider):
@@ -66,8 +66,8 @@ class ToolProvider(Provider):
             tools.delete_tool(session, self.name(props))
 
 
-def _wish(props: Props) -> Wish:
-    return Wish(json.loads(props["body"]), props.get("stated", ()))
+def _wish(props: Props) -> DeclaredTool:
+    return DeclaredTool(json.loads(props["body"]), props.get("stated", ()))
 
 
 class ToolsetProvider(ToolProvider):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cxwire.estate.holds import Needed
 from cxwire.wiring import Condition, Grant, Resource
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 from cxwire.wiring.values import Member
 
 

@@ -4,8 +4,9 @@ import pulumi_gcp as gcp
 
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.subjects import name_of
-from cxwire.wiring.limits import compact_json
-from cxwire.wiring.model import Api, RegistryEntry
+from cxwire.wiring.checks import compact_json
+from cxwire.wiring.model import Api
+from cxwire.wiring.owned import RegistryEntry
 
 _MAX_SUMMARY = 400  # characters: with the mark, inside the registry's limit of 2,048 bytes
 

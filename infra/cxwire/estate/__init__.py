@@ -12,8 +12,7 @@ from cxwire.estate.ask import Query
 from cxwire.estate.model import Estate, Unreadable, UnreadableError
 from cxwire.estate.policies import grants_on, key_of
 from cxwire.estate.reading import read, read_for
-from cxwire.estate.uses import Use, use_of, uses_in
-from cxwire.estate.versions import DRAFT, Version, served_by, served_versions
+from cxwire.estate.versions import DRAFT, Use, Version, served_by, served_versions, use_of, uses_in
 
 __all__ = [
     "DRAFT",

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
-from cxwire.estate import app_bodies, bodies
-from cxwire.estate.tool_bodies import ToolBody
+from cxwire.estate import bodies
 from cxwire.wiring import Resource
+from cxwire.wiring.resource_types import TYPES_BY_COLLECTION, ResourceType
 from cxwire.wiring.values import ResourceName
 
 T_co = TypeVar("T_co", covariant=True)
@@ -26,7 +27,7 @@ class Query(Generic[T_co]):
     name: str
     permissions: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def relative_name(self) -> ResourceName:
         return ResourceName(self.name.split("/", 3)[3])
 
@@ -34,6 +35,29 @@ class Query(Generic[T_co]):
     def project(self) -> str:
         """The id or number of the project that it is about, else the name of the folder, role or policy."""
         return self.relative_name.project or self.relative_name
+
+    @cached_property
+    def type(self) -> ResourceType:
+        api = self.name.removeprefix("//").partition(".")[0]
+        return TYPES_BY_COLLECTION[api, self.relative_name.collection]
+
+    @property
+    def topic(self) -> str:
+        """The API and the collection that it is about, such as `ces tools`."""
+        return f"{self.type.api} {self.type.collection}"
+
+    @property
+    def permission(self) -> str:
+        """What the asker must hold."""
+        if self.verb == "testIamPermissions":
+            return self.verb
+        return f"{self.type.permission}.{'get' if self.verb == 'getAncestry' else self.verb}"
+
+    @property
+    def body(self) -> Any:
+        """The class of its answer or, if that is a list, of each item."""
+        by_verb = {"getIamPolicy": bodies.PolicyBody, "getAncestry": bodies.Ancestor}
+        return by_verb.get(self.verb) or getattr(bodies, self.type.body)
 
 
 def project(project_id: str) -> Query[bodies.ProjectBody | None]:
@@ -116,28 +140,28 @@ def registry_entry(name: str) -> Query[bodies.Named | None]:
     return Query("get", f"//agentregistry.googleapis.com/{name}")
 
 
-def apps(project_id: str) -> list[Query[list[app_bodies.AppBody]]]:
+def apps(project_id: str) -> list[Query[list[bodies.AppBody]]]:
     """One question for each location that CES has."""
     return [Query("list", f"{_CES}/projects/{project_id}/locations/{each}/apps") for each in CES_LOCATIONS]
 
 
-def app(name: str) -> Query[app_bodies.AppBody | None]:
+def app(name: str) -> Query[bodies.AppBody | None]:
     return Query("get", f"{_CES}/{name}")
 
 
-def agents(app_name: str) -> Query[list[app_bodies.AgentBody]]:
+def agents(app_name: str) -> Query[list[bodies.AgentBody]]:
     return Query("list", f"{_CES}/{app_name}/agents")
 
 
-def tools(app_name: str) -> Query[list[ToolBody]]:
+def tools(app_name: str) -> Query[list[bodies.ToolBody]]:
     return Query("list", f"{_CES}/{app_name}/tools")
 
 
-def toolsets(app_name: str) -> Query[list[ToolBody]]:
+def toolsets(app_name: str) -> Query[list[bodies.ToolBody]]:
     return Query("list", f"{_CES}/{app_name}/toolsets")
 
 
-def guardrails(app_name: str) -> Query[list[app_bodies.GuardrailBody]]:
+def guardrails(app_name: str) -> Query[list[bodies.GuardrailBody]]:
     return Query("list", f"{_CES}/{app_name}/guardrails")
 
 
@@ -145,20 +169,20 @@ def examples(app_name: str) -> Query[list[bodies.Named]]:
     return Query("list", f"{_CES}/{app_name}/examples")
 
 
-def deployments(app_name: str) -> Query[list[app_bodies.DeploymentBody]]:
+def deployments(app_name: str) -> Query[list[bodies.DeploymentBody]]:
     return Query("list", f"{_CES}/{app_name}/deployments")
 
 
-def deployment(name: str) -> Query[app_bodies.DeploymentBody | None]:
+def deployment(name: str) -> Query[bodies.DeploymentBody | None]:
     return Query("get", f"{_CES}/{name}")
 
 
-def versions(app_name: str) -> Query[list[app_bodies.VersionBody]]:
+def versions(app_name: str) -> Query[list[bodies.VersionBody]]:
     """To count and name them. Only `version` is sure to give a version's contents."""
     return Query("list", f"{_CES}/{app_name}/versions")
 
 
-def version(name: str) -> Query[app_bodies.VersionBody | None]:
+def version(name: str) -> Query[bodies.VersionBody | None]:
     return Query("get", f"{_CES}/{name}")
 
 
@@ -167,9 +191,9 @@ def in_studio(name: str) -> Query[object]:
     return Query("get", f"{_CES}/{name}")
 
 
-def security_settings(app_name: str) -> Query[app_bodies.SecuritySettingsBody | None]:
+def security_settings(app_name: str) -> Query[bodies.SecuritySettingsBody | None]:
     """Those of the app's project and location."""
-    return Query("get", f"{_CES}/{app_name.rpartition('/apps/')[0]}/securitySettings")
+    return Query("get", f"{_CES}/{ResourceName(app_name).parent}/securitySettings")
 
 
 def contents(app_name: str) -> list[Query[object]]:

@@ -1,15 +1,46 @@
-"""The REST bodies of projects, policies, and what an app calls.
+"""The REST bodies that Google answers with.
 
-Each class lists the fields that cxwire reads, and a snapshot keeps no others.
+Each class lists the fields that cxwire reads, and a snapshot keeps no others. Text that often holds a key has
+a type of its own, such as `Url` or `Code`, which says how much of it a snapshot keeps.
 """
 
+import json
+import re
 from typing import Annotated
 
-from pydantic import GetPydanticSchema
+from pydantic import AfterValidator, GetPydanticSchema
 from typing_extensions import TypedDict
 
-from cxwire.estate.withheld import Labels, Url
+from cxwire.estate.outline import outline
 from cxwire.wiring.values import ResourceName
+
+WITHHELD = "(withheld)"
+
+
+def bare_url(url: str) -> str:
+    """The URL without its user, password, query and fragment."""
+    return re.sub(r"(?<=//)[^/]*@", "", re.split(r"[?#]", url)[0])
+
+
+def _variable_only(value: str) -> str:
+    return value if re.fullmatch(r"\$context\.variables\.[\w.-]+", value) else "$context.variables.withheld"
+
+
+def _references_only(instruction: str) -> str:
+    return "\n".join(dict.fromkeys(re.findall(r"\{@(?:TOOL|AGENT):[^{}\n]*\}", instruction)))
+
+
+def _marks_only(labels: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key == "managed-by" or key.startswith("cxwire")}
+
+
+Url = Annotated[str, AfterValidator(bare_url)]
+Code = Annotated[str, AfterValidator(lambda _: f"# {WITHHELD}")]
+FromVariable = Annotated[str, AfterValidator(_variable_only)]
+Instruction = Annotated[str, AfterValidator(_references_only)]
+Labels = Annotated[dict[str, str], AfterValidator(_marks_only)]
+OpenApiText = Annotated[str, AfterValidator(lambda text: json.dumps(outline(text, bare_url)))]
+
 
 Name = Annotated[ResourceName, GetPydanticSchema(lambda _, schema_of: schema_of(str))]
 """A field that `Estate` answers as a `ResourceName`, by the project's id. A snapshot keeps it as text."""
@@ -85,7 +116,7 @@ class SecretVersionBody(TypedDict, total=False):
     state: str
 
 
-class Revision(TypedDict, total=False):
+class RevisionTemplate(TypedDict, total=False):
     serviceAccount: str
 
 
@@ -100,7 +131,7 @@ class ServiceBody(TypedDict, total=False):
     customAudiences: list[Url]
     defaultUriDisabled: bool
     invokerIamDisabled: bool
-    template: Revision
+    template: RevisionTemplate
 
 
 class EngineSpec(TypedDict, total=False):
@@ -133,3 +164,323 @@ class RegisteredAgentBody(TypedDict, total=False):
     name: Name
     displayName: str
     protocols: list[RegisteredProtocol]
+
+
+class ApiKeyConfig(TypedDict, total=False):
+    keyName: str
+    apiKeySecretVersion: Name
+    requestLocation: str
+
+
+class OAuthConfig(TypedDict, total=False):
+    oauthGrantType: str
+    clientId: str
+    clientSecretVersion: Name
+    tokenEndpoint: Url
+    scopes: list[str]
+
+
+class BearerToken(TypedDict, total=False):
+    token: FromVariable
+
+
+class AccountToken(TypedDict, total=False):
+    serviceAccount: str
+    scopes: list[str]
+
+
+class Present(TypedDict, total=False):
+    """A message of which only the presence counts."""
+
+
+class ApiAuthentication(TypedDict, total=False):
+    apiKeyConfig: ApiKeyConfig
+    oauthConfig: OAuthConfig
+    bearerTokenConfig: BearerToken
+    serviceAccountAuthConfig: AccountToken
+    serviceAgentIdTokenAuthConfig: Present
+
+
+class CardInterface(TypedDict, total=False):
+    url: Url
+    protocolBinding: str
+    protocolVersion: str
+    tenant: str
+
+
+class CardSkill(TypedDict, total=False):
+    id: str
+    name: str
+    description: str
+    tags: list[str]
+    examples: list[str]
+    inputModes: list[str]
+    outputModes: list[str]
+
+
+class CardBody(TypedDict, total=False):
+    name: str
+    description: str
+    version: str
+    supportedInterfaces: list[CardInterface]
+    skills: list[CardSkill]
+
+
+class Certificate(TypedDict, total=False):
+    displayName: str
+    cert: str
+
+
+class TlsConfig(TypedDict, total=False):
+    caCerts: list[Certificate]
+
+
+class Directory(TypedDict, total=False):
+    service: Name
+
+
+class DataStore(TypedDict, total=False):
+    name: str
+
+
+class DataStoreSource(TypedDict, total=False):
+    dataStore: DataStore
+
+
+class EngineSource(TypedDict, total=False):
+    engine: str
+
+
+class Backend(TypedDict, total=False):
+    """What a tool, a toolset or a hand-off agent leads to. Each type of them has some of these fields."""
+
+    name: str
+    description: str
+    apiAuthentication: ApiAuthentication
+    agentCard: CardBody
+    agentRegistry: str
+    inputVariableMapping: dict[str, str]
+    outputVariableMapping: dict[str, str]
+    statefulAgent: bool
+    openApiSchema: OpenApiText
+    ignoreUnknownFields: bool
+    serverAddress: Url
+    customHeaders: dict[str, FromVariable]
+    tlsConfig: TlsConfig
+    serviceDirectoryConfig: Directory
+    connection: str
+    dataStoreSource: DataStoreSource
+    engineSource: EngineSource
+    fileCorpus: str
+    contextUrls: list[Url]
+    agent: str
+    pythonCode: Code
+
+
+class Script(TypedDict, total=False):
+    pythonCode: Code
+    disabled: bool
+
+
+class Fake(TypedDict, total=False):
+    enableFakeMode: bool
+    codeBlock: Script
+
+
+class ToolBody(TypedDict, total=False):
+    """A tool or a toolset. It has one `Backend`, whose key says its type."""
+
+    name: Name
+    displayName: str
+    description: str
+    updateTime: str
+    executionType: str
+    timeout: str
+    toolFakeConfig: Fake
+    remoteAgentTool: Backend
+    openApiTool: Backend
+    mcpTool: Backend
+    connectorTool: Backend
+    dataStoreTool: Backend
+    fileSearchTool: Backend
+    googleSearchTool: Backend
+    pythonFunction: Backend
+    agentTool: Backend
+    clientFunction: Backend
+    systemTool: Backend
+    widgetTool: Backend
+    openApiToolset: Backend
+    mcpToolset: Backend
+    connectorToolset: Backend
+
+
+class VariableType(TypedDict, total=False):
+    type: str
+
+
+class Variable(TypedDict, total=False):
+    name: str
+    description: str
+    schema: VariableType
+
+
+class AudioRecording(TypedDict, total=False):
+    gcsBucket: str
+    gcsPathPrefix: str
+
+
+class BigQueryExport(TypedDict, total=False):
+    enabled: bool
+    project: str
+    dataset: str
+
+
+class CloudLogging(TypedDict, total=False):
+    enableCloudLogging: bool
+
+
+class Logging(TypedDict, total=False):
+    audioRecordingConfig: AudioRecording
+    unredactedAudioRecordingConfig: AudioRecording
+    evaluationAudioRecordingConfig: AudioRecording
+    bigqueryExportSettings: BigQueryExport
+    unredactedBigqueryExportSettings: BigQueryExport
+    cloudLoggingSettings: CloudLogging
+
+
+class Origins(TypedDict, total=False):
+    allowedOrigins: list[Url]
+    enforcementScope: str
+
+
+class WidgetSecurity(TypedDict, total=False):
+    enablePublicAccess: bool
+    enableOriginCheck: bool
+    enableRecaptcha: bool
+    allowedOrigins: list[Url]
+
+
+class Widget(TypedDict, total=False):
+    securitySettings: WidgetSecurity
+
+
+class Channel(TypedDict, total=False):
+    channelType: str
+    webWidgetConfig: Widget
+
+
+class ModelSettings(TypedDict, total=False):
+    model: str
+
+
+class AppBody(TypedDict, total=False):
+    name: Name
+    displayName: str
+    description: str
+    metadata: Labels
+    locked: bool
+    rootAgent: Name
+    globalInstruction: Instruction
+    modelSettings: ModelSettings
+    variableDeclarations: list[Variable]
+    predefinedVariableDeclarations: list[Variable]
+    loggingSettings: Logging
+    vpcScSettings: Origins
+    defaultChannelProfile: Channel
+
+
+class AttachedToolset(TypedDict, total=False):
+    toolset: Name
+    toolIds: list[str]
+
+
+class HandOff(TypedDict, total=False):
+    a2aConfig: Backend
+
+
+class Transfer(TypedDict, total=False):
+    pythonCodeCondition: Script
+
+
+class TransferRule(TypedDict, total=False):
+    childAgent: str
+    direction: str
+    deterministicTransfer: Transfer
+
+
+class AgentBody(TypedDict, total=False):
+    name: Name
+    displayName: str
+    description: str
+    instruction: Instruction
+    tools: list[Name]
+    toolsets: list[AttachedToolset]
+    childAgents: list[Name]
+    llmAgent: Present
+    remoteA2aAgent: HandOff
+    remoteDialogflowAgent: Backend
+    transferRules: list[TransferRule]
+    beforeAgentCallbacks: list[Script]
+    afterAgentCallbacks: list[Script]
+    beforeModelCallbacks: list[Script]
+    afterModelCallbacks: list[Script]
+    beforeToolCallbacks: list[Script]
+    afterToolCallbacks: list[Script]
+
+
+class GuardrailCode(TypedDict, total=False):
+    beforeAgentCallback: Script
+    afterAgentCallback: Script
+    beforeModelCallback: Script
+    afterModelCallback: Script
+
+
+class GuardrailBody(TypedDict, total=False):
+    name: Name
+    displayName: str
+    enabled: bool
+    codeCallback: GuardrailCode
+
+
+class Contents(TypedDict, total=False):
+    app: AppBody
+    agents: list[AgentBody]
+    tools: list[ToolBody]
+    toolsets: list[ToolBody]
+    guardrails: list[GuardrailBody]
+    examples: list[Named]
+
+
+class VersionBody(TypedDict, total=False):
+    name: Name
+    displayName: str
+    createTime: str
+    snapshot: Contents
+
+
+class Allocation(TypedDict, total=False):
+    id: str
+    appVersion: Name
+    trafficPercentage: int
+
+
+class Split(TypedDict, total=False):
+    state: str
+    trafficAllocations: list[Allocation]
+
+
+class Experiment(TypedDict, total=False):
+    versionRelease: Split
+
+
+class DeploymentBody(TypedDict, total=False):
+    name: Name
+    displayName: str
+    appVersion: Name
+    channelProfile: Channel
+    experimentConfig: Experiment
+
+
+class SecuritySettingsBody(TypedDict, total=False):
+    name: Name
+    endpointControlPolicy: Origins

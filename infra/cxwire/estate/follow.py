@@ -5,11 +5,9 @@ from typing import Any
 
 from cxwire.estate import ask
 from cxwire.estate.ask import Query
-from cxwire.estate.catalog import topic
 from cxwire.estate.model import Estate
 from cxwire.estate.policies import account_named, ancestor, secret_named
-from cxwire.estate.uses import Use, use_of
-from cxwire.estate.versions import DRAFT, served_by
+from cxwire.estate.versions import DRAFT, Use, served_by, use_of
 from cxwire.wiring import Resource
 
 Questions = Iterator[Query[object]]
@@ -17,17 +15,17 @@ Questions = Iterator[Query[object]]
 
 def listed_apps(query: Query[object], answer: Any) -> Questions:
     """From `ask.apps`, to the contents of each."""
-    if (query.verb, topic(query)) == ("list", "ces apps"):
+    if (query.verb, query.topic) == ("list", "ces apps"):
         for app in answer:
             yield from ask.contents(f"{query.relative_name}/{app['name'].id}")
 
 
 def served_versions(query: Query[object], answer: Any) -> Questions:
     """From `ask.deployments`, to each version that they serve."""
-    if (query.verb, topic(query)) == ("list", "ces deployments"):
-        app = query.relative_name.removesuffix("/deployments")
+    if (query.verb, query.topic) == ("list", "ces deployments"):
+        app = query.relative_name.parent
         for version in {each for deployment in answer for each in served_by(deployment)} - {DRAFT}:
-            yield ask.version(f"{app}/versions/{version}")
+            yield ask.version(app.child("versions", version))
 
 
 def credentials(query: Query[object], answer: Any) -> Questions:
@@ -42,7 +40,7 @@ def credentials(query: Query[object], answer: Any) -> Questions:
 def ancestors(query: Query[object], answer: Any) -> Questions:
     """From `ask.project`, to the allow and deny policies of it and of all that is above it."""
     above = []
-    if (query.verb, topic(query)) == ("get", "cloudresourcemanager projects"):
+    if (query.verb, query.topic) == ("get", "cloudresourcemanager projects"):
         above = [Resource.named(name) for name in (query.relative_name, answer.get("parent")) if name]
         if above[-1].kind == "folder":
             yield ask.ancestry(query.project)
@@ -68,9 +66,9 @@ def member_accounts(query: Query[object], answer: Any) -> Questions:
 
 def _uses(query: Query[object], answer: Any) -> Iterator[Use]:
     parts = ("tools", "toolsets", "agents")
-    if query.verb == "list" and topic(query) in [f"ces {part}" for part in parts]:
+    if query.verb == "list" and query.topic in [f"ces {part}" for part in parts]:
         yield from (use_of(each, Estate()) for each in answer)
-    elif (query.verb, topic(query)) == ("get", "ces versions"):
+    elif (query.verb, query.topic) == ("get", "ces versions"):
         yield from (
             use_of(each, Estate()) for part in parts for each in answer.get("snapshot", {}).get(part, ())
         )

@@ -11,7 +11,6 @@ from typing_extensions import is_typeddict
 from cxwire.errors import CxwireError
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import Name
-from cxwire.estate.catalog import body_of, permission_for, topic
 from cxwire.wiring import Resource
 from cxwire.wiring.values import ResourceName
 
@@ -44,7 +43,7 @@ class UnreadableError(CxwireError):
     """
 
     def __init__(self, query: Query[object], refusal: Unreadable) -> None:
-        self.query, self.refusal, self.permission = query, refusal, permission_for(query)
+        self.query, self.refusal, self.permission = query, refusal, query.permission
         if refusal == NOT_ASKED:
             cause, fix = f"{query.relative_name} was not read.", "Run the command again."
         elif refusal.code != 403:
@@ -83,7 +82,7 @@ class Estate:
         for spelling in self._spellings(query):
             if spelling in self.answers:
                 if spelling not in self._parsed:
-                    self._parsed[spelling] = self._with_names(self.answers[spelling], body_of(query))
+                    self._parsed[spelling] = self._with_names(self.answers[spelling], query.body)
                 return cast("T | Unreadable", self._parsed[spelling])
         return NOT_ASKED
 
@@ -103,9 +102,9 @@ class Estate:
     def numbers(self) -> Mapping[str, str]:
         """The number of each project that was read, by its id."""
         return {
-            body["projectId"]: body["name"].removeprefix("projects/")
+            body["projectId"]: ResourceName(body["name"]).project
             for query, body in self.answers.items()
-            if query.verb == "get" and topic(query) == "cloudresourcemanager projects"
+            if query.verb == "get" and query.topic == "cloudresourcemanager projects"
             if isinstance(body, dict) and {"projectId", "name"} <= body.keys()
         }
 

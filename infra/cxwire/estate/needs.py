@@ -13,8 +13,7 @@ from cxwire.estate.bodies import ServiceBody
 from cxwire.estate.conditions import admits
 from cxwire.estate.model import Estate
 from cxwire.estate.policies import account_named, secret_named
-from cxwire.estate.uses import Use, uses_in
-from cxwire.estate.versions import DRAFT, Version, served_versions
+from cxwire.estate.versions import DRAFT, Use, Version, served_versions, uses_in
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import SECRET_ACCESSOR, TOKEN_CREATOR, service_agent_member
 from cxwire.wiring.names import run_url

@@ -46,7 +46,7 @@ def addresses(text: str) -> tuple[str, ...]:
 
 def _parsed(text: str) -> Json:
     with contextlib.suppress(ValueError, RecursionError):  # YAML refuses the tabs that may indent JSON
-        return _mapping(json.loads(text.removeprefix("\ufeff")))
+        return _mapping(json.loads(text.encode()))
     with contextlib.suppress(yaml.YAMLError, RecursionError):
         return _mapping(yaml.load(text, yaml.CBaseLoader))
     return {}

@@ -12,7 +12,6 @@ from urllib.parse import urlencode
 from cxwire.cloud.ces.api import find
 from cxwire.cloud.errors import ApiError
 from cxwire.estate.ask import Query
-from cxwire.estate.catalog import collection_of, topic
 from cxwire.estate.model import NOT_ASKED, Estate, T, Unreadable, UnreadableError
 from cxwire.parallel import in_parallel
 
@@ -99,15 +98,14 @@ def _answer(session: Session, query: Query[Any]) -> object:
 
 
 def _fetch(session: Session, query: Query[Any]) -> object:
-    api, collection = topic(query).split()
+    row, name = query.type, query.relative_name
+    api, collection = row.api, row.collection
     if api in ("cloudresourcemanager", "secretmanager") and query.verb != "getAncestry":
         return _fetch_by_library(session, query)
-    name, version = query.relative_name, collection_of(query).version
-    host = f"{name.split('/')[3]}-{api}" if api == "aiplatform" else api
-    url = f"https://{host}.googleapis.com/{'v1' if query.verb == 'getAncestry' else version}/{name}"
+    url = f"{row.root.format(location=name.location)}/{name}"
     method = f"{url}:{query.verb}"
     match query.verb, api:
-        case "get", "ces" if version == "v1":
+        case "get", "ces" if row.version == "v1":
             return find(session, name)  # paced, to stay inside the quota
         case "get", _:
             return session.get(url)
@@ -121,14 +119,15 @@ def _fetch(session: Session, query: Query[Any]) -> object:
             billed = Identity(session).session(quota_project=query.project)
             return list(billed.pages(url, collection, pageSize=100))
         case "list", _:
-            key = {"denypolicies": "policies", "versions": "appVersions"}.get(collection, collection)
-            return list(session.pages(url, key, pageSize=200 if api == "ces" else 100))
-        case "getIamPolicy", _:
-            return session.request(
-                "POST" if api in ("iam", "aiplatform") else "GET", f"{method}?{_VERSION_3}"
+            return list(
+                session.pages(url, row.listed_as or collection, pageSize=200 if api == "ces" else 100)
             )
+        case "getIamPolicy", _:
+            return session.request(row.policy_method, f"{method}?{_VERSION_3}")
         case "getAncestry", _:  # Google's library lacks it, and its own way up needs a role on each folder
-            return session.request("POST", method, {}).get("ancestor", [])
+            return session.request("POST", f"https://{row.host}/v1/{name}:getAncestry", {}).get(
+                "ancestor", []
+            )
     tested = {"permissions": query.permissions}
     if api == "aiplatform":  # the one API that takes them as parameters
         return session.request("POST", f"{method}?{urlencode(tested, doseq=True)}").get("permissions", [])
@@ -138,11 +137,11 @@ def _fetch(session: Session, query: Query[Any]) -> object:
 def _fetch_by_library(session: Session, query: Query[Any]) -> object:
     from cxwire.cloud.libraries import resource_manager, secret_manager
 
-    (api, collection), name = topic(query).split(), query.relative_name
-    call = partial(secret_manager if api == "secretmanager" else resource_manager, session)
+    row, name = query.type, query.relative_name
+    call = partial(secret_manager if row.api == "secretmanager" else resource_manager, session)
     if query.verb == "getIamPolicy":
         return call("get_iam_policy", {"resource": name, "options": {"requestedPolicyVersion": 3}})
     if query.verb == "testIamPermissions":
         tested = {"resource": name, "permissions": list(query.permissions)}
         return call("test_iam_permissions", tested).get("permissions", [])
-    return call(_GETTERS[collection], {"name": name})
+    return call(_GETTERS[row.collection], {"name": name})

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from cxwire.estate import ask, follow
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
-from cxwire.estate.catalog import topic
 from cxwire.estate.model import Estate
 from cxwire.estate.reading import Progress, read, read_for
 from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, Wiring
-from cxwire.wiring.owned import Build, Engine
+from cxwire.wiring.owned import Build, Engine, RegistryEntry
 from cxwire.wiring.targets import ExpectedApp, ExpectedListing
 from cxwire.wiring.unknowns import EngineIdentity, references
+from cxwire.wiring.values import ResourceName
 
 if TYPE_CHECKING:
     from cxwire.cloud.session import Session
@@ -40,9 +40,11 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
             found[engine] = live[0]["name"].id
             found[EngineIdentity(engine)] = f"principal://{live[0].get('spec', {}).get('effectiveIdentity')}"
     for earlier in wiring.earlier_ids:
-        parent, collection, wanted = earlier.name.rsplit("/", 2)
-        listed: list[Any] = estate.found(Query("list", f"//ces.googleapis.com/{parent}/{collection}")) or []
-        if any(each["name"].id == wanted for each in listed):
+        name = ResourceName(earlier.name)
+        listed: list[Any] = (
+            estate.found(Query("list", f"//ces.googleapis.com/{name.parent}/{name.collection}")) or []
+        )
+        if any(each["name"].id == name.id for each in listed):
             found[earlier] = earlier.name
     return found
 
@@ -92,7 +94,7 @@ def _named(wiring: Wiring) -> Iterator[Query[object]]:
         yield from (ask.resource(resource), ask.policy(resource))
     for secret in wiring.secrets.values():
         versions = {"latest", *([] if references(secret.version) else [secret.version])}
-        yield from (ask.secret_version(f"{secret.resource.name}/versions/{each}") for each in versions)
+        yield from (ask.secret_version(secret.resource.name.child("versions", each)) for each in versions)
     for app in wiring.studio.values():
         yield from (*ask.apps(app.project), *ask.contents(app.name))
     for expected in (target.expected for target in wiring.targets.values()):
@@ -101,10 +103,10 @@ def _named(wiring: Wiring) -> Iterator[Query[object]]:
         elif isinstance(expected, ExpectedListing):
             yield ask.registered_agents(expected.project, expected.location)
     yield from (ask.role(role.name) for role in wiring.custom_roles)
-    yield from (ask.registry_entry(entry.name) for entry in wiring.registry_entries)
+    yield from (ask.registry_entry(entry.name) for entry in wiring.owned_of(RegistryEntry))
 
 
 def _apps_in_full(query: Query[object], answer: Any) -> follow.Questions:
-    if (query.verb, topic(query)) == ("list", "ces agents"):
-        app = query.relative_name.removesuffix("/agents")
+    if (query.verb, query.topic) == ("list", "ces agents"):
+        app = query.relative_name.parent
         yield from (ask.guardrails(app), ask.security_settings(app))

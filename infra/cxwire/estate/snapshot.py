@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from cxwire.errors import InputError
 from cxwire.estate.ask import Query
-from cxwire.estate.catalog import body_of, topic
 from cxwire.estate.model import Estate, Unreadable
 
 FORMAT, VERSION = "cxwire-snapshot", 1
@@ -33,7 +32,7 @@ def redacted(estate: Estate) -> Estate:
     kept = sorted(
         query
         for query in estate.answers
-        if query.verb != "testIamPermissions" and topic(query) != "aiplatform sessions"
+        if query.verb != "testIamPermissions" and query.topic != "aiplatform sessions"
     )
     return Estate({query: _allowed(query, estate.answers[query]) for query in kept})
 
@@ -79,7 +78,7 @@ def load_snapshot(path: Path) -> Estate:
 
 
 def _allowed(query: Query[object], answer: object) -> object:
-    body = body_of(query)
+    body = query.body  # raises for a name that cxwire does not know, whatever the answer
     if isinstance(answer, Unreadable):
         return answer
     kept = _adapter(body, many=query.verb in ("list", "getAncestry")).validate_python(answer)

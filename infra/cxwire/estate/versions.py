@@ -1,12 +1,23 @@
-"""An app's draft and versions, and which of them its deployments serve."""
+"""An app's draft and versions, which of them its deployments serve, and what their tools use."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from cxwire.estate import ask
-from cxwire.estate.app_bodies import AgentBody, AppBody, Contents, DeploymentBody, GuardrailBody, VersionBody
-from cxwire.estate.bodies import Named
+from cxwire.estate.bodies import (
+    AgentBody,
+    AppBody,
+    Backend,
+    Contents,
+    DeploymentBody,
+    GuardrailBody,
+    Named,
+    ToolBody,
+    VersionBody,
+)
 from cxwire.estate.model import Estate
-from cxwire.estate.tool_bodies import ToolBody
+from cxwire.estate.outline import addresses
 from cxwire.wiring.values import ResourceName
 
 DRAFT = "-"
@@ -80,3 +91,98 @@ class Version:
     @property
     def _kept(self) -> Contents:
         return (self.body or {}).get("snapshot", {})
+
+
+_BACKENDS = [key for key, kind in ToolBody.__annotations__.items() if kind is Backend]
+_VARIABLE = "$context.variables."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    """One way out of an app. In its names and URLs, a project that was read goes by its id.
+
+    `type` is the key that holds its backend, such as `mcpToolset`; `auth` is the key in its
+    `apiAuthentication`, or "". `resources` are reached by name, not by URL: a connection, a data store.
+    `variables` are the app's own that are sent.
+    """
+
+    name: ResourceName
+    label: str
+    type: str
+    urls: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+    auth: str = ""
+    token_url: str | None = None
+    secret_version: ResourceName | None = None
+    account: str | None = None
+    directory: ResourceName | None = None
+    variables: tuple[str, ...] = ()
+
+
+def backend_of(body: ToolBody | AgentBody) -> tuple[str, Backend]:
+    """The type and the settings of what it leads to; ("", {}) for an ordinary agent."""
+    fields: Mapping[str, Any] = body
+    if "remoteA2aAgent" in fields:
+        return "remoteA2aAgent", fields["remoteA2aAgent"].get("a2aConfig", {})
+    key = next((each for each in (*_BACKENDS, "remoteDialogflowAgent") if each in fields), "")
+    return key, fields.get(key, {})
+
+
+def use_of(body: ToolBody | AgentBody, estate: Estate) -> Use:
+    """`estate` knows the projects' numbers. With an empty one, names and URLs stay as they are written."""
+
+    def named(text: str | None) -> ResourceName | None:
+        return ResourceName(estate.by_id(text)) if text else None
+
+    kind, backend = backend_of(body)
+    auth = backend.get("apiAuthentication", {})
+    oauth, key = auth.get("oauthConfig", {}), auth.get("apiKeyConfig", {})
+    urls = [
+        *(each.get("url") for each in backend.get("agentCard", {}).get("supportedInterfaces", ())),
+        *(addresses(backend["openApiSchema"]) if "openApiSchema" in backend else ()),
+        backend.get("serverAddress"),
+        *backend.get("contextUrls", ()),
+    ]
+    resources = [
+        backend.get("agentRegistry"),
+        backend.get("connection"),
+        backend.get("dataStoreSource", {}).get("dataStore", {}).get("name"),
+        backend.get("engineSource", {}).get("engine"),
+        backend.get("fileCorpus"),
+        backend.get("agent") if kind == "remoteDialogflowAgent" else None,
+    ]
+    in_headers = [
+        auth.get("bearerTokenConfig", {}).get("token", ""),
+        *backend.get("customHeaders", {}).values(),
+    ]
+    mapping = backend.get("inputVariableMapping", {})
+    variables = [
+        # A tool maps the remote's names to the app's; a hand-off agent does the reverse.
+        *(mapping.values() if kind == "remoteAgentTool" else mapping),
+        *(each.removeprefix(_VARIABLE) for each in in_headers if each.startswith(_VARIABLE)),
+    ]
+    name = named(body.get("name")) or ResourceName("")
+    return Use(
+        name=name,
+        label=backend.get("name") or body.get("displayName") or name.id,
+        type=kind,
+        urls=_distinct(url and estate.by_id(url) for url in urls),
+        resources=_distinct(map(named, resources)),
+        auth=next(iter(auth), ""),
+        token_url=oauth.get("tokenEndpoint"),
+        secret_version=named(key.get("apiKeySecretVersion") or oauth.get("clientSecretVersion")),
+        account=auth.get("serviceAccountAuthConfig", {}).get("serviceAccount"),
+        directory=named(backend.get("serviceDirectoryConfig", {}).get("service")),
+        variables=_distinct(sorted(variables)),
+    )
+
+
+def uses_in(version: Version) -> list[Use]:
+    """One for each tool, toolset and hand-off agent, attached or not."""
+    hand_offs = [each for each in version.agents if backend_of(each)[0]]
+    bodies: list[ToolBody | AgentBody] = [*version.tools, *version.toolsets, *hand_offs]
+    return [use_of(each, version.estate) for each in bodies]
+
+
+def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, values)))

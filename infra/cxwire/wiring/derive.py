@@ -12,21 +12,19 @@ from cxwire.stack import Stack, load_stack
 from cxwire.stack.checks import collision
 from cxwire.stack.load import problem_at
 from cxwire.stack.values import Refusal
-from cxwire.wiring.builds import building
+from cxwire.wiring.checks import exceeded_limits, warnings_of
 from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
 from cxwire.wiring.extension import Contribution, Kind
+from cxwire.wiring.hosting import building
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE, TOKEN_CREATOR, Grant, Reason, Resource, service_agent_member
-from cxwire.wiring.limits import exceeded_limits
 from cxwire.wiring.model import Api, Connection, Project, Waiver, Wiring
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.owned import Account, Engine, Hosted, Owned, RegistryEntry
 from cxwire.wiring.scope import Scope
-from cxwire.wiring.studio import own_app, own_app_target
+from cxwire.wiring.studio import own_app, own_app_target, tool_of
 from cxwire.wiring.targets import Target
-from cxwire.wiring.tools import tool_of
 from cxwire.wiring.unknowns import Known, references
 from cxwire.wiring.values import Member
-from cxwire.wiring.warnings import warnings_of
 
 Wirable = Stack | Wiring
 
@@ -97,9 +95,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         apis=tuple(sorted(apis)),
         service_agents=agents,
         google_agents={member: api for part in parts for member, api in part.google_agents.items()},
-        accounts=tuple(sorted(each for each in owned if isinstance(each, Account))),
         custom_roles=tuple(roles),
-        apps={key: app.name for key, app in apps.items()},
         studio=apps,
         callers={name: parties["callers", name].member for name in sorted(stack.callers)},
         targets=targets,
@@ -109,8 +105,6 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         toolsets=tuple(tool for tool in tools if tool.collection == "toolsets"),
         secrets=secrets,
         owned=tuple(owned),
-        registry_entries=tuple(each for each in owned if isinstance(each, RegistryEntry)),
-        warnings=(),
         projects=tuple(Project(key=key, id=p.id, number=p.number) for key, p in stack.projects.items()),
         numbered_projects=frozenset(scope.numbered),
         earlier_ids=tuple(scope.earlier_ids),

@@ -70,8 +70,8 @@ class Kind(RemoteEntry):
         return None
 
 
-class Respelt(Kind):
-    """A kind whose address Google accepts in several spellings."""
+class KindWithUrl(Kind):
+    """A kind whose address Google accepts in several spellings, so that an entry may state its `url`."""
 
     url: Endpoint | None = Field(
         None, description="The same address as an adopted tool spells it, such as with the project's number."
@@ -97,7 +97,7 @@ class Respelt(Kind):
             )
 
 
-class Way(AuthEntry):
+class AuthMethod(AuthEntry):
     """A way to authenticate to a third party: its keys in the stack file, and what they imply."""
 
     def authentication(self, scope: Scope) -> Authentication:

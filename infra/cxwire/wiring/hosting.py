@@ -1,4 +1,4 @@
-"""What every hosted agent needs: its settings, its callees' URLs, its roles and its image."""
+"""What a hosted agent needs: its settings, its callees' URLs, its roles, and its image or its build."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,10 @@ from typing import Any
 
 from cxwire.stack.hosting import Hosting, url_variable
 from cxwire.wiring.extension import Contribution
-from cxwire.wiring.iam import Grant, Reason, Resource, service_agent_member
+from cxwire.wiring.iam import Condition, Grant, Reason, Resource, service_agent_member
 from cxwire.wiring.model import Api
-from cxwire.wiring.owned import Hosted
+from cxwire.wiring.names import digest
+from cxwire.wiring.owned import Account, Build, Hosted, RunService
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target
 from cxwire.wiring.values import Member
@@ -76,3 +77,41 @@ def pulling(hosted: Hosted, agent_domain: str, scope: Scope, *, unless_in: str =
         manual=not scope.listed(store.project),
     )
     return Contribution(grants=(grant,), google_agents={agent: Api(hosted.project, hosted.api)})
+
+
+_BUILD_APIS = ("cloudbuild", "storage", "logging")
+
+
+def building(service: RunService) -> Contribution:
+    """What builds a Cloud Run service from its source, with an account that can do nothing else."""
+    assert service.source
+    project, unique = service.project, digest(service.label)
+    account_id = f"{service.id[:17]}-build-{unique[:6]}"
+    build = Build(
+        project,
+        service=service.resource,
+        source=service.source,
+        account=Account(project, account_id, path=service.path, hand_over=service.hand_over),
+        bucket=f"cxwire-source-{unique[:16]}",
+        repository=Resource("repository", project, f"cxwire-{service.id}", service.region),
+        path=service.path,
+        hand_over=service.hand_over,
+    )
+    own_source = Condition(
+        title=f"cxwire: the source of {service.id}",
+        expression=f'resource.name.startsWith("projects/_/buckets/{build.bucket}/")',
+    )
+    because = (Reason.of(f"{service.remote} is built from source", "build", service.path),)
+    needs = (
+        (Resource("project", project), "roles/logging.logWriter", None),
+        (Resource("project", project), "roles/storage.objectViewer", own_source),
+        (build.repository, "roles/artifactregistry.writer", None),
+    )
+    return Contribution(
+        owned=(build.account, build),
+        grants=tuple(
+            Grant(resource=on, role=role, member=build.account.member, condition=condition, because=because)
+            for on, role, condition in needs
+        ),
+        apis=tuple(Api(project, f"{name}.googleapis.com") for name in _BUILD_APIS),
+    )

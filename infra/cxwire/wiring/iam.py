@@ -40,7 +40,7 @@ class Resource:
     def named(cls, name: str) -> Self:
         """The resource of this name, which must be of a type that has a policy."""
         parsed = ResourceName(name)
-        kind = next(k for k, row in RESOURCE_TYPES.items() if [*ResourceName(row.name).ids] == [*parsed.ids])
+        kind = next(kind for kind, row in RESOURCE_TYPES.items() if row.collection == parsed.collection)
         return cls(kind, parsed.project, "" if kind == "project" else parsed.id, parsed.location)
 
     @property
@@ -148,8 +148,8 @@ class Grant:
         return self.resource.full_name, self.role, self.member, expression
 
     @property
-    def is_a_callers(self) -> bool:
-        """Such a grant is revoked at once when it leaves the stack, whatever uses it."""
+    def is_for_callers(self) -> bool:
+        """Whether only `callers` need it. Then it is revoked as soon as it leaves the stack."""
         return all(reason.purpose in _CALLERS_PURPOSES for reason in self.because)
 
     @property

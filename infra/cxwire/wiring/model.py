@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from cxwire.document import KeyPath
 from cxwire.errors import Location
@@ -12,26 +12,10 @@ from cxwire.stack import Stack
 from cxwire.stack.settings import Settings, flat_settings
 from cxwire.wiring.iam import CustomRole, Grant
 from cxwire.wiring.names import origin
-from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RegistryEntry, RunService, Secret
+from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RunService, Secret
 from cxwire.wiring.targets import Authentication, Json, Target
 from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
 from cxwire.wiring.values import Member, ResourceName
-
-__all__ = [
-    "Account",
-    "Api",
-    "App",
-    "Authentication",
-    "Bridge",
-    "Connection",
-    "Json",
-    "Project",
-    "RegistryEntry",
-    "Target",
-    "Tool",
-    "Waiver",
-    "Wiring",
-]
 
 T = TypeVar("T", bound=Owned)
 
@@ -68,10 +52,6 @@ class Connection:
     @property
     def reason(self) -> str:
         return f"{self.source} calls {self.target.name}"
-
-    @property
-    def from_hosted(self) -> bool:
-        return self.path[:1] == ("remotes",)
 
     @property
     def first_hop(self) -> Target:
@@ -169,24 +149,21 @@ class Wiring:
     """All that a stack implies, sorted. Whatever comes after it needs nothing else."""
 
     stack: str
-    apis: tuple[Api, ...]
-    service_agents: Mapping[str, Member]
+    apis: tuple[Api, ...] = ()
+    service_agents: Mapping[str, Member] = field(default_factory=dict)
     """A project that has an app: its CES service agent's member name."""
-    accounts: tuple[Account, ...]
-    custom_roles: tuple[CustomRole, ...]
-    apps: Mapping[str, ResourceName]
-    """An app's key: its resource name. `studio` has the rest."""
-    callers: Mapping[str, Member]
+    custom_roles: tuple[CustomRole, ...] = ()
+    callers: Mapping[str, Member] = field(default_factory=dict)
     """A caller's key: its member name."""
-    targets: Mapping[str, Target]
-    connections: tuple[Connection, ...]
-    grants: tuple[Grant, ...]
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    connections: tuple[Connection, ...] = ()
+    grants: tuple[Grant, ...] = ()
     """The manual ones too."""
-    tools: tuple[Tool, ...]
-    registry_entries: tuple[RegistryEntry, ...]
-    warnings: tuple[str, ...]
+    tools: tuple[Tool, ...] = ()
+    warnings: tuple[str, ...] = ()
     toolsets: tuple[Tool, ...] = ()
     studio: Mapping[str, App] = field(default_factory=dict)
+    """The stack's apps, by key."""
     secrets: Mapping[str, Secret] = field(default_factory=dict)
     """Other people's too."""
     owned: tuple[Owned, ...] = ()
@@ -206,13 +183,6 @@ class Wiring:
     """Every file that was read, apart from source folders."""
     _origin: tuple[Stack, Callable[[Known], "Wiring"]] | None = field(default=None, repr=False, compare=False)
 
-    @classmethod
-    def empty(cls, name: str) -> "Wiring":
-        nothing: dict[str, Any] = {key: {} for key in ("service_agents", "apps", "callers", "targets")}
-        listed = ("apis", "accounts", "custom_roles", "connections", "grants", "tools", "registry_entries")
-        nothing |= dict.fromkeys(listed, ())
-        return cls(stack=name, warnings=(), **nothing)
-
     def knowing(self, known: Known) -> "Wiring":
         """The same, with more of its references known."""
         return self._origin[1](known) if self._origin and known else self
@@ -229,6 +199,10 @@ class Wiring:
         return [each for each in self.owned if isinstance(each, wanted)]
 
     @property
+    def accounts(self) -> list[Account]:
+        return sorted(self.owned_of(Account))
+
+    @property
     def hosted(self) -> list[Hosted]:
         return self.owned_of(Hosted)
 
@@ -238,7 +212,7 @@ class Wiring:
 
     @property
     def remotes_with_cards(self) -> list[Target]:
-        return [each for name, each in self.targets.items() if each.card and name not in self.apps]
+        return [each for name, each in self.targets.items() if each.card and name not in self.studio]
 
     @property
     def origins(self) -> dict[tuple[str, str], list[str]]:

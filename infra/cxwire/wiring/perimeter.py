@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 
-from cxwire.wiring.model import Json, Wiring
+from cxwire.wiring.model import Wiring
 from cxwire.wiring.names import CES_API
+from cxwire.wiring.targets import Json
+from cxwire.wiring.unknowns import ProjectNumber
 from cxwire.wiring.values import Member
 
 ADVICE = """\
@@ -16,7 +18,7 @@ ADVICE = """\
 
 def perimeter_rules(wiring: Wiring) -> Json:
     """By project: its allowed origins, and rules in the form that gcloud reads."""
-    numbers = {each.id: each.number or f"<project-number:{each.id}>" for each in wiring.projects}
+    numbers = {each.id: each.number or ProjectNumber(each.id) for each in wiring.projects}
     homes = {member: project for project, member in wiring.service_agents.items()}
     homes |= {account.member: account.project for account in wiring.accounts}
     crossings: dict[tuple[str | None, str, str], set[str]] = defaultdict(set)

@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import Grant
-from cxwire.wiring.model import Connection, Json, Tool, Wiring
+from cxwire.wiring.model import Connection, Tool, Wiring
+from cxwire.wiring.targets import Json
 
 
 def plan_json(wiring: Wiring) -> Json:

@@ -1,7 +1,8 @@
-"""The types of Google resource that grants are made on, in one table."""
+"""Every type of Google resource that cxwire reads or grants on, in one table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from cxwire.wiring.tasks import Task, task
@@ -11,135 +12,196 @@ ResourceKind = Literal[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ResourceType:
-    """One row. Its texts are templates, which `Resource.fill` completes."""
+    """One row. `label`, `name` and `gcloud` are templates, which `Resource.fill` completes."""
 
-    noun: str
-    label: str
-    name: str
-    host: str
-    root: str
-    """The REST address that the name is appended to."""
-    permission: str
-    policy_method: Literal["GET", "POST"]
-    member_class: str
+    api: str
+    version: str
+    collection: str
+    """The last collection in the name of such a resource."""
+    body: str
+    """The class in `estate/bodies.py` that lists the fields that cxwire reads."""
+    permissions: str = ""
+    """How its permissions begin, if not with API.COLLECTION."""
+    listed_as: str = ""
+    """The field of a listing that holds the items, if it is not named after the collection."""
+    regional: bool = False
+    """Each location has a host of its own."""
+
+    # The rest is for the types that have an IAM policy.
+    kind: ResourceKind | None = None
+    noun: str = ""
+    label: str = ""
+    name: str = ""
+    policy_method: Literal["GET", "POST"] = "GET"
+    member_class: str = ""
     """pulumi-gcp's additive member resource, as MODULE.CLASS."""
-    member_inputs: Mapping[str, str]
+    member_inputs: Mapping[str, str] = field(default_factory=dict)
     """Its inputs that name the resource: each is that attribute of the `Resource`."""
-    gcloud: tuple[str, ...]
+    gcloud: tuple[str, ...] = ()
     """gcloud's group of commands, then the arguments that name the resource. Empty if gcloud has none."""
-    admin_role: str
+    admin_role: str = ""
+
+    @cached_property
+    def host(self) -> str:
+        return f"{self.api}.googleapis.com"
 
     @property
+    def root(self) -> str:
+        """A template of the REST address that a name is appended to."""
+        return f"https://{'{location}-' if self.regional else ''}{self.host}/{self.version}"
+
+    @property
+    def permission(self) -> str:
+        """What each of its permissions has before the verb."""
+        return self.permissions or f"{self.api}.{self.collection}"
+
+    @cached_property
     def granting(self) -> Task:
         on = "the project" if self.noun == "project" else f"each {self.noun}"
         return task(self.admin_role, f"grant on {on}", {self.permission: "getIamPolicy setIamPolicy"})
 
 
-RESOURCE_TYPES: dict[ResourceKind, ResourceType] = {
-    "organization": ResourceType(
+_TABLE = (
+    ResourceType(
+        api="cloudresourcemanager",
+        version="v3",
+        collection="organizations",
+        body="Named",
+        permissions="resourcemanager.organizations",
+        kind="organization",
         noun="organization",
         label="organization {id}",
         name="organizations/{id}",
-        host="cloudresourcemanager.googleapis.com",
-        root="https://cloudresourcemanager.googleapis.com/v3",
-        permission="resourcemanager.organizations",
         policy_method="POST",
         member_class="organizations.IAMMember",
         member_inputs={"org_id": "id"},
         gcloud=("organizations", "{id}"),
         admin_role="resourcemanager.organizationAdmin",
     ),
-    "folder": ResourceType(
+    ResourceType(
+        api="cloudresourcemanager",
+        version="v3",
+        collection="folders",
+        body="Named",
+        permissions="resourcemanager.folders",
+        kind="folder",
         noun="folder",
         label="folder {id}",
         name="folders/{id}",
-        host="cloudresourcemanager.googleapis.com",
-        root="https://cloudresourcemanager.googleapis.com/v3",
-        permission="resourcemanager.folders",
         policy_method="POST",
         member_class="folder.IAMMember",
         member_inputs={"folder": "name"},
         gcloud=("resource-manager folders", "{id}"),
         admin_role="resourcemanager.folderIamAdmin",
     ),
-    "project": ResourceType(
+    ResourceType(
+        api="cloudresourcemanager",
+        version="v3",
+        collection="projects",
+        body="ProjectBody",
+        permissions="resourcemanager.projects",
+        kind="project",
         noun="project",
         label="project {project}",
         name="projects/{project}",
-        host="cloudresourcemanager.googleapis.com",
-        root="https://cloudresourcemanager.googleapis.com/v3",
-        permission="resourcemanager.projects",
         policy_method="POST",
         member_class="projects.IAMMember",
         member_inputs={"project": "project"},
         gcloud=("projects", "{project}"),
         admin_role="resourcemanager.projectIamAdmin",
     ),
-    "run_service": ResourceType(
+    ResourceType(
+        api="run",
+        version="v2",
+        collection="services",
+        body="ServiceBody",
+        kind="run_service",
         noun="Cloud Run service",
         label="service {project}/{location}/{id}",
         name="projects/{project}/locations/{location}/services/{id}",
-        host="run.googleapis.com",
-        root="https://run.googleapis.com/v2",
-        permission="run.services",
-        policy_method="GET",
         member_class="cloudrunv2.ServiceIamMember",
         member_inputs={"project": "project", "location": "location", "name": "id"},
         gcloud=("run services", "{id}", "--region={location}", "--project={project}"),
         admin_role="run.admin",
     ),
-    "engine": ResourceType(
+    ResourceType(
+        api="aiplatform",
+        version="v1beta1",
+        collection="reasoningEngines",
+        body="EngineBody",
+        regional=True,
+        kind="engine",
         noun="engine",
         label="engine {project}/{location}/{id}",
         name="projects/{project}/locations/{location}/reasoningEngines/{id}",
-        host="aiplatform.googleapis.com",
-        root="https://{location}-aiplatform.googleapis.com/v1beta1",
-        permission="aiplatform.reasoningEngines",
         policy_method="POST",
         member_class="vertex.AiReasoningEngineIamMember",
         member_inputs={"project": "project", "region": "location", "reasoning_engine": "id"},
-        gcloud=(),
         admin_role="aiplatform.admin",
     ),
-    "secret": ResourceType(
+    ResourceType(
+        api="secretmanager",
+        version="v1",
+        collection="secrets",
+        body="SecretBody",
+        kind="secret",
         noun="secret",
         label="secret {project}/{id}",
         name="projects/{project}/secrets/{id}",
-        host="secretmanager.googleapis.com",
-        root="https://secretmanager.googleapis.com/v1",
-        permission="secretmanager.secrets",
-        policy_method="GET",
         member_class="secretmanager.SecretIamMember",
         member_inputs={"project": "project", "secret_id": "id"},
         gcloud=("secrets", "{id}", "--project={project}"),
         admin_role="secretmanager.admin",
     ),
-    "account": ResourceType(
+    ResourceType(
+        api="iam",
+        version="v1",
+        collection="serviceAccounts",
+        body="AccountBody",
+        kind="account",
         noun="service account",
         label="account {id}",
         name="projects/{project}/serviceAccounts/{id}",
-        host="iam.googleapis.com",
-        root="https://iam.googleapis.com/v1",
-        permission="iam.serviceAccounts",
         policy_method="POST",
         member_class="serviceaccount.IAMMember",
         member_inputs={"service_account_id": "name"},
         gcloud=("iam service-accounts", "{id}", "--project={project}"),
         admin_role="iam.serviceAccountAdmin",
     ),
-    "repository": ResourceType(
+    ResourceType(
+        api="artifactregistry",
+        version="v1",
+        collection="repositories",
+        body="Named",
+        kind="repository",
         noun="image repository",
         label="repository {project}/{location}/{id}",
         name="projects/{project}/locations/{location}/repositories/{id}",
-        host="artifactregistry.googleapis.com",
-        root="https://artifactregistry.googleapis.com/v1",
-        permission="artifactregistry.repositories",
-        policy_method="GET",
         member_class="artifactregistry.RepositoryIamMember",
         member_inputs={"project": "project", "location": "location", "repository": "id"},
         gcloud=("artifacts repositories", "{id}", "--location={location}", "--project={project}"),
         admin_role="artifactregistry.admin",
     ),
-}
+    ResourceType("agentregistry", "v1", "agents", "RegisteredAgentBody"),
+    ResourceType("agentregistry", "v1", "services", "Named"),
+    ResourceType("aiplatform", "v1beta1", "sessions", "Named", regional=True),
+    ResourceType("ces", "v1", "agents", "AgentBody"),
+    ResourceType("ces", "v1", "apps", "AppBody"),
+    ResourceType("ces", "v1", "deployments", "DeploymentBody"),
+    ResourceType("ces", "v1", "examples", "Named"),
+    ResourceType("ces", "v1", "guardrails", "GuardrailBody"),
+    ResourceType("ces", "v1beta", "securitySettings", "SecuritySettingsBody"),
+    ResourceType("ces", "v1", "tools", "ToolBody"),
+    ResourceType("ces", "v1", "toolsets", "ToolBody"),
+    ResourceType("ces", "v1", "versions", "VersionBody", "ces.appVersions", listed_as="appVersions"),
+    ResourceType("iam", "v2", "denypolicies", "Named", listed_as="policies"),
+    ResourceType("iam", "v1", "roles", "RoleBody"),
+    ResourceType("secretmanager", "v1", "versions", "SecretVersionBody"),
+    ResourceType("serviceusage", "v1", "services", "Named"),
+)
+
+RESOURCE_TYPES = {row.kind: row for row in _TABLE if row.kind}
+"""Those that have an IAM policy, by `Resource.kind`."""
+TYPES_BY_COLLECTION = {(row.api, row.collection): row for row in _TABLE}

@@ -1,15 +1,17 @@
-"""CX Agent Studio apps: how any of them is called, and those of the stack."""
+"""What a stack implies in CX Agent Studio: its apps, their tools, and the instructions that route to them."""
 
-from collections.abc import Iterator, Sequence
+import base64
+from collections.abc import Iterable, Sequence
 
 from cxwire.cards import Card
-from cxwire.stack.model import DEFAULT_ROOT_AGENT
+from cxwire.cards.openapi import upload_text
+from cxwire.stack.model import DEFAULT_ROOT_AGENT, CallEntry
 from cxwire.wiring.iam import CES_CLIENT, Condition, Need, Resource
-from cxwire.wiring.model import App, Tool
-from cxwire.wiring.names import CES_URL, is_possible_ces_id
+from cxwire.wiring.model import App, Connection, Tool
+from cxwire.wiring.names import CES_URL
 from cxwire.wiring.owned import CreatedApp
 from cxwire.wiring.scope import Scope
-from cxwire.wiring.targets import ExpectedApp, Target
+from cxwire.wiring.targets import ExpectedApp, Json, Target
 from cxwire.wiring.tokens import ACCESS_TOKEN
 from cxwire.wiring.values import ResourceName
 
@@ -92,18 +94,113 @@ def own_app(key: str, tools: Sequence[Tool], scope: Scope) -> App:
     )
 
 
-def impossible_ids(targets: Sequence[Target], apps: Sequence[App], tools: Sequence[Tool]) -> Iterator[str]:
-    """Warnings for what the stack takes to exist under an id that CES would not have accepted."""
-    created = [app.created for app in apps if app.created]
-    ours = {each.name for each in created} | {f"{each.name}/agents/{each.root_agent}" for each in created}
-    named = {tool.app.child("agents", agent): tool.app_key for tool in tools for agent in tool.agents}
-    for target in targets:
-        if isinstance(target.expected, ExpectedApp):
-            named |= dict.fromkeys(filter(None, [target.expected.app, target.expected.release]), target.name)
-    for name, key in named.items():
-        collection, found = name.collection, name.id
-        if name not in ours and not is_possible_ces_id(found) and found != "-":
-            yield (
-                f"{key}: CES ids have 5 to 36 characters, so there can be no {collection[:-1]} `{found}`. "
-                "Write the id that the console's address shows, not the display name."
-            )
+_NO_REFERENCES = str.maketrans("{}<>", "()()")
+_ON_ERROR = "If it returns an error, say that it is unavailable for now."
+_FIELD_OF_KEY = {
+    "name": "name",
+    "description": "description",
+    "execution": "executionType",
+    "headers": "customHeaders",
+    "ca_certs": "tlsConfig",
+    "service_directory": "serviceDirectoryConfig",
+}
+
+
+def tool_of(connection: Connection, scope: Scope) -> Tool:
+    app, hop = scope.stack.apps[connection.source], connection.first_hop
+    call, app_name = app.calls[hop.name], own_app_name(connection.source, scope)
+    settings, auth = call.settings, connection.made_as or hop.auth
+    name, listed = settings.name or hop.name, tuple(sorted(set(call.operations or ())))
+    operations = listed or (tuple(sorted(hop.document.operations)) if hop.document else None)
+    if hop.speaks == "a2a":
+        collection, body = "tools", _a2a_body(name, call, hop, auth.config)
+    else:
+        collection, body = "toolsets", _toolset_body(name, call, hop, listed)
+    timeout = call.timeout and call.timeout.removesuffix("s") + "s"
+    body |= _present(timeout=timeout, executionType=(settings.execution or "").upper())
+    sent = (value.rpartition(".")[2] for value in settings.headers.values())
+    return Tool(
+        app_key=connection.source,
+        app=app_name,
+        id=settings.id or scope.new_id(f"{app_name}/{collection}", hop.name),
+        collection="tools" if collection == "tools" else "toolsets",
+        remote=hop.name,
+        display_name=name,
+        url=hop.url,
+        auth=auth,
+        body=body,
+        operations=operations,
+        filter=listed,
+        stated=tuple(field for key, field in _FIELD_OF_KEY.items() if getattr(settings, key)),
+        routing=_routing(name, hop, operations, settings.description),
+        agents=agent_ids(connection.source, call.agents, scope),
+        variables=tuple(sorted({*call.inputs.values(), *call.outputs.values(), *auth.variables, *sent})),
+        managed=app.tools == "managed",
+        adopt=call.adopt,
+        path=connection.path,
+        hand_over=call.hand_over or scope.stack.remotes[hop.name].hand_over or app.hand_over,
+    )
+
+
+def _present(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _a2a_body(name: str, call: CallEntry, hop: Target, auth: Json | None) -> Json:
+    card = hop.ces_card() | {"name": call.settings.card_name or hop.name}
+    tool = _present(
+        name=name,
+        description=call.settings.description or card["description"],
+        agentCard=card,
+        apiAuthentication=auth,
+        inputVariableMapping=dict(sorted(call.inputs.items())),
+        outputVariableMapping=dict(sorted(call.outputs.items())),
+        statefulAgent=call.stateful,
+    )
+    return {"remoteAgentTool": tool}
+
+
+def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ...]) -> Json:
+    settings, document = call.settings, hop.document
+    certificates = [
+        {"displayName": label, "cert": base64.b64encode(der).decode()}
+        for label, der in settings.ca_certs.items()
+    ]
+    inner = _present(
+        openApiSchema=document and upload_text(document, hop.url, listed or None),
+        serverAddress=None if document else hop.url,
+        apiAuthentication=hop.auth.config,
+        customHeaders=dict(sorted(settings.headers.items())),
+        tlsConfig=_present(caCerts=certificates),
+        serviceDirectoryConfig=_present(service=settings.service_directory),
+    )
+    description = settings.description or (document and (document.description or document.title))
+    variant = "openApiToolset" if document else "mcpToolset"
+    return _present(displayName=name, description=description) | {variant: inner}
+
+
+def _routing(name: str, hop: Target, operations: tuple[str, ...] | None, description: str | None) -> str:
+    if hop.card:
+        needs = [f"- {_as_text(skill.description)}" for skill in hop.card.skills]
+        lines = [f"Use {{@TOOL: {name}}} when the user needs one of these:", *needs]
+        return "\n".join([*lines, f"Pass on the user's details. {_ON_ERROR}\n"])
+    purpose = (
+        f" for this: {_as_text(description)}" if description else " when the user needs what they offer."
+    )
+    lines = [f"Use the tools of {name}{purpose}"]
+    for operation in operations or ():
+        summary = hop.document.operations[operation].summary if hop.document else ""
+        lines.append(
+            f"- {{@TOOL: {name}_{_as_text(operation)}}}{f': {_as_text(summary)}' if summary else ''}"
+        )
+    return "\n".join([*lines, f"{_ON_ERROR.replace('If it', 'If one')}\n"])
+
+
+def routing_instructions(tools: Iterable[Tool]) -> str:
+    """Text for an agent's instruction, made from each tool's skills or operations."""
+    return "\n".join(tool.routing for tool in tools)
+
+
+def _as_text(text: str) -> str:
+    """In an instruction, braces name tools and variables, and angle brackets mark sections."""
+    return " ".join(text.translate(_NO_REFERENCES).split())

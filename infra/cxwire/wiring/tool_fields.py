@@ -7,6 +7,7 @@ from typing import Any
 from cxwire.cards.openapi import same_api
 from cxwire.wiring.names import origin
 from cxwire.wiring.targets import Json
+from cxwire.wiring.values import ResourceName
 
 VARIANTS = ("remoteAgentTool", "openApiToolset", "mcpToolset")
 FIXED = (
@@ -21,7 +22,7 @@ ById = Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Wish:
+class DeclaredTool:
     """A tool's REST body, and those of the `OPTIONAL` fields that the stack states."""
 
     body: Json
@@ -44,9 +45,11 @@ def key_version(body: Json) -> str | None:
     return next((v for config in configs for key, v in config.items() if key.endswith("SecretVersion")), None)
 
 
-def differences(wish: Wish, live: Json, earlier: Wish | None = None, by_id: ById = str) -> list[str]:
+def differences(
+    declared: DeclaredTool, live: Json, earlier: DeclaredTool | None = None, by_id: ById = str
+) -> list[str]:
     """The fields in which a live tool must change. `earlier` is what the stack wrote last."""
-    if variant_of(live) != variant_of(wish.body):
+    if variant_of(live) != variant_of(declared.body):
         return ["type"]
 
     def same(body: Json, field: str) -> bool:
@@ -63,9 +66,9 @@ def differences(wish: Wish, live: Json, earlier: Wish | None = None, by_id: ById
     def is_ours(field: str) -> bool:
         """A default is ours for as long as nobody has changed it."""
         was_ours = earlier and (field in earlier.stated or same(earlier.body, field))
-        return bool(field in FIXED or field in wish.stated or was_ours)
+        return bool(field in FIXED or field in declared.stated or was_ours)
 
-    return [field for field in (*FIXED, *OPTIONAL) if not same(wish.body, field) and is_ours(field)]
+    return [field for field in (*FIXED, *OPTIONAL) if not same(declared.body, field) and is_ours(field)]
 
 
 def patch(wanted: Json, live: Json, fields: Collection[str]) -> tuple[Json, list[str]]:
@@ -116,5 +119,7 @@ def _same(wanted: Any, live: Any, by_id: ById) -> bool:
     if isinstance(wanted, list) and isinstance(live, list):
         return len(wanted) == len(live) and all(_same(a, b, by_id) for a, b in zip(wanted, live, strict=True))
     if wanted != live and all(str(each).startswith("projects/") for each in (wanted, live)):
-        return wanted.split("/")[2:] == live.split("/")[2:] and by_id(wanted) == by_id(live)
+        ours, theirs = ResourceName(wanted), ResourceName(live)
+        # The rest is compared first, since `by_id` may have to ask Google.
+        return ours.ids | {"projects": ""} == theirs.ids | {"projects": ""} and by_id(ours) == by_id(theirs)
     return bool((wanted or None) == (live or None))

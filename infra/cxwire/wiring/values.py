@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import zip_longest
 
 from cxwire.wiring.unknowns import Pending, joined
 
@@ -13,9 +14,9 @@ class ResourceName(Pending):
 
     @cached_property
     def ids(self) -> dict[str, str]:
-        """The id in each collection, outermost first."""
+        """The id in each collection, outermost first. A collection's own name has "" as its last."""
         parts = self.split("/")
-        return dict(zip(parts[::2], parts[1::2], strict=False))
+        return dict(zip_longest(parts[::2], parts[1::2], fillvalue=""))
 
     @property
     def project(self) -> str:
@@ -35,7 +36,8 @@ class ResourceName(Pending):
 
     @property
     def parent(self) -> "ResourceName":
-        return ResourceName(self.rpartition("/")[0].rpartition("/")[0])
+        """What it is in. For a collection, such as APP/tools, that is the app."""
+        return ResourceName("/".join(self.split("/")[: self.count("/") // 2 * 2]))
 
     @property
     def app(self) -> "ResourceName":

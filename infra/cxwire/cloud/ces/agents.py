@@ -9,7 +9,7 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.text import nearest
-from cxwire.wiring.limits import MAX_TOOLS_PER_AGENT
+from cxwire.wiring.checks import MAX_TOOLS_PER_AGENT
 from cxwire.wiring.names import CES_URL
 
 _LISTED_AGENTS = 15

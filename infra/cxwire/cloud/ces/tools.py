@@ -10,13 +10,19 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.secrets import lacks_version
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError, Problem
-from cxwire.wiring.tool_fields import Wish, differences, key_version, patch, variant_of
+from cxwire.wiring.tool_fields import DeclaredTool, differences, key_version, patch, variant_of
 
 _KEEP_THE_ID = "If you renamed the remote or changed `tool.id`, keep the earlier id: `tool: {id: ID}`."
 
 
 def put_tool(
-    session: Session, name: str, wish: Wish, variables: Iterable[str], *, earlier: Wish | None, adopt: bool
+    session: Session,
+    name: str,
+    wish: DeclaredTool,
+    variables: Iterable[str],
+    *,
+    earlier: DeclaredTool | None,
+    adopt: bool,
 ) -> None:
     """Create the tool or bring it in line. One that is neither ours nor adopted must already be identical."""
     app, by_number = name.rsplit("/", 2)[0], partial(numbered, session)

@@ -19,11 +19,11 @@ from cxwire.commands.adopt.screening import keys_of, screen
 from cxwire.commands.audit.judge import audit
 from cxwire.errors import InputError, Location
 from cxwire.estate import Estate, ask, read, read_for
+from cxwire.estate.bodies import bare_url
 from cxwire.estate.needs import host_of
 from cxwire.estate.reading import Progress
 from cxwire.estate.scope import known_from, read_whole
 from cxwire.estate.snapshot import redacted
-from cxwire.estate.withheld import bare_url
 from cxwire.files import write_atomically
 from cxwire.output import shown_value
 from cxwire.text import masked
@@ -72,7 +72,7 @@ def adopt(
     app = app.with_keyless(keyless)
     app = app.with_only(tools) if tools else app
     draft = start_draft(path, app)
-    estate, before = app.estate, wire(draft.stack) if draft.stack else Wiring.empty(path.stem)
+    estate, before = app.estate, wire(draft.stack) if draft.stack else Wiring(stack=path.stem)
     if estate:
         estate = read(session, [ask.project(each.id) for each in before.projects], known=estate)
         estate = read_for(

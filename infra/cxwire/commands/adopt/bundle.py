@@ -15,11 +15,10 @@ from cxwire.commands.adopt.found import FoundApp, FoundTool, attachments
 from cxwire.commands.adopt.keys import slug
 from cxwire.document import parse_yaml
 from cxwire.errors import FileError, InputError, Location, Problem
-from cxwire.estate.app_bodies import AgentBody
-from cxwire.estate.tool_bodies import ToolBody
+from cxwire.estate.bodies import AgentBody, ToolBody
 from cxwire.text import keys_in
-from cxwire.wiring.model import Json
 from cxwire.wiring.names import is_possible_ces_id
+from cxwire.wiring.targets import Json
 
 _FROM_ENVIRONMENT = "$env_var"
 # Their keys are the user's own, and keep their spelling.

@@ -18,7 +18,7 @@ from cxwire.stack import Stack
 from cxwire.stack.inherit import read_with_parents
 from cxwire.stack.load import load_stack_file
 from cxwire.wiring import Wiring, wire
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 _HEADER = b"# yaml-language-server: $schema=stack.schema.json\n"
 

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 _PLAIN = re.compile(
     r"(?!(y|n|yes|no|on|off|true|false|null)\Z)[a-z][\w./@-]*( [\w.-]+)*", re.ASCII | re.IGNORECASE

@@ -15,7 +15,7 @@ from cxwire.files import json_text
 from cxwire.stack.values import account_project
 from cxwire.text import looks_like_key
 from cxwire.wiring import recognise, target_at
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 from cxwire.wiring.tokens import ID_TOKEN
 from cxwire.wiring.tool_fields import field_of, variant_of
 

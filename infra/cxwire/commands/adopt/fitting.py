@@ -7,8 +7,8 @@ from cxwire.commands.adopt.draft import Draft
 from cxwire.commands.adopt.entries import Entry
 from cxwire.errors import InputError
 from cxwire.wiring import Target, Tool, Wiring
-from cxwire.wiring.model import Json
-from cxwire.wiring.tool_fields import Wish, differences
+from cxwire.wiring.targets import Json
+from cxwire.wiring.tool_fields import DeclaredTool, differences
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Fitting:
         return {tool.remote: tool for tool in wiring.all_tools if tool.app_key == self.draft.app_key}
 
     def differing(self, tool: Tool, live: Json) -> list[str]:
-        return differences(Wish(tool.body, tool.stated), live, by_id=self.by_id)
+        return differences(DeclaredTool(tool.body, tool.stated), live, by_id=self.by_id)
 
     def _valid(self, entries: list[Entry]) -> Iterator[Entry]:
         """Those of a list that is at fault which are not, found by halving it."""

@@ -12,7 +12,7 @@ from cxwire.errors import CxwireError, InputError
 from cxwire.estate import Estate, UnreadableError, Use, Version, ask, read, use_of
 from cxwire.estate.reading import Progress
 from cxwire.text import keys_in, masked, quoted, suggestion
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 _APP = re.compile(
     r"(?:^|/)projects/(?P<project>[\w.:-]+)/locations/(?P<location>[a-z\d-]+)/apps/(?P<id>[\w-]+)"

@@ -7,7 +7,7 @@ from cxwire.commands.adopt.keys import unused
 from cxwire.estate import Estate, ask
 from cxwire.estate.needs import host_of, service_at
 from cxwire.wiring import Resource, recognise
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 NO_PROJECT = "your-project-id"
 # The two letters in an older run.app address.

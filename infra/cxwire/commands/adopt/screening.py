@@ -12,7 +12,7 @@ from cxwire.commands.adopt.entries import Entry, File, LeftOut
 from cxwire.errors import InputError
 from cxwire.files import json_text
 from cxwire.text import UUID, keys_in
-from cxwire.wiring.model import Json
+from cxwire.wiring.targets import Json
 
 _PARTS = {"card": "card", "openapi": "OpenAPI document", "url": "address", "auth": "credential's settings"}
 

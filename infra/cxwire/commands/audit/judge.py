@@ -35,7 +35,7 @@ def audit(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Audit:
     inbound = tuple(callers.lines())
     resting = {user.use for users in used.values() for user in users}
     destinations = Destinations(at, resting, waived(OUTBOUND), unknown)
-    outbound = tuple(line for key in wiring.apps for line in destinations.lines(key))
+    outbound = tuple(line for key in wiring.studio for line in destinations.lines(key))
     accepted = {
         line.verdict.subject for lines in (inbound, outbound) for line in lines if line.verdict.waived
     }

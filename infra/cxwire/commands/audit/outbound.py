@@ -8,7 +8,7 @@ from cxwire.commands.audit.exits import Exit, exits_in, exits_of
 from cxwire.commands.audit.lines import Outbound, Verdict
 from cxwire.commands.verify.inspection import Inspection
 from cxwire.estate import DRAFT, Estate, UnreadableError, Use, served_versions, use_of
-from cxwire.estate.withheld import bare_url
+from cxwire.estate.bodies import bare_url
 from cxwire.wiring import Connection, Tool
 from cxwire.wiring.tool_fields import VARIANTS
 
@@ -32,7 +32,7 @@ class Destinations:
         for tool in tools:
             for each in exits_of(_use(tool.body, self.at.estate)):
                 declared.setdefault(_route(each), []).append((each, calls[tool.path]))
-        for found, served_by in self._exits(wiring.apps[key]).items():
+        for found, served_by in self._exits(wiring.studio[key].name).items():
             alike = declared.get(_route(found), ())
             call = next((call for each, call in alike if {*found.variables} <= {*each.variables}), None)
             verdict = self._verdict(key, found, served_by, tools, declared=bool(call))
@@ -101,7 +101,7 @@ class Destinations:
         elif ours:
             fix = f"The stack declares this tool otherwise. {self.at.redeploy}"
         elif use and use.type in VARIANTS:
-            adopt = self.at.adopt(self.at.wiring.apps[key], use)
+            adopt = self.at.adopt(self.at.wiring.studio[key].name, use)
             fix = f"Declare it with `{adopt}`, or delete it in the console."
         else:
             fix = "A stack cannot declare this. Remove it in the console, or waive it."

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from cxwire.commands.audit.gates import INVOKE, Gate
 from cxwire.estate import Estate, UnreadableError, ask
 from cxwire.estate.conditions import admits
-from cxwire.estate.permissions import holders, includes
-from cxwire.estate.policies import account_named, grants_on
+from cxwire.estate.policies import account_named, grants_on, holders, includes
 from cxwire.wiring import Grant, Resource
 
 # Each gives an account's access token: at once, by a signature or a key, or from a workload run as it.

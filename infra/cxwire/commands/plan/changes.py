@@ -9,8 +9,8 @@ from cxwire.output import Box, Edge, Phrase
 from cxwire.output.diagram import Mark
 from cxwire.wiring import Connection, Grant, Target
 from cxwire.wiring.iam import CES_CLIENT
-from cxwire.wiring.model import Json
 from cxwire.wiring.studio import APP_LABEL
+from cxwire.wiring.targets import Json
 
 Kind = Literal["destructive", "gained", "redirected", "policy", "finding", "code", "lost", "advice", "other"]
 # In the order that a reviewer should read them.

@@ -21,11 +21,10 @@ from cxwire.wiring import (
     Wiring,
     wire,
 )
-from cxwire.wiring.ci_deployer import needs_in_words
-from cxwire.wiring.deployer import keys_in_state
+from cxwire.wiring.checks import warnings_of
+from cxwire.wiring.deployer import keys_in_state, needs_in_words
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
-from cxwire.wiring.warnings import warnings_of
 
 # (section of the stack file, old key): new key
 _Renames = Mapping[tuple[str, str], str]
@@ -42,7 +41,7 @@ def compare(
 ) -> Difference:
     """Two versions of one stack. `changed` are the files that differ between them."""
     # A number follows from the project's id, so stating one changes nobody's access.
-    sides = [wire(stack) if stack else Wiring.empty(name) for stack in (old, new)]
+    sides = [wire(stack) if stack else Wiring(stack=name) for stack in (old, new)]
     numbers: Known = {ProjectNumber(p.id): p.number for side in sides for p in side.projects if p.number}
     before, after = (side.knowing(numbers) for side in sides)
     renamed = _renames(before, after)
@@ -74,12 +73,12 @@ def _renames(before: Wiring, after: Wiring) -> _Renames:
 
 def _identities(side: Wiring) -> dict[tuple[str, str], str]:
     return {
-        **{("apps", name): app for name, app in side.apps.items()},
+        **{("apps", name): app.name for name, app in side.studio.items()},
         **{("callers", name): member for name, member in side.callers.items()},
         **{
             ("remotes", t.name): f"{_destination(t)} {t.auth.config}"
             for t in side.targets.values()
-            if t.name not in side.apps
+            if t.name not in side.studio
         },
     }
 
@@ -171,7 +170,7 @@ def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connectio
         ("through", *(each.first_hop.url if each.bridge else "no bridge" for each in (old, new))),
     ]
     if old.from_app:
-        aspects.append(("from", before.apps[old.source], after.apps[new.source]))
+        aspects.append(("from", before.studio[old.source].name, after.studio[new.source].name))
     if old.auth.label != new.auth.label:
         aspects.append(("with", old.auth.label, new.auth.label))
     else:
@@ -193,7 +192,8 @@ def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connectio
 def _open_new_apps(before: Wiring, after: Wiring) -> Iterator[Change]:
     """A role on the whole project admits a new app, though no line of the stack says so."""
     declared = {(connection.member, connection.target.name) for connection in after.connections}
-    new_apps = [after.targets[name] for name, app in after.apps.items() if app not in before.apps.values()]
+    old_apps = {app.name for app in before.studio.values()}
+    new_apps = [after.targets[key] for key, app in after.studio.items() if app.name not in old_apps]
     for target in new_apps:
         (need,) = target.needs
         for grant in after.grants:
@@ -239,7 +239,7 @@ def _grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
         elif grant.hand_over:
             yield _about(grant, "other", "keeps", " The grant was handed over.")
         else:
-            held = pinned and not grant.is_a_callers and "all" not in after.withdraw
+            held = pinned and not grant.is_for_callers and "all" not in after.withdraw
             yield _about(grant, "destructive" if grant.adopt else "lost", "loses", _HELD * held)
 
 

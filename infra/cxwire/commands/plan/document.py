@@ -187,7 +187,7 @@ def _apis(wiring: Wiring) -> Table:
 
 
 def _identities(wiring: Wiring) -> Table:
-    members = {app: wiring.service_agents[name.split("/")[1]] for app, name in wiring.apps.items()}
+    members = {key: wiring.service_agents[app.project] for key, app in wiring.studio.items()}
     created = {account.member for account in wiring.accounts}
     rows = [*members.items(), *wiring.callers.items()]
     rows += [("(hosting)", member) for member in sorted(created - set(wiring.callers.values()))]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import Estate, Version, use_of
-from cxwire.estate.withheld import bare_url
+from cxwire.estate.bodies import bare_url
 
 Fields = Mapping[str, Any]
 

@@ -9,7 +9,7 @@ from cxwire.commands.verify.inspection import Inspection
 from cxwire.commands.verify.versions import findings_in
 from cxwire.errors import CxwireError, InputError, Problem
 from cxwire.estate import DRAFT, Estate, Use, Version, ask, served_by, uses_in
-from cxwire.estate.app_bodies import DeploymentBody
+from cxwire.estate.bodies import DeploymentBody
 from cxwire.estate.needs import User, passages, relies_on, users_in
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import Wiring
@@ -30,9 +30,9 @@ class Request:
 
     def __post_init__(self) -> None:
         wiring = self.wiring
-        if self.app not in wiring.apps:
+        if self.app not in wiring.studio:
             cause = f"The stack {wiring.stack} has no app {quoted(self.app)}."
-            raise InputError(cause, suggestion(self.app, wiring.apps))
+            raise InputError(cause, suggestion(self.app, wiring.studio))
         if not wiring.studio[self.app].deployment:
             raise InputError(
                 f"The app {self.app} names no deployment, so there is nothing to move.",
@@ -42,7 +42,7 @@ class Request:
 
     @property
     def app_name(self) -> str:
-        return self.wiring.apps[self.app]
+        return self.wiring.studio[self.app].name
 
     @property
     def deployment(self) -> str:

@@ -7,11 +7,9 @@ from cxwire.cloud.roles import role_matches
 from cxwire.commands.verify.findings import Finding, Report, gathered
 from cxwire.commands.verify.inspection import Inspection
 from cxwire.estate import UnreadableError, ask
-from cxwire.estate.catalog import permission_for
 from cxwire.estate.policies import grants_on
 from cxwire.wiring import Resource
-from cxwire.wiring.ci_deployer import grantable, is_deployer, limits_of
-from cxwire.wiring.deployer import Requirement, to_deploy
+from cxwire.wiring.deployer import Requirement, grantable, is_deployer, limits_of, to_deploy
 from cxwire.wiring.gcloud import grant_on_project
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.tasks import ACT_AS, OWN_ROLES
@@ -98,7 +96,7 @@ def _held_on_each_resource(at: Inspection, project: str, missing: set[str]) -> s
     """To grant on an existing service, engine, secret or account, it is enough to administer that one."""
     asked, lacking = set(), set()
     for resource in {g.resource for g in at.wiring.grants if g.resource.project == project and not g.manual}:
-        read = permission_for(ask.policy(resource))
+        read = ask.policy(resource).permission
         if resource.kind != "project" and (wanted := missing & {read, read.replace(".get", ".set")}):
             held = None if references(resource.id) else at.estate.found(ask.permissions(resource, wanted))
             asked |= wanted

@@ -17,8 +17,9 @@ from cxwire.estate import Estate, UnreadableError, Use, ask, key_of, use_of
 from cxwire.estate.needs import names_of
 from cxwire.wiring import Connection, Grant, Known, ProjectNumber, Tool, Wiring
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
-from cxwire.wiring.model import App, RegistryEntry
+from cxwire.wiring.model import App
 from cxwire.wiring.names import CES_API
+from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedApp
 from cxwire.wiring.unknowns import references
 
@@ -114,7 +115,7 @@ def _outside_connections(at: Inspection) -> Iterator[Chain]:
     yield from (project_links(at, api.project, api.service) for api in wiring.apis)
     yield from (member_links(at, account.member) for account in wiring.accounts)
     yield from (target_links(at, target) for name, target in wiring.targets.items() if name not in called)
-    yield from (_registration(at, entry) for entry in wiring.registry_entries)
+    yield from (_registration(at, entry) for entry in wiring.owned_of(RegistryEntry))
     for grant in wiring.grants:
         if grant.key not in for_calls and grant.role != SERVICE_AGENT_ROLE and not references(grant.member):
             yield _supporting_grant(at, grant)

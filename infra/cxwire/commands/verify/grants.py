@@ -8,8 +8,7 @@ from cxwire.cloud.roles import role_matches
 from cxwire.commands.verify.findings import Finding
 from cxwire.commands.verify.inspection import Chain, Inspection
 from cxwire.estate import ask
-from cxwire.estate.permissions import COLLECTIVE, Permitted, access_to, permission_behind
-from cxwire.estate.policies import key_of
+from cxwire.estate.policies import COLLECTIVE, Permitted, access_to, key_of, permission_behind
 from cxwire.wiring import CustomRole, Grant
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE

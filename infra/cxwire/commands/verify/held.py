@@ -16,7 +16,7 @@ from cxwire.wiring.iam import SERVICE_AGENT_ROLE, GrantKey
 
 def users(at: Inspection) -> tuple[list[User], list[Finding]]:
     """The tools of every app that shares a service agent with the stack's, and what hides any of them."""
-    found, refusals, apps = [], [], set(at.wiring.apps.values())
+    found, refusals, apps = [], [], {app.name for app in at.wiring.studio.values()}
     for project in at.wiring.service_agents:
         try:
             apps.update(apps_in(at.estate, project))
@@ -55,7 +55,9 @@ def in_use(at: Inspection, tools: list[User], declared: Collection[GrantKey]) ->
 
 def is_held_for(at: Inspection, user: User) -> bool:
     """What the draft of one of the stack's own apps uses waits for no release: it belongs in the stack."""
-    return not (user.version.is_draft and user.version.app_name in at.wiring.apps.values())
+    return not (
+        user.version.is_draft and user.version.app_name in [app.name for app in at.wiring.studio.values()]
+    )
 
 
 def holds(at: Inspection, used: dict[Grant, list[User]]) -> Iterator[Hold]:

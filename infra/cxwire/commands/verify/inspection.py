@@ -7,7 +7,6 @@ from functools import cached_property
 
 from cxwire.commands.verify.findings import Finding, Link, run
 from cxwire.estate import Estate, UnreadableError, Use, Version, grants_on, key_of
-from cxwire.estate.catalog import topic
 from cxwire.estate.needs import Regions
 from cxwire.estate.versions import DRAFT
 from cxwire.wiring import Grant, Resource, Wiring
@@ -79,7 +78,7 @@ class Inspection:
     def unknown(self, error: UnreadableError) -> Finding:
         """A refusal is expected in another team's project, unless it hides the project's number."""
         query = error.query
-        link = _LINKS_BY_VERB.get(query.verb) or _LINKS.get(topic(query), "target")
+        link = _LINKS_BY_VERB.get(query.verb) or _LINKS.get(query.topic, "target")
         return Finding(
             status="unknown",
             link=link,

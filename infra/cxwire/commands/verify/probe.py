@@ -38,7 +38,7 @@ def probed(
     Nor does one go where every connection has a broken link, which it would only find again.
     """
     statuses, wiring, before = report.statuses(), at.wiring, before or report
-    names = [name for name in wiring.targets if name not in wiring.apps and name not in before.answered]
+    names = [name for name in wiring.targets if name not in wiring.studio and name not in before.answered]
     pairs = {name: [pair for pair in statuses if pair[1] == name] for name in names}
     names = [name for name in names if {statuses[pair] for pair in pairs[name]} != {"broken"}]
     whole = {pair for pair, status in statuses.items() if status != "broken"}

@@ -12,10 +12,10 @@ from cxwire.commands.verify.foundations import key_usable
 from cxwire.commands.verify.inspection import Chain, Inspection
 from cxwire.commands.verify.origins import origins_allowed
 from cxwire.estate import Use, Version, served_versions, use_of, uses_in
+from cxwire.estate.bodies import ToolBody
 from cxwire.estate.policies import secret_named
-from cxwire.estate.tool_bodies import ToolBody
 from cxwire.wiring import Resource, SecretVersion, Tool
-from cxwire.wiring.tool_fields import Wish, differences, key_version
+from cxwire.wiring.tool_fields import DeclaredTool, differences, key_version
 from cxwire.wiring.unknowns import filled
 
 
@@ -61,7 +61,7 @@ def _departures(at: Inspection, tool: Tool, found: ToolBody) -> list[str]:
         if secret and version
         else tool.body
     )
-    return differences(Wish(body, tool.stated), dict(found), by_id=at.estate.by_id)
+    return differences(DeclaredTool(body, tool.stated), dict(found), by_id=at.estate.by_id)
 
 
 def _variables(at: Inspection, tool: Tool) -> Finding | None:

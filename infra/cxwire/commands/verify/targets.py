@@ -42,7 +42,7 @@ def target_links(at: Inspection, target: Target, *, from_app: bool = False) -> C
             if release:
                 key = release.split("/")[-2].removesuffix("s")
                 fix = f"Create it, or correct `{key}` in the stack: it takes an id, not a display name."
-                own = f" `{at.release(target.name)}` creates it." * (target.name in at.wiring.apps)
+                own = f" `{at.release(target.name)}` creates it." * (target.name in at.wiring.studio)
                 yield partial(exists_in_studio, at, release, fix + own)
         case ExpectedListing() as listing:
             yield partial(_registered_once, at, listing)

@@ -37,7 +37,7 @@ def findings_in(
 
 def served_findings(at: Inspection, key: str, skip: Collection[Use]) -> Iterator[tuple[Use, Finding]]:
     """For each deployment of the stack's app `key`. `skip` has the tools that are checked as connections."""
-    app = at.wiring.apps[key]
+    app = at.wiring.studio[key].name
     for version, deployments in served_versions(at.estate, app).items():
         served = at.version(app, version)
         what = "the draft" if served.is_draft else f"version {version}"

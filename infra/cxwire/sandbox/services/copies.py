@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import unquote
 
 from cxwire.estate import Estate, Query, Unreadable
-from cxwire.estate.catalog import topic
 from cxwire.sandbox.emulator.access import account_exists, add_service_agent
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now
 from cxwire.sandbox.launcher import STAND_IN_VALUE
@@ -38,7 +37,7 @@ def copy_into(cloud: Cloud, estate: Estate) -> None:
 
 
 def _add(cloud: Cloud, estate: Estate, query: Query[Any], body: Json) -> None:
-    resource, kind = estate.by_id(query.name), topic(query)
+    resource, kind = estate.by_id(query.name), query.topic
     if kind == "cloudresourcemanager projects":
         cloud.get(resource).update(body)
         cloud.add_ancestors(body["projectId"], *filter(None, [body.get("parent")]))
@@ -61,9 +60,9 @@ def _add(cloud: Cloud, estate: Estate, query: Query[Any], body: Json) -> None:
 def _add_listed(cloud: Cloud, estate: Estate, query: Query[Any], bodies: list[Json]) -> None:
     for body in bodies:
         last = body["name"].rpartition("/")[2]
-        if topic(query) == "serviceusage services":
+        if query.topic == "serviceusage services":
             cloud.enable(cloud.project_id(query.project), last)
-        elif topic(query) == "iam denypolicies":  # a snapshot has their names, and not their rules
+        elif query.topic == "iam denypolicies":  # a snapshot has their names, and not their rules
             holder = estate.by_id(f"//{unquote(query.relative_name.split('/')[1])}")
             cloud.hidden.setdefault(f"deny {holder}", {})[last] = body
         else:

@@ -7,13 +7,13 @@ from pydantic import Field, model_validator
 from cxwire.stack.auth import SELECTS
 from cxwire.stack.references import SecretKey
 from cxwire.stack.values import HeaderName, Refusal
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.iam import SECRET_ACCESSOR, Need
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 
 
-class ApiKey(Way):
+class ApiKeyAuth(AuthMethod):
     """A key from Secret Manager, sent with every call."""
 
     exclusive = ({"header", "query"},)

@@ -6,12 +6,12 @@ from pydantic import AfterValidator, Field
 
 from cxwire.stack.auth import SELECTS
 from cxwire.stack.values import Variable, not_a_key
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 
 
-class Bearer(Way):
+class BearerAuth(AuthMethod):
     """A token that the session already holds."""
 
     kind: Literal["bearer"] = Field(description=SELECTS)

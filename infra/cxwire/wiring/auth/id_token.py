@@ -5,13 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from cxwire.stack.auth import SELECTS
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 from cxwire.wiring.tokens import ID_TOKEN
 
 
-class IdToken(Way):
+class IdTokenAuth(AuthMethod):
     """An ID token of the CES service agent."""
 
     kind: Literal["id_token"] = Field(description=SELECTS)

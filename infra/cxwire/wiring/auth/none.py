@@ -6,13 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from cxwire.stack.auth import SELECTS
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 from cxwire.wiring.tokens import ID_TOKEN
 
 
-class NoAuth(Way):
+class NoAuth(AuthMethod):
     """For a public remote. The tool still sends an ID token, which is good for nothing else: with no
     credential named, CES may send its access token."""
 

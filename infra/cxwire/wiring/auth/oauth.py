@@ -7,13 +7,13 @@ from pydantic import Field
 from cxwire.stack.auth import SELECTS
 from cxwire.stack.references import SecretKey
 from cxwire.stack.values import HttpsUrl, Scopes, Word
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.iam import SECRET_ACCESSOR, Need
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 
 
-class OAuth(Way):
+class OAuth(AuthMethod):
     """The OAuth 2.0 client credentials flow."""
 
     kind: Literal["oauth"] = Field(description=SELECTS)

@@ -10,14 +10,14 @@ from cxwire.stack import Stack
 from cxwire.stack.auth import SELECTS
 from cxwire.stack.values import AccountEmail, Refusal, Scopes, account_project
 from cxwire.text import quoted
-from cxwire.wiring.extension import Way
+from cxwire.wiring.extension import AuthMethod
 from cxwire.wiring.iam import Resource
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Authentication
 from cxwire.wiring.tokens import token_of
 
 
-class ServiceAccount(Way):
+class ServiceAccount(AuthMethod):
     """A Google access token of a service account. Whoever receives it can act as that account."""
 
     kind: Literal["service_account"] = Field(description=SELECTS)

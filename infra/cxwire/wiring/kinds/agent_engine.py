@@ -11,7 +11,7 @@ from cxwire.stack.hosting import EngineHosting
 from cxwire.stack.references import ProjectKey
 from cxwire.stack.remotes import SELECTS, Claim, EndpointPath, WithCard
 from cxwire.stack.values import Refusal
-from cxwire.wiring.extension import Contribution, Respelt
+from cxwire.wiring.extension import Contribution, KindWithUrl
 from cxwire.wiring.hosting import pulling, running, shared_settings
 from cxwire.wiring.iam import VERTEX_USER, CustomRole, Need, Resource
 from cxwire.wiring.names import LOCATIONS_PATH, agent_account_id
@@ -29,7 +29,7 @@ _PLATFORM_VARIABLES = re.compile(
 )
 
 
-class AgentEngine(WithCard, Respelt):
+class AgentEngine(WithCard, KindWithUrl):
     """An agent on Vertex AI Agent Engine."""
 
     label = "Agent Engine"

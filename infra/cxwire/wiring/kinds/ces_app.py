@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from cxwire.stack.references import ProjectKey
 from cxwire.stack.remotes import SELECTS, WithCard
 from cxwire.stack.values import CesId, CesLocation, Refusal
-from cxwire.wiring.extension import Respelt
+from cxwire.wiring.extension import KindWithUrl
 from cxwire.wiring.names import LOCATIONS_PATH
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.studio import APP_LABEL, app_target
@@ -17,7 +17,7 @@ from cxwire.wiring.targets import Target
 _APP = "projects/{project}/locations/{location}/apps/{app}"
 
 
-class CesApp(WithCard, Respelt):
+class CesApp(WithCard, KindWithUrl):
     """Another CX Agent Studio app."""
 
     label = APP_LABEL

@@ -12,10 +12,9 @@ from cxwire.stack.hosting import PUBLIC_URL_VARIABLE, CloudRunHosting
 from cxwire.stack.references import ProjectKey
 from cxwire.stack.remotes import SELECTS, Claim, Endpoint, EndpointPath, WithAnyProtocol
 from cxwire.stack.values import Refusal, Region, ServiceId
-from cxwire.wiring.builds import building
 from cxwire.wiring.extension import Contribution, Kind
 from cxwire.wiring.gcloud import add_audience
-from cxwire.wiring.hosting import pulling, running, shared_settings
+from cxwire.wiring.hosting import building, pulling, running, shared_settings
 from cxwire.wiring.iam import RUN_INVOKER, SECRET_ACCESSOR, Grant, Need, Reason, Resource
 from cxwire.wiring.names import MAX_DNS_LABEL, agent_account_id, run_url
 from cxwire.wiring.owned import Account, RunService, SecretVariable

@@ -9,7 +9,7 @@ from cxwire.stack import Stack
 from cxwire.stack.auth import AuthField
 from cxwire.stack.remotes import SELECTS, Endpoint, WithAnyProtocol
 from cxwire.stack.values import Refusal
-from cxwire.wiring.extension import Kind, Way, recognise, target_at
+from cxwire.wiring.extension import AuthMethod, Kind, recognise, target_at
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target
 
@@ -28,7 +28,7 @@ class External(WithAnyProtocol, Kind):
         return {"url": url}
 
     def target(self, name: str, scope: Scope) -> Target:
-        assert isinstance(self.auth, Way)
+        assert isinstance(self.auth, AuthMethod)
         auth, warnings = self.auth.authentication(scope), self.auth.warnings(self.url)
         if auth.acts_as and (there := target_at(self.url)) and there.auth.config is None:
             warnings += (

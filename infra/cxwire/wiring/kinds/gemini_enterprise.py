@@ -17,6 +17,7 @@ from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import ExpectedListing, Target
 from cxwire.wiring.tokens import ACCESS_TOKEN
 from cxwire.wiring.unknowns import joined
+from cxwire.wiring.values import ResourceName
 
 _API = "discoveryengine.googleapis.com"
 _AGENT = "projects/P/locations/L/collections/C/engines/E/assistants/A/agents/ID"
@@ -72,10 +73,11 @@ class GeminiEnterprise(Kind):
         )
         url, needs, apis = "", [Need(project, assist)], [_API]
         if self.agent:
-            _, _, _, location, rest = self.agent.split("/", 4)
+            agent = ResourceName(self.agent)
+            location, in_project = agent.location, agent.removeprefix(f"projects/{agent.project}")
             host = _API if location == "global" else f"{location}-{_API}"
             number = scope.number(project.project)
-            url = joined(f"https://{host}/v1/projects/", number, f"/locations/{location}/{rest}/a2a")
+            url = joined(f"https://{host}/v1/projects/", number, f"{in_project}/a2a")
         else:
             needs.insert(0, Need(project, "roles/agentregistry.viewer"))
             apis.insert(0, "agentregistry.googleapis.com")
@@ -96,7 +98,7 @@ class GeminiEnterprise(Kind):
         )
 
     def refusals(self, name: str, stack: Stack) -> Iterator[Refusal]:
-        project, named = stack.projects[self.project], (self.agent or "/").split("/")[1]
+        project, named = stack.projects[self.project], ResourceName(self.agent or "").project
         if self.agent and named != project.id and not (named.isdigit() and project.number in (None, named)):
             cause = f"This agent is in the project {quoted(named)}, but the grant is made in {project.id}."
             yield Refusal(cause, "Make `project` name the agent's project.", ("remotes", name, "agent"))
