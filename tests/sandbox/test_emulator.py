@@ -2,18 +2,14 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
-import cel
 import google_crc32c
 import pytest
 import requests
 from google.cloud import resourcemanager_v3, secretmanager
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cxwire.cloud.session import Session
-from cxwire.sandbox.emulator.conditions import admits
+from cxwire.sandbox.emulator.conditions import admits, limits
 from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.services.tokens import read_id_token
 from tests.harness import emulated
@@ -148,31 +144,46 @@ def test_a_condition_narrows_a_grant_and_is_hidden_from_old_readers(google):
     assert "condition" not in binding
 
 
-_TESTS = [
-    'resource.name == "a/b"',
-    "resource.name.startsWith('a/')",
-    'resource.name=="a"',
-    'resource.name != "a/b"',
-    '!resource.name.endsWith("/c")',
-    'request.time < timestamp("2020-01-01T00:00:00Z")',
-    "request.time >= timestamp('2020-01-01T00:00:00Z')",
-]
-
-
-def compound(inner):
-    return st.tuples(
-        inner, st.sampled_from([" && ", " || "]), inner, st.sampled_from(["{}", "({})", "!({})"])
-    ).map(lambda parts: parts[3].format("".join(parts[:3])))
-
-
-@given(st.recursive(st.sampled_from(_TESTS), compound, max_leaves=8))
-def test_conditions_mean_what_they_mean_to_a_cel_interpreter(formula):
-    request = {"resource": {"name": "a/b"}, "request": {"time": datetime.now(UTC)}}
-    assert admits(formula, "a/b") == cel.evaluate(formula, request)
+def only(*roles):
+    return f"api.getAttribute('iam.googleapis.com/modifiedGrantsByRole', []).hasOnly({list(roles)})"
 
 
 @pytest.mark.parametrize(
-    "formula", ["T", "", '!resource.name == "x"', 'resource.type == "a"', 'request.time > timestamp("x")']
+    ("formula", "modified", "admitted"),
+    [
+        ('resource.name == "a/b"', (), True),
+        ("resource.name.startsWith('a/') && !resource.name.endsWith('/b')", (), False),
+        ('resource.name in ["a", "a/\\x62"]', (), True),
+        ('request.time < timestamp("2020-01-01T00:00:00Z")', (), False),
+        ('request.time > timestamp("2020-01-01T00:00:00Z") + duration("1h")', (), True),
+        ('resource.type == "a" || resource.name == "a/b"', (), True),
+        ('!(resource.type == "a")', (), False),
+        (only("x", "y"), ["x"], True),
+        (only("x", "y"), ["x", "z"], False),
+        (only("x"), None, False),
+        (only("x").replace("modifiedGrantsByRole", "other"), ["x"], False),
+    ],
+)
+def test_a_condition_sees_the_name_the_time_and_the_changed_roles(formula, modified, admitted):
+    assert admits(formula, "a/b", modified) is admitted
+
+
+def test_every_limit_in_a_condition_is_found():
+    formula = f"resource.name == 'a' && ({only('x')} || {only('y', 'z')}) && !{only()}"
+    assert limits(formula) == [["x"], ["y", "z"], []]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "T",
+        "",
+        "1",
+        "1 / 0 == 1",
+        '!resource.name == "x"',
+        'resource.type == "a"',
+        'request.time > timestamp("x")',
+    ],
 )
 def test_any_other_condition_admits_nothing(formula):
     assert not admits(formula, "a")

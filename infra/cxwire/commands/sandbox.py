@@ -1,4 +1,4 @@
-"""`cxwire sandbox`"""
+"""`cxwire sandbox`."""
 
 import importlib.util
 import os
@@ -17,7 +17,7 @@ from cxwire.text import quoted, suggestion
 if TYPE_CHECKING:
     from cxwire.wiring import Wiring
 
-_EXTRA_MODULES = ("a2a", "msgpack", "rattler", "uvicorn")
+_EXTRA_MODULES = ("a2a", "cel", "msgpack", "rattler", "uvicorn")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP)
 _MEMBER = r"owner|(user|group|serviceAccount):[!-~]+@[!-~]+|principal(Set)?://[!-~]+"

@@ -1,62 +1,40 @@
-"""IAM conditions: tests of `resource.name`, `request.time` and the roles that a request grants or revokes.
+"""IAM conditions, evaluated by a CEL library.
 
-They may be joined with `&&`, `||` and `!`. A condition with anything else admits nothing.
+A condition sees `resource.name`, `request.time` and the roles that the request grants or revokes. One whose
+result depends on anything else admits nobody.
 """
 
-import operator
-import re
-from collections.abc import Collection
+import contextlib
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 
-_TEXT = r"""(?:"[^"\\]*"|'[^'\\]*')"""
-_LIMIT = re.compile(
-    r"""api\.getAttribute\(\s*["']iam\.googleapis\.com/modifiedGrantsByRole["']\s*,\s*\[\s*\]\s*\)"""
-    rf"\s*\.hasOnly\(\s*\[(?P<roles>\s*(?:{_TEXT}\s*(?:,\s*{_TEXT}\s*)*)?)\]\s*\)"
-)
-_TEST = re.compile(
-    rf"resource\.name\s*(?P<equality>[=!]=)\s*(?P<whole>{_TEXT})"
-    rf"|resource\.name\.(?P<end>starts|ends)With\(\s*(?P<part>{_TEXT})\s*\)"
-    rf"|request\.time\s*(?P<order>[<>])=?\s*timestamp\(\s*(?P<moment>{_TEXT})\s*\)"
-    rf"|{_LIMIT.pattern}"
-    r"|\b(?P<literal>true|false)\b"
-)
-_GROUP = re.compile(r"\(([TF](?:(?:&&|\|\|)[TF])*)\)")
-
-
-def limits(expression: str) -> list[list[str]]:
-    """The roles of each limit on granting that it holds."""
-    return [[role[1:-1] for role in re.findall(_TEXT, listed)] for listed in _LIMIT.findall(expression)]
+_MODIFIED = "iam.googleapis.com/modifiedGrantsByRole"
 
 
 def admits(expression: str, name: str, modified: Collection[str] | None = ()) -> bool:
     """`modified` has the roles whose bindings the request changes; None if its service does not tell."""
-
-    def reduced(group: re.Match[str]) -> str:
-        return "T" if any("F" not in alternative for alternative in group[1].split("||")) else "F"
-
-    # `!resource.name == "x"` negates the name, which is an error.
-    if not re.fullmatch(r"[\s()&|!]*", _TEST.sub("", expression)) or re.search(
-        r"!\s*(resource\.name\s*[=!]|request)", expression
-    ):
-        return False
-    try:
-        tested = _TEST.sub(lambda test: "T" if _passes(test, name, modified) else "F", expression)
-    except (ValueError, TypeError):  # not a moment, or one without a zone
-        return False
-    formula, before = "".join(f"({tested})".split()), ""
-    while formula != before:
-        formula, before = _GROUP.sub(reduced, formula.replace("!T", "F").replace("!F", "T")), formula
-    return formula == "T"
+    return _evaluate(
+        expression,
+        lambda roles, listed: roles is not None and all(role in listed for role in roles),
+        resource={"name": name},
+        request={"time": datetime.now(UTC)},
+        api={_MODIFIED: None if modified is None else list(modified)},
+    )
 
 
-def _passes(test: re.Match[str], name: str, modified: Collection[str] | None) -> bool:
-    if test["roles"] is not None:
-        return modified is not None and set(modified) <= set(limits(test[0])[0])
-    if test["equality"]:
-        return (name == test["whole"][1:-1]) == (test["equality"] == "==")
-    if test["end"]:
-        return (name.startswith if test["end"] == "starts" else name.endswith)(test["part"][1:-1])
-    if test["order"]:
-        compare = operator.lt if test["order"] == "<" else operator.gt
-        return bool(compare(datetime.now(UTC), datetime.fromisoformat(test["moment"][1:-1])))
-    return test["literal"] == "true"
+def limits(expression: str) -> list[list[str]]:
+    """The roles that each `hasOnly` in the condition lists."""
+    found: list[list[str]] = []
+    # No test gives true or false here, so `&&` and `||` skip none of them.
+    _evaluate(expression, lambda _, listed: found.append(listed), api={})
+    return found
+
+
+def _evaluate(expression: str, has_only: Callable[..., object], **variables: object) -> bool:
+    import cel  # the provider adapter imports this module too, and evaluates nothing
+
+    # Google adds these two functions to CEL. An attribute that the sandbox lacks gets no default.
+    functions = {"getAttribute": lambda api, key, default: api.get(key), "hasOnly": has_only}
+    with contextlib.suppress(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError):
+        return cel.evaluate(expression, cel.Context(variables, functions)) is True
+    return False
