@@ -1,4 +1,4 @@
-"""YAML as it was typed: every scalar stays text, and every value knows its line."""
+"""Reads YAML files. Every scalar stays text, and every value knows its line."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ KeyPath = Sequence[str | int]
 
 @dataclass(slots=True)
 class Node:
-    """`size` and `depth` are as if every alias were written out."""
+    """A value in a YAML file. `size` and `depth` count every alias as if it were written out."""
 
     value: "str | dict[str, Node] | list[Node] | None"
     file: Path
@@ -78,20 +78,33 @@ def parse_yaml(content: bytes, path: Path, problems: list[Problem]) -> Node:
         )
         fix += paste_hint_at(content, line)
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        cause = f"The file is not plain UTF-8 text: {error.reason}."
-        fix = "Save it as UTF-8, without control characters."
+        raise FileError([*problems, _not_text(content, path, error)]) from None
     raise FileError([*problems, Problem(Location(path, line), cause, fix)])
 
 
+def decode(content: bytes, path: Path) -> tuple[str, str]:
+    """The text of a YAML or JSON file, and its encoding. Encoding the text gives the same bytes again."""
+    try:
+        reader = yaml.reader.Reader(content)
+    except yaml.reader.ReaderError as error:
+        raise FileError([_not_text(content, path, error)]) from None
+    return reader.prefix(len(content)).removesuffix("\0"), reader.encoding
+
+
+def _not_text(content: bytes, path: Path, error: yaml.reader.ReaderError) -> Problem:
+    place = Location(path, content.count(b"\n", 0, error.position) + 1)
+    cause = f"The file is not plain UTF-8 text: {error.reason}."
+    return Problem(place, cause, "Save it as UTF-8, without control characters.")
+
+
 def paste_hint_at(content: bytes, line: int) -> str:
-    """A parser often stops on the line after the one at fault."""
+    """Advice on a pasted character in this line or the one before, since a parser often stops a line late."""
     near = content.decode("utf-8-sig", "replace").split("\n")[max(line - 2, 0) : line]
     return next(filter(None, map(paste_hint, near)), "")
 
 
 class _Builder:
-    """Works from parser events, so that a limit stops it before the work is done."""
+    """Builds nodes from the parser's events, so that it can stop as soon as a file passes a limit."""
 
     def __init__(self, path: Path, events: Iterator[Any], problems: list[Problem]) -> None:
         self._path, self._events, self._problems = path, events, problems

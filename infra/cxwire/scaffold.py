@@ -47,7 +47,7 @@ _SECOND_RECORD = {
 }
 # The pin is the URL or the versions: what lies between the name with its extras, and any marker or comment.
 _PIN = re.compile(
-    r"(?im)^[\ufeff \t]*cxwire(?:\[[^]\n]*\])?(?P<pin> *@ *\S+|(?:[ ,]*[<>=!~]+ *[\w.+*]+)*)(?![^\s;])"
+    r"(?im)^[ \t]*cxwire(?:\[[^]\n]*\])?(?P<pin> *@ *\S+|(?:[ ,]*[<>=!~]+ *[\w.+*]+)*)(?![^\s;])"
 )
 _GIT_PIN = re.compile(r"(?P<repository> @ git\+\w+://[^/]*/[^@#]*)(?P<revision>@[^#]*)?(?P<options>#.*)?")
 
@@ -155,7 +155,7 @@ def _own_name(folder: Path) -> str:
 def _record(root: Path) -> dict[str, str]:
     text = _read(root / RECORD)
     try:
-        record = dict(_FIRST_RECORD) if text is None else json.loads(text.lstrip("\ufeff"))
+        record = dict(_FIRST_RECORD) if text is None else json.loads(text)
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
@@ -165,8 +165,8 @@ def _record(root: Path) -> dict[str, str]:
 
 
 def _digest(text: str) -> str:
-    """Git and editors change line ends and add byte order marks, which are no edits."""
-    plain = text.lstrip("\ufeff").replace("\r\n", "\n")
+    """Git and editors change line ends, which is no edit."""
+    plain = text.replace("\r\n", "\n")
     return hashlib.sha256(plain.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
@@ -177,7 +177,7 @@ def _ignoring(present: str | None, patterns: str) -> str:
 
 
 def _read(path: Path) -> str | None:
-    return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
+    return path.read_bytes().decode("utf-8-sig", "surrogateescape") if path.exists() else None
 
 
 def _write(path: Path, text: str) -> None:

@@ -186,6 +186,20 @@ def test_an_openapi_document_and_an_mcp_address_are_imported():
     assert (target.speaks, target.url) == ("mcp", address)
 
 
+def test_nothing_is_said_of_the_schemes_of_a_server_that_was_not_asked():
+    said = run("https://docs.example.com/mcp/").stderr
+    assert "the server was not contacted" in said
+    assert "security scheme" not in said
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_is_saved_as_plain_utf_8(encoding):
+    text = '{"description": "Répond. 🙂"}'
+    Path("given.json").write_text(text, encoding)
+    run("given.json")
+    assert SAVED.read_bytes() == text.encode()
+
+
 def test_a_card_with_only_json_rpc_gets_a_bridge():
     assert "via: bridge" in run({"description": "Helps.", "url": "https://new.example.com"}).stdout
 

@@ -135,7 +135,7 @@ def pinning(tmp_path, monkeypatch):
         (
             GIT,
             f"\ufeff{PINNED}old ; os_name == 'posix' # ours",
-            f"\ufeff{PINNED}new ; os_name == 'posix' # ours",
+            f"{PINNED}new ; os_name == 'posix' # ours",
         ),
         (GIT, f"{MIRROR}@feature/x#subdirectory=c\n", f"{MIRROR}@new#subdirectory=c\n"),
         (LOCAL_GIT, f"{MIRROR}\n", f"{MIRROR}@new\n"),

@@ -54,6 +54,6 @@ def upgrade(dry_run: bool, overwrite: tuple[str, ...], output_format: str) -> No
 def _difference(file: "Renewal") -> str | None:
     if file.status != "edited":
         return None
-    present = (file.present or "").encode(errors="replace").decode("utf-8-sig")
+    present = (file.present or "").encode(errors="replace").decode()
     sides = present.splitlines(), file.wanted.splitlines()
     return "\n".join(difflib.unified_diff(*sides, f"yours/{file.name}", f"cxwire/{file.name}", lineterm=""))

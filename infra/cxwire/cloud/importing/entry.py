@@ -13,6 +13,7 @@ from cxwire.cloud.importing.sources import Source, is_proxied
 from cxwire.cloud.session import Json
 from cxwire.stack.values import BaseUrl, HttpsUrl
 from cxwire.wiring import Wiring, recognise
+from cxwire.wiring.values import ResourceName
 
 # Placeholders are ones that the stack file refuses, so none can be deployed by accident.
 _NO_URL = "https://YOUR_HOST/YOUR_PATH"
@@ -22,13 +23,13 @@ _KINDS = {
     **dict.fromkeys(("oauth", "oauth2"), "oauth"),
     **dict.fromkeys(("openidconnect", "oidc"), "openid"),
 }
-# What gives away a scheme that does not say what it is.
+# For a scheme with no `type`: the field that shows which kind it is.
 _TELLTALES = {"flows": "oauth", "openidconnecturl": "openid", "scheme": "http", "name": "key"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImportedEntry:
-    """`sections` are parts of a stack file. `notes` say what was changed, guessed or left open.
+    """What to add to the stack file. `sections` are its parts, and `notes` say what was guessed or left open.
 
     `file` is where the card or the document belongs, below stacks/.
     """
@@ -39,7 +40,7 @@ class ImportedEntry:
 
 
 def propose(source: Source, name: str, wiring: Wiring | None) -> ImportedEntry:
-    """Raises `CardError` for a card that no app could use."""
+    """The entry for a source. Raises `CardError` for a card that no app could use."""
     notes = list(source.notes)
     entry: Json
     if source.mcp:
@@ -71,7 +72,7 @@ def propose(source: Source, name: str, wiring: Wiring | None) -> ImportedEntry:
         entry |= {"project": "YOUR PROJECT", "region": "YOUR REGION"}
         notes.append("Fill in the service's project and region; this address does not give them.")
     else:
-        entry["auth"] = _auth(source.data, name, notes)
+        entry["auth"] = _auth(source, name, notes)
         if secret := entry["auth"].get("secret"):
             sections["secrets"] = {secret: {"source": "manual"}}
     return ImportedEntry(sections=sections, notes=notes, file=entry.get("card") or entry.get("openapi"))
@@ -81,7 +82,8 @@ def _proxied(source: Source, notes: list[str]) -> Json:
     assert source.url
     entry: Json = dict(recognise(source.url))
     if source.registered:
-        _, entry["project"], _, entry["location"], *_ = source.registered.name.split("/")
+        listed = ResourceName(source.registered.name)
+        entry |= {"project": listed.project, "location": listed.location}
     entry["display_name"] = (
         source.registered.display_name if source.registered else read_card(source.data).name
     )
@@ -119,15 +121,16 @@ def _usable(url: str, exact: bool) -> str | None:
     return base
 
 
-def _auth(card: object, name: str, notes: list[str]) -> Json:
-    auth = suggested_auth(card, name)
+def _auth(source: Source, name: str, notes: list[str]) -> Json:
+    auth = suggested_auth(source.data, name)
     if auth is None:
-        lack = (
-            "none of the schemes that it accepts is usable by"
-            if any(requirements(card))
-            else "it has no security scheme for"
-        )
-        notes.append(f"Fill in `auth`: {lack} CX Agent Studio. For a public remote, write `{{kind: none}}`.")
+        if source.mcp:
+            lack = "the server was not contacted, so ask its owner how to authenticate"
+        elif any(requirements(source.data)):
+            lack = "none of the schemes that it accepts is usable by CX Agent Studio"
+        else:
+            lack = "it has no security scheme for CX Agent Studio"
+        notes.append(f"Fill in `auth`: {lack}. For a public remote, write `{{kind: none}}`.")
         return {"kind": "api_key", "header": "YOUR HEADER", "secret": f"{name}-key"}
     if auth["kind"] == "oauth":
         notes.append("Fill in `client_id`, and check `token_url`: the client secret will go there.")
@@ -143,7 +146,7 @@ def _project_key(project: str, wiring: Wiring | None, notes: list[str]) -> str:
 
 
 def suggested_auth(document: object, name: str) -> Json | None:
-    """What meets one of its requirements with a single credential; with no requirement, any usable scheme."""
+    """An `auth` that meets one of the document's requirements. If it has none, any usable scheme will do."""
     schemes = dict(
         _entries(_get(document, "securityschemes") or _get(_get(document, "components"), "securityschemes"))
     )
@@ -158,7 +161,7 @@ def suggested_auth(document: object, name: str) -> Json | None:
 
 
 def requirements(document: object) -> Iterator[dict[str, list[str] | None]]:
-    """The alternatives, each with all the schemes that it needs, and their scopes."""
+    """The document's alternative requirements. Each maps the schemes that it needs to their scopes."""
     listed = _get(document, "securityrequirements") or _get(document, "security")
     for requirement in listed if isinstance(listed, list) else ():
         inner = _get(requirement, "schemes")

@@ -1,6 +1,5 @@
 """Gets a card or an OpenAPI document from a file, a URL or the registry. Nothing that it names is called."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from cxwire.cloud.destinations import as_destination
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.registry import RegisteredAgent
 from cxwire.cloud.session import Json
-from cxwire.document import read_bytes
+from cxwire.document import decode, read_bytes
 from cxwire.errors import InputError
 from cxwire.files import json_text
 from cxwire.text import keys_in, masked
@@ -38,7 +37,7 @@ _APP = r"(?://ces\.googleapis\.com/)?(projects/[^/]+/locations/[^/]+/apps/[^/]+(
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """`text` is what to save. `url` is the remote's base URL, if the user or the registry gave it."""
+    """What was imported. `text` is saved. `url` is the remote's base URL, if it was given."""
 
     data: object = None
     text: str = ""
@@ -64,7 +63,7 @@ def from_file(path: Path) -> Source:
 
 def _from_content(content: bytes, path: Path) -> Source:
     suffix = ".yaml" if path.suffix.lower() in (".yaml", ".yml") else ".json"
-    text = content.decode(json.detect_encoding(content), "replace")
+    text = decode(content, path)[0].encode().decode("utf-8-sig")  # it is saved as plain UTF-8
     if not _IS_OPENAPI.search(text.encode()):
         return Source(data=parse_card(content, path), text=text, suffix=suffix)
     document = read_openapi(content, path)
@@ -110,7 +109,7 @@ def from_registry(agent: RegisteredAgent, identity: Identity) -> Source:
 
 
 def without_keys(source: Source) -> Source:
-    """With a placeholder for each key. The stack file refuses an address that has one."""
+    """The source, with a placeholder for each key. The stack file refuses an address that has one."""
     keys = [*keys_in(source.url or ""), *keys_in_document(source.text)]
     if not keys:
         return source
@@ -142,7 +141,7 @@ def _content(destination: Destination) -> bytes:
 
 
 def _privately(fetch: Callable[[Destination], T], destination: Destination, identity: Identity) -> T:
-    """Anonymously; a private Cloud Run service is asked again with an ID token."""
+    """Fetches anonymously. A private Cloud Run service is asked again, with an ID token."""
     try:
         return fetch(destination)
     except CallError as error:
