@@ -1,4 +1,4 @@
-"""The few changes to a policy that cannot be left to Google's provider, which retries no early grant."""
+"""Changes to IAM policies that cxwire makes itself, since Google's provider does not retry an early grant."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from cxwire.wiring.values import Member
 
 
 def await_service_agent(session: Session, project: str, member: str) -> None:
-    """Google's own accounts cannot be read, so the only test is a grant: that of the agent's own role."""
+    """Waits until IAM knows a new service agent. It cannot be read, so the test is to grant it its role."""
     own = Grant(resource=Resource("project", project), role=SERVICE_AGENT_ROLE, member=Member(member))
     _add(session, own, unless=lambda binding: member in binding.get("members", ()))
 
@@ -25,7 +25,7 @@ def grant_patiently(session: Session, grant: Grant) -> None:
 
 
 def revoke(session: Session, grant: Grant) -> None:
-    """Writes nothing if the grant is gone, or the resource is."""
+    """Removes a grant. Nothing is written if the grant or its resource is already gone."""
 
     def change(bindings: list[Json]) -> list[Json] | None:
         for binding in bindings:
@@ -49,7 +49,7 @@ def _add(session: Session, grant: Grant, unless: Callable[[Json], bool]) -> None
         return [*bindings, {"role": grant.role, "members": [grant.member], **condition}]
 
     def too_early(error: ApiError) -> bool:
-        unknown = (f"{grant.member.partition(':')[2]} does not exist", grant.role)
+        unknown = (f"{grant.member.address} does not exist", grant.role)
         return error.code == 400 and any(each in error.message for each in unknown)
 
     retrying(lambda: _edit(session, grant.resource, change), when=lambda e: e.conflict or too_early(e))

@@ -1,4 +1,4 @@
-"""From the names in a stack to where, how and as whom to call them."""
+"""Turns the name of an app or a remote in a stack into its address, dialect and credential."""
 
 from cxwire.cloud.a2a import AccessToken, ApiKey, Bearer, Destination, Dialect, IdToken, OAuthClient
 from cxwire.cloud.a2a.credentials import CallCredential
@@ -14,6 +14,7 @@ from cxwire.wiring import CustomRole, Target, Wirable, wire
 from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedListing
 from cxwire.wiring.unknowns import filled, references
+from cxwire.wiring.values import Member, ResourceName
 
 _GOOGLES_DIALECTS = {"ces": Dialect.CES, "gemini_enterprise": Dialect.GEMINI_ENTERPRISE}
 
@@ -26,13 +27,12 @@ def identity_for(stack: Wirable, caller: str | None = None, session: Session | N
     if caller not in wiring.callers:
         fix = suggestion(caller, wiring.callers) or "Declare it under `callers`."
         raise InputError(f"The stack {wiring.stack} has no caller {quoted(caller)}.", fix)
-    kind, _, account = wiring.callers[caller].partition(":")
-    if kind != "serviceAccount":
+    if (member := Member(wiring.callers[caller])).kind != "serviceAccount":
         raise InputError(
-            f"{caller} is {wiring.callers[caller]}, and only a service account can be impersonated.",
+            f"{caller} is {member}, and only a service account can be impersonated.",
             "Sign in as that principal, and leave out `--as`.",
         )
-    return Identity(session, account)
+    return Identity(session, member.address)
 
 
 def target_named(stack: Wirable, name: str) -> Target:
@@ -51,11 +51,13 @@ def destination_for(
     session: Session | None = None,
     bearer_token: str | None = None,
 ) -> Destination:
-    """An app or a remote, never its bridge. `bearer_token` is for one whose `auth` is `bearer`."""
+    """How to call an app or a remote itself, never its bridge. `bearer_token` is for `auth: bearer`."""
     wiring, session = wire(stack), session or Session()
     target, identity = target_named(wiring, name), identity_for(wiring, caller, session)
     earlier = [
-        each for each in wiring.earlier_ids if target.is_ces_app and each.name.split("/")[-2] == "apps"
+        each
+        for each in wiring.earlier_ids
+        if target.is_ces_app and ResourceName(each.name).collection == "apps"
     ]
     target = wiring.knowing(resolve([*target.pending, *earlier], session)).targets[name]
     if target.pending:
@@ -145,7 +147,7 @@ def registries_for(
     location: str | None = None,
     caller: str | None = None,
 ) -> list[Registry]:
-    """Those that the stack uses, or else those of a project, which may be one of the stack's keys."""
+    """The registries that the stack uses, or else those of `project`: an id, or a key of the stack."""
     if stack is None and (caller or not project):
         missing = "`--as` names a caller of a stack" if caller else "No registry is named"
         raise InputError(f"{missing}.", f"Add `-s STACK`{'' if caller else ' or `--project ID`'}.")

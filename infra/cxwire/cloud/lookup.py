@@ -11,6 +11,7 @@ from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, SecretVersion
 from cxwire.wiring.unknowns import EarlierId, EngineIdentity
+from cxwire.wiring.values import ResourceName
 
 
 def project_number(session: Session, project: str) -> str:
@@ -21,13 +22,17 @@ def project_number(session: Session, project: str) -> str:
             raise
         fix = f"Check the id {project}, and that you have resourcemanager.projects.get there."
         raise CxwireError(error.cause, fix) from None
-    return str(found["name"]).removeprefix("projects/")
+    return ResourceName(found["name"]).project
 
 
 def numbered(session: Session, name: str) -> str:
     """A resource's name with its project's number."""
-    kind, project, rest = name.split("/", 2)
-    return f"{kind}/{project if project.isdigit() else project_number(session, project)}/{rest}"
+    project = ResourceName(name).project
+    return (
+        name
+        if project.isdigit()
+        else name.replace(f"/{project}/", f"/{project_number(session, project)}/", 1)
+    )
 
 
 def find_engine(session: Session, engine: EngineId) -> Json | None:
@@ -46,7 +51,7 @@ def find_engine(session: Session, engine: EngineId) -> Json | None:
 
 
 def several_engines(engine: EngineId, names: Iterable[str]) -> CxwireError:
-    ids = ", ".join(name.rpartition("/")[2] for name in names)
+    ids = ", ".join(ResourceName(name).id for name in names)
     return CxwireError(
         f"Several engines in {engine.project} are named {engine.display_name}: {ids}.",
         "Run `pulumi up`, which deletes one that a repeated request made, and names any other.",
@@ -67,6 +72,6 @@ def resolve(references: Iterable[Reference], session: Session) -> Known:
             case EngineIdentity(engine):
                 found = find_engine(session, engine)
                 return f"principal://{found['spec']['effectiveIdentity']}" if found else None
-        return str((find_engine(session, reference) or {}).get("name", "")).rpartition("/")[2]
+        return ResourceName((find_engine(session, reference) or {}).get("name", "")).id
 
     return {reference: found for reference in dict.fromkeys(references) if (found := value(reference))}

@@ -9,13 +9,14 @@ from cxwire.cloud.identity import Identity
 from cxwire.cloud.session import Json
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import nearest
+from cxwire.wiring.values import ResourceName
 
 _PAGE_SIZE = 100  # the most that the API gives
 
 
 @dataclass(frozen=True, kw_only=True)
 class RegisteredAgent:
-    """`url` is exactly what the registry says. Without one, `obstacle` says why it cannot be called."""
+    """An agent as the registry lists it. If it has no `url`, `obstacle` says why it cannot be called."""
 
     name: str
     display_name: str
@@ -27,7 +28,7 @@ class RegisteredAgent:
 
     @property
     def id(self) -> str:
-        return self.name.rpartition("/")[2]
+        return ResourceName(self.name).id
 
     def callable_url(self) -> str:
         if self.url is None:
@@ -54,7 +55,7 @@ class Registry:
         return f"projects/{self.project}/locations/{self.location}"
 
     def agents(self, search: str | None = None) -> list[RegisteredAgent]:
-        """Every page. `search` is in the registry's own syntax, such as `displayName:HR*`."""
+        """All its agents. `search` is in the registry's own syntax, such as `displayName:HR*`."""
         try:
             return [registered_agent(each) for each in self._read(search)]
         except ApiError as error:

@@ -9,6 +9,7 @@ from cxwire.cloud.errors import ApiError
 from cxwire.cloud.ownership import MARK
 from cxwire.cloud.retry import retrying
 from cxwire.errors import CxwireError
+from cxwire.wiring.values import ResourceName
 
 if TYPE_CHECKING:
     from cxwire.cloud.session import Json, Session
@@ -25,13 +26,13 @@ def put_role(session: Session, name: str, title: str, permissions: Collection[st
 
     A role that is right already is only read, which is all that CI's deployer may do.
     """
-    project, _, role_id = name.rpartition("/roles/")
+    parts = ResourceName(name)
     url = f"{IAM_URL}/{name}"
     role = {"title": title, "description": MARK, "includedPermissions": sorted(permissions), "stage": "GA"}
 
     def attempt() -> None:
         if session.find(url) is None:
-            session.create(f"{IAM_URL}/{project}/roles", {"roleId": role_id, "role": role})
+            session.create(f"{IAM_URL}/{parts.parent}/roles", {"roleId": parts.id, "role": role})
         live = session.get(url)
         if live.get("deleted"):
             live = session.request("POST", f"{url}:undelete", {"etag": live.get("etag", "")})

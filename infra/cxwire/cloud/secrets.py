@@ -10,6 +10,7 @@ from cxwire.cloud.ownership import ANNOTATION, LABELS, not_ours, owner_of
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError, InputError
+from cxwire.wiring.values import ResourceName
 
 MAX_VALUE_BYTES = 64 * 1024
 USE_AS_IT_IS = "Use it with `source: existing`, or choose another id."
@@ -37,8 +38,8 @@ def clean_value(value: str, name: str, *, sent: bool = True) -> str:
 
 
 def create_secret(session: Session, name: str, locations: Collection[str], owner: str) -> bool:
-    """Whether it holds values already: one that bears the owner's mark is taken back with its versions."""
-    project, _, secret_id = name.rpartition("/secrets/")
+    """Creates the secret, or takes back one that has the owner's mark. Returns whether it holds a value."""
+    secret = ResourceName(name)
     replicas = [{"location": location} for location in locations]
     replication: Json = {"userManaged": {"replicas": replicas}} if replicas else {"automatic": {}}
     body = {"replication": replication, "labels": LABELS, "annotations": {ANNOTATION: owner} if owner else {}}
@@ -46,7 +47,7 @@ def create_secret(session: Session, name: str, locations: Collection[str], owner
     def attempt() -> Json:
         with tolerating(409):
             return secret_manager(
-                session, "create_secret", {"parent": project, "secretId": secret_id, "secret": body}
+                session, "create_secret", {"parent": secret.parent, "secretId": secret.id, "secret": body}
             )
         return secret_manager(session, "get_secret", {"name": name})
 
@@ -85,7 +86,7 @@ def add_version(session: Session, name: str, value: str) -> str:
     data = value.encode()
     payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(google_crc32c.value(data))}
     version = secret_manager(session, "add_secret_version", {"parent": name, "payload": payload})
-    return str(version["name"]).rpartition("/")[2]
+    return ResourceName(version["name"]).id
 
 
 def read_value(session: Session, version: str) -> str:
@@ -94,13 +95,13 @@ def read_value(session: Session, version: str) -> str:
 
 
 def newest_version(session: Session, name: str) -> str | None:
-    """Its number, read without its payload."""
+    """The number of the secret's newest version. Its value is not read."""
     version = _find(session, "get_secret_version", f"{name}/versions/latest")
-    return version["name"].rpartition("/")[2] if version else None
+    return ResourceName(version["name"]).id if version else None
 
 
 def lacks_version(session: Session, version: str) -> bool:
-    """Whether it is certain to be missing, disabled or destroyed. Whoever may not read it cannot tell."""
+    """Whether the version is missing, disabled or destroyed. False if the caller may not read it."""
     try:
         return _find(session, "get_secret_version", version).get("state") != "ENABLED"
     except ApiError as error:

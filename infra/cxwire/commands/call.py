@@ -187,7 +187,7 @@ def _tell_outcome(reply: "Reply") -> None:
         tell(f"Variable {name} = {json.dumps(value, ensure_ascii=False)}")
     if reply.unread_context:
         tell("The answer has a context in a form that cxwire cannot read; `--format json` shows it.")
-    if reply.state in ("submitted", "working"):
+    if reply.unfinished:
         tell(f"The task {reply.task_id} is still running; `--stream` follows a task to its end.")
     if reply.closed:
         tell("The agent closed the session.")

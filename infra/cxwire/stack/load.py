@@ -64,8 +64,7 @@ def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
             stack = Stack.model_validate(_without_faulty(data, error), context=declared)
     if stack:
         stack._name, stack._source = path.stem, document
-        stack._card_files = frozenset(each.resolve() for each, _ in declared.files)
-        stack._yaml_files = frozenset(read)
+        stack._files = frozenset([*read, *(each.resolve() for each, _ in declared.files)])
         problems += [problem_at(document, each.path, each.cause, each.fix) for each in refusals(stack)]
     if problems or not stack:
         raise FileError(problems)

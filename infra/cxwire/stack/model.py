@@ -259,8 +259,7 @@ class Stack(Model):
 
     _name: str = PrivateAttr()
     _source: Node = PrivateAttr()
-    _card_files: frozenset[Path] = PrivateAttr()
-    _yaml_files: frozenset[Path] = PrivateAttr()
+    _files: frozenset[Path] = PrivateAttr()
 
     @property
     def name(self) -> str:
@@ -273,14 +272,9 @@ class Stack(Model):
         return named_so if self.production is None else self.production
 
     @property
-    def card_files(self) -> frozenset[Path]:
-        """The cards, OpenAPI documents and certificates that it names."""
-        return self._card_files
-
-    @property
     def files(self) -> frozenset[Path]:
         """Every file that loading it read."""
-        return self._yaml_files | self._card_files
+        return self._files
 
     @property
     def document(self) -> Node:

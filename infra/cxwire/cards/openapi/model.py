@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from cxwire.errors import Location, Problem
+from cxwire.errors import Problem
 from cxwire.text import quoted, suggestion
 
 Tree = dict[str, Any]
@@ -56,11 +56,11 @@ class ApiDocument:
     data: Tree = field(repr=False)
     file: Path = field(compare=False)
 
-    def unknown(self, ids: Iterable[str], place: Location | None = None) -> list[Problem]:
+    def unknown(self, ids: Iterable[str]) -> list[Problem]:
         """A problem for each of `ids` that is no operation here."""
         return [
             Problem(
-                place, f"{self.file.name} has no operation {quoted(each)}.", suggestion(each, self.operations)
+                None, f"{self.file.name} has no operation {quoted(each)}.", suggestion(each, self.operations)
             )
             for each in ids
             if each not in self.operations

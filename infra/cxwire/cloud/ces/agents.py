@@ -11,13 +11,14 @@ from cxwire.errors import CxwireError
 from cxwire.text import nearest
 from cxwire.wiring.checks import MAX_TOOLS_PER_AGENT
 from cxwire.wiring.names import CES_URL
+from cxwire.wiring.values import ResourceName
 
 _LISTED_AGENTS = 15
 
 
 @dataclass(frozen=True)
 class Share:
-    """A stack's share of an agent.
+    """The tools and toolsets that one stack gives to an agent.
 
     `tools` and `toolsets` map an id to the paragraph that routes to it, or to "" where the instruction is
     not ours to write. `filters` has the operations of the toolsets that are limited.
@@ -33,13 +34,13 @@ def attached_tools(agent: Mapping[str, Any]) -> set[str]:
 
 
 def attached_toolsets(agent: Mapping[str, Any]) -> dict[str, list[str]]:
-    """The operations that it has of each; none stands for all."""
+    """The agent's toolsets, each with the operations that it may run. An empty list means all."""
     return {last_segment(each["toolset"]): each.get("toolIds", []) for each in agent.get("toolsets", ())}
 
 
 def attach(session: Session, agent: str, old: Share, new: Share) -> None:
     """Go from the `old` share to the `new`, and leave all else. After a racing edit, start over."""
-    app = agent.rpartition("/agents/")[0]
+    app = ResourceName(agent).app
 
     def attempt() -> None:
         live = find(session, agent)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cxwire.errors import CxwireError
 from cxwire.wiring.names import CES_URL
+from cxwire.wiring.values import ResourceName
 
 if TYPE_CHECKING:
     from cxwire.cloud.session import Json, Session
@@ -21,7 +22,7 @@ _lock = threading.Lock()
 
 def _wait_for_quota(kind: str, name: str) -> None:
     with _lock:
-        slots = _sent[kind, *name.split("/")[:4]]
+        slots = _sent[kind, (parts := ResourceName(name)).project, parts.location]
         now = time.monotonic()
         slot = max(now, slots.popleft() + 60) if len(slots) == _PER_MINUTE[kind] else now
         slots.append(slot)
@@ -39,7 +40,7 @@ def change(session: Session, method: str, name: str, body: Json | None = None, *
 
 
 def create(session: Session, collection: str, body: Json, **params: str) -> Json | None:
-    """None if the id is taken."""
+    """The reply to a creation, or None if the id is taken."""
     _wait_for_quota("change", collection)
     return session.create(f"{CES_URL}/{collection}", body, **params)
 
@@ -52,7 +53,7 @@ def declared_variables(app: Json) -> set[str]:
 
 def last_segment(name: str) -> str:
     """CES may name the project by id or by number, so things in one app are compared by their own ids."""
-    return name.rpartition("/")[2]
+    return ResourceName(name).id
 
 
 def writable_app(session: Session, app: str) -> Json:

@@ -9,18 +9,19 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
 from cxwire.wiring.names import CES_URL
+from cxwire.wiring.values import ResourceName
 
 USE_AS_IT_IS = "Remove `create:` to use it as it is, or choose another `id`."
 
 
 def create_app(session: Session, app: str, display_name: str, owner: str, model: str | None) -> None:
-    """One that bears the owner's mark is taken back as it is. With no `model`, CES chooses."""
+    """Creates the app, or takes back one that has the owner's mark. With no `model`, CES chooses."""
     live = retrying(lambda: find(session, app), when=lambda error: error.api_disabled)
     if live is None:
-        parent, _, app_id = app.rpartition("/apps/")
+        name = ResourceName(app)
         body: Json = {"displayName": display_name, "description": mark(owner)}
         body |= {"modelSettings": {"model": model}} if model else {}
-        if operation := create(session, f"{parent}/apps", body, appId=app_id):
+        if operation := create(session, f"{name.parent}/apps", body, appId=name.id):
             _finish(session, operation)
         live = retrying(lambda: session.get(f"{CES_URL}/{app}"), when=lambda error: error.code == 404)
     if (found := owner_of(live)) != owner:
@@ -51,7 +52,7 @@ def update_app(session: Session, app: str, fields: Json) -> None:
 
 
 def declare_variables(session: Session, app: str, names: Iterable[str]) -> None:
-    """Adds those that are missing, as strings. None is ever changed or removed."""
+    """Declares the variables that the app lacks, as strings. None is ever changed or removed."""
 
     def with_missing(live: Json) -> Json:
         added = [

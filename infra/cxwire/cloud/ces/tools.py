@@ -11,6 +11,7 @@ from cxwire.cloud.secrets import lacks_version
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError, Problem
 from cxwire.wiring.tool_fields import DeclaredTool, differences, key_version, patch, variant_of
+from cxwire.wiring.values import ResourceName
 
 _KEEP_THE_ID = "If you renamed the remote or changed `tool.id`, keep the earlier id: `tool: {id: ID}`."
 
@@ -25,7 +26,7 @@ def put_tool(
     adopt: bool,
 ) -> None:
     """Create the tool or bring it in line. One that is neither ours nor adopted must already be identical."""
-    app, by_number = name.rsplit("/", 2)[0], partial(numbered, session)
+    app, by_number = ResourceName(name).app, partial(numbered, session)
 
     def attempt() -> None:
         live = find(session, name)
@@ -68,9 +69,11 @@ def unusable_key(name: str, version: str) -> Problem:
 
 
 def _create(session: Session, name: str, body: Json) -> None:
-    collection, _, tool_id = name.rpartition("/")
+    tool = ResourceName(name)
     try:
-        change(session, "POST", collection, body, **{f"{last_segment(collection)[:-1]}Id": tool_id})
+        change(
+            session, "POST", f"{tool.app}/{tool.collection}", body, **{f"{tool.collection[:-1]}Id": tool.id}
+        )
     except ApiError as error:
         if error.exists and find(session, name):  # our own first try, whose reply was lost, or a rival's
             raise ApiError(f"Creating {name}", 409, "ABORTED", "it appeared meanwhile") from None
@@ -96,10 +99,10 @@ class StillAttachedError(CxwireError):
 
 
 def delete_tool(session: Session, name: str) -> None:
-    """Never forced: an agent that someone else gave the tool to would lose it without a word."""
+    """Deletes the tool without `force`, which would silently take it from agents that others gave it to."""
     if find(session, name) is None:
         return
-    writable_app(session, name.rsplit("/", 2)[0])
+    writable_app(session, ResourceName(name).app)
     try:
         change(session, "DELETE", name)
     except ApiError as error:
