@@ -42,7 +42,7 @@ def card_files(wiring: Wiring, form: str = "ces") -> dict[str, str]:
 
 
 def bundle_folder(tool: Tool) -> str:
-    """Bundles name it after the tool. A name that no folder can have gives way to the remote's key."""
+    """The tool's folder in a bundle. It has the tool's name, or the remote's key if no folder can."""
     plain = re.fullmatch(r"[-A-Za-z0-9_]+", tool.display_name)
     return f"{tool.collection}/{tool.display_name if plain else tool.remote}"
 
@@ -87,7 +87,7 @@ def _moved_out(settings: Json, url: str) -> Json:
 
 
 def refuse_inputs(folder: Path, wiring: Wiring, form: str = "ces") -> None:
-    """A file that the stack reads is never written over."""
+    """Raises an error if writing to `folder` would replace a file that the stack reads."""
     home = folder.resolve()
     if any(file.is_relative_to(home) for file in wiring.files):
         for name in (name for name in card_files(wiring, form) if home / name in wiring.files):
@@ -111,7 +111,7 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> Path:
 
 
 def _set_aside(folder: Path) -> Path:
-    """A rehearsal's files hold made-up numbers and ids, so they never go where real ones do."""
+    """The folder to write to. The sandbox's files hold made-up ids, so they get a folder of their own."""
     if not (rehearsal := os.environ.get(REHEARSAL_VARIABLE)):
         return folder
     folder, root = folder.resolve(), find_root(Path(rehearsal))

@@ -71,7 +71,7 @@ class Renewal:
 
 
 def create_project(folder: Path, name: str | None = None, *, example: bool = True) -> list[Path]:
-    """Writes nothing if any of the files is already there, except that a .gitignore is added to."""
+    """Writes a new project, or nothing if one of its files exists. An existing .gitignore is added to."""
     name = _own_name(folder) if name is None else name
     if not re.fullmatch(r"[A-Za-z][\w-]{0,59}", name, re.ASCII):
         fix = "Use up to 60 letters, digits, - and _, with a letter first."
@@ -147,7 +147,7 @@ def _shipped() -> dict[str, str]:
 
 
 def _own_name(folder: Path) -> str:
-    """The name marks what the project owns, and many repositories have a folder of the same name."""
+    """The folder's name with a random ending. It marks what the project owns, so it must be unique."""
     words = "-".join(re.findall(r"[a-z][a-z0-9]*", folder.resolve().name.lower()))[:24].rstrip("-")
     return f"{words or 'agents'}-{secrets.token_hex(3)}"
 
@@ -165,7 +165,7 @@ def _record(root: Path) -> dict[str, str]:
 
 
 def _digest(text: str) -> str:
-    """Git and editors change line ends, which is no edit."""
+    """A hash of the text that ignores line ends, which Git and editors change."""
     plain = text.replace("\r\n", "\n")
     return hashlib.sha256(plain.encode(errors="surrogateescape")).hexdigest()[:16]
 

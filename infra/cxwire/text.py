@@ -1,4 +1,4 @@
-"""Keeps other people's text from being read as anything but text."""
+"""Makes other people's text safe to show: it escapes control characters, and finds and masks keys."""
 
 import difflib
 import itertools
@@ -43,7 +43,7 @@ def printable(text: str) -> str:
 
 
 def printable_json(text: str) -> str:
-    """The same for JSON text, whose value does not change."""
+    """Escapes those characters in JSON text, without changing its value."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -68,7 +68,7 @@ def looks_like_key(text: str) -> bool:
 
 
 def _is_words(run: str) -> bool:
-    """Whether it is mostly words that can be said, as a2aServicenowApiKeyV1 is."""
+    """Whether it is mostly pronounceable words, as a2aServicenowApiKeyV1 is."""
     words = (word.lower() for word in re.findall(r"[A-Z][a-z]{2,}|^[a-z]{3,}", run))
     return sum(map(len, filter(_can_be_said, words))) >= 0.7 * len(run)
 
@@ -103,7 +103,7 @@ def is_placeholder(value: str) -> bool:
 
 
 def _random_parts(text: str) -> Iterator[str]:
-    """Hosts, UUIDs and what follows /id/, as in ServiceNow's addresses, are generated and public."""
+    """The parts that look random, apart from public ones: hosts, UUIDs and ServiceNow's /id/ segment."""
     text = re.sub(r"/id/\w+", " ", UUID.sub(" ", _URL.sub(" ", text)))
     for part in re.findall(r"[\w+/=-]{16,}", text, re.ASCII):
         # A slash may be part of a key in base64, or end a segment of a path.
@@ -139,7 +139,7 @@ def quoted(text: str) -> str:
 
 
 def paste_hint(text: str) -> str:
-    """Names what copying from a web page or a chat leaves in a text, which is easy to overlook."""
+    """Advice on a look-alike character or a Markdown fence that was pasted into the text; else empty."""
     if odd := _LOOK_ALIKES.search(text):
         return f" It holds U+{ord(odd[0]):04X} {unicodedata.name(odd[0])}: retype that."
     return " Remove the ``` lines of the Markdown fence." if text.lstrip().startswith("```") else ""

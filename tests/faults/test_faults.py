@@ -90,11 +90,7 @@ def test_an_expired_token_stays_expired(google):
 def test_every_seed_has_a_fault_and_fifty_seeds_have_them_all():
     days = [faults.bad_day(seed) for seed in range(1, 51)]
     assert all(days)
-    assert {type(fault) for day in days for fault in day} == set(faults.Fault.__subclasses__()) - {
-        faults.Contention,
-        faults.SlowGrants,
-        faults.SlowRoles,
-    }
+    assert {type(fault) for day in days for fault in day} == set(faults.Fault.__subclasses__())
 
 
 def sandbox(root, *arguments):

@@ -4,7 +4,6 @@ import pytest
 
 from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.roles import PERMISSIONS
-from cxwire.sandbox.faults import SlowGrants, SlowRoles
 from cxwire.sandbox.services import SERVICES
 from tests.harness import emulated
 from tests.sandbox.conformance import check_replies
@@ -143,13 +142,3 @@ def test_iam_must_be_enabled_in_the_quota_project(google):
     assert "SERVICE_DISABLED" in google.send("GET", f"{IAM}/roles", **billed).text
     google.cloud.enable("elsewhere", "iam.googleapis.com")
     assert google.send("GET", f"{IAM}/roles", **billed).ok
-
-
-def test_on_a_slow_day_a_new_role_and_a_new_grant_do_not_work_at_once(google):
-    google.grant(PROJECT, "roles/ces.client", BO)
-    google.interceptors += [SlowRoles(0, seconds=600), SlowGrants(0, seconds=600)]
-    name = google.call("POST", f"{IAM}/roles", {"roleId": "caller"})["name"]
-    assert bind(google, P, name, ANA).status_code == 400
-    google.grant(PROJECT, "roles/ces.client", ANA)
-    assert (PROJECT, "roles/ces.client", ANA, None) in google.grants()
-    assert [holds(google, ANA), holds(google, BO)] == [False, True]

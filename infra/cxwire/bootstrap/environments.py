@@ -38,7 +38,7 @@ class CiEnvironment(BaseModel):
 
 
 def check_name(stack: Wiring) -> None:
-    """The name becomes a Pulumi stack, a GitHub environment and part of a principal."""
+    """Refuses a stack name that cannot be a Pulumi stack, a GitHub environment and part of a principal."""
     if not re.fullmatch(r"[A-Za-z\d][\w.-]{0,99}", stack.stack, re.ASCII):
         fix = "Rename its file, using A-Z, a-z, 0-9, _, - and ., with a letter or a digit first."
         raise InputError(f"CI cannot use the stack name {quoted(stack.stack)}.", fix)
@@ -88,7 +88,7 @@ def settings_file(stack: str) -> str:
 
 
 def holds_secrets(stack: Wiring, root: Path) -> bool:
-    """A value in its settings counts even if the stack file no longer names it."""
+    """Whether Pulumi keeps a secret for the stack, even one that the stack file no longer names."""
     path = root / settings_file(stack.stack)
     return bool(keys_in_state(stack) or (path.is_file() and re.search(ENCRYPTED.encode(), read_bytes(path))))
 
@@ -121,7 +121,7 @@ def exposures(stacks: Sequence[Wiring], clouds: Mapping[str, CiEnvironment], roo
 
 
 def why_missing(environment: Mapping[str, str]) -> list[str]:
-    """Sentences for the comment. What is wrong with a stack or the variable fails the review job instead."""
+    """Why a pull request lacks a preview, for its comment. The review job reports any error in a stack."""
     notes = []
     with contextlib.suppress(CxwireError):
         root = find_root()

@@ -106,7 +106,7 @@ def ci_projects(folder: Path, environment: Mapping[str, str], stack: str) -> set
 
 
 def granted_by(project: str, number: str, stacks: Sequence[Wiring]) -> Wiring:
-    """No grant depends on the other settings."""
+    """The bootstrap's grants if it lives in `project`. No grant depends on its other settings."""
     return ci_wiring(
         CiSettings(project=project, repository="", repository_id="", branch="", location=""), number, stacks
     )

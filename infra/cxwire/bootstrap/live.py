@@ -1,4 +1,4 @@
-"""What the bootstrap must know and the stack files do not say: what is live, and what the stacks once had."""
+"""What the bootstrap reads besides the stack files: the live projects, and the history of secrets."""
 
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,7 @@ def with_live_needs(
 
 
 def has_held_secrets(session: Session, settings: CiSettings, stack: str, root: Path) -> bool:
-    """A secret that has left a stack is still in the history of its state and of its settings."""
+    """Whether the stack ever had a secret, which stays in the history of its state and its settings."""
     try:
         key = session.find(f"https://cloudkms.googleapis.com/v1/{settings.key(stack)}") or {}
     except ApiError as error:
@@ -130,7 +130,7 @@ def _revoking(estate: Estate, settings: CiSettings, stack: Wiring) -> Iterator[G
 
 
 def _within_reach(estate: Estate, stack: Wiring) -> Iterator[str]:
-    """Google cannot limit these tasks to accounts that do not exist yet, so they cover a whole project."""
+    """Warns of each powerful account that the deployer can act as. That right covers a whole project."""
     acting = (ACT_AS, RESOURCE_TYPES["account"].granting)
     homes = {need.project for need in to_deploy(stack) if need.task in acting and not need.account}
     ids = {number: project for project, number in estate.numbers.items()}

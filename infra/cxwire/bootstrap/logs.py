@@ -13,7 +13,7 @@ from cxwire.text import printable, quoted
 
 
 def run_discreetly(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
-    """The command replaces this process, so it gets the signal when a job is cancelled."""
+    """Replaces this process with the command, and hides its output unless the repository is private."""
     if not shutil.which(command[0]):
         raise InputError(f"{quoted(command[0])} is not on PATH.", "Install it in an earlier step.")
     if not _is_private(environment):

@@ -84,7 +84,7 @@ def deploy_bootstrap() -> None:
 
 
 def _admit_github(graph: Graph, settings: CiSettings, wiring: Wiring) -> None:
-    """Both are protected: once deleted, their ids cannot be used again for a month."""
+    """Creates GitHub's pool and provider. Both are protected: a deleted id is blocked for a month."""
     pool = gcp.iam.WorkloadIdentityPool(
         POOL_ID,
         project=settings.project,

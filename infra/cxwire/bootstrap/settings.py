@@ -47,7 +47,7 @@ class CiSettings:
         return Account(self.project, f"{DEPLOYER_PREFIX}{short_name(stack)}")
 
     def deployer_role(self, stack: str) -> str:
-        """The digest keeps apart two repositories that deploy stacks of one name to one project."""
+        """The id of the deployer's role. Its digest keeps apart two repositories' stacks of one name."""
         digest = hashlib.sha256(self.project.encode()).hexdigest()[:6]
         return f"cxwireDeploy_{short_name(stack).replace('-', '_')}_{digest}"
 
@@ -60,7 +60,7 @@ class CiSettings:
 
     @property
     def admission(self) -> str:
-        """The id too, because a stranger can register a name that was given up."""
+        """The condition that admits the repository. It tests the id too, since a name can change hands."""
         claims = {"repository": self.repository, "repository_id": self.repository_id}
         return " && ".join(f"assertion.{claim} == '{value}'" for claim, value in claims.items())
 

@@ -254,7 +254,7 @@ def version_warnings(interface: Interface) -> list[str]:
 
 
 def _listed(card: Fields, notes: list[str]) -> list[Interface]:
-    """The 1.0 shape."""
+    """The interfaces of a card in the shape of A2A 1.0."""
     found = []
     for entry in card.objects("supportedInterfaces"):
         binding = _binding(entry.text("protocolBinding") or entry.text("transport"), notes)
@@ -272,7 +272,7 @@ def _listed(card: Fields, notes: list[str]) -> list[Interface]:
 
 
 def _legacy(card: Fields, notes: list[str]) -> list[Interface]:
-    """The 0.3 shape, where a `url` with no transport means JSON-RPC."""
+    """The interfaces of a card in the shape of A2A 0.3, where a `url` with no transport means JSON-RPC."""
     pairs = [
         (entry, entry.text("transport") or entry.text("protocolBinding"))
         for entry in card.objects("additionalInterfaces")
@@ -293,7 +293,7 @@ def _legacy(card: Fields, notes: list[str]) -> list[Interface]:
 
 
 def _implied(card: Fields) -> Interface:
-    """What a card that lists no interface stands for. Keys that 1.0 dropped give its age away."""
+    """The interface assumed for a card that lists none. It is 0.3 if the card has keys that 1.0 dropped."""
     old = any(map(card.has, _LEGACY_KEYS)) or card.object("capabilities").has("stateTransitionHistory")
     version = card.text("protocolVersion") or ("0.3" if old else "1.0")
     return Interface(url="", binding=HTTP_JSON, version=version)

@@ -2,7 +2,7 @@
 
 from cxwire.cloud.a2a import AccessToken, ApiKey, Bearer, Destination, Dialect, IdToken, OAuthClient
 from cxwire.cloud.a2a.credentials import CallCredential
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import advising
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.lookup import resolve
 from cxwire.cloud.registry import Registry, find_agent
@@ -14,7 +14,7 @@ from cxwire.wiring import CustomRole, Target, Wirable, wire
 from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedListing
 from cxwire.wiring.unknowns import filled, references
-from cxwire.wiring.values import Member, ResourceName
+from cxwire.wiring.values import ResourceName
 
 _GOOGLES_DIALECTS = {"ces": Dialect.CES, "gemini_enterprise": Dialect.GEMINI_ENTERPRISE}
 
@@ -27,7 +27,7 @@ def identity_for(stack: Wirable, caller: str | None = None, session: Session | N
     if caller not in wiring.callers:
         fix = suggestion(caller, wiring.callers) or "Declare it under `callers`."
         raise InputError(f"The stack {wiring.stack} has no caller {quoted(caller)}.", fix)
-    if (member := Member(wiring.callers[caller])).kind != "serviceAccount":
+    if (member := wiring.callers[caller]).kind != "serviceAccount":
         raise InputError(
             f"{caller} is {member}, and only a service account can be impersonated.",
             "Sign in as that principal, and leave out `--as`.",
@@ -131,13 +131,8 @@ def _credential(
 
 def _secret(version: str, identity: Identity, access: str) -> str:
     newest = filled(version, dict.fromkeys(references(version), "latest"))
-    try:
+    with advising(access, 403), advising("Give it a value, with `pulumi up` or `cxwire secret set`.", 404):
         return read_value(identity.session(), newest)
-    except ApiError as error:
-        fixes = {403: access, 404: "Give it a value, with `pulumi up` or `cxwire secret set`."}
-        if error.code not in fixes or error.api_disabled:
-            raise
-        raise CxwireError(error.cause, fixes[error.code]) from None
 
 
 def registries_for(

@@ -1,4 +1,4 @@
-"""What deleting an Agent Engine would lose."""
+"""Checks whether an Agent Engine holds sessions, which deleting it would lose."""
 
 from cxwire.cloud.errors import tolerating
 from cxwire.cloud.session import Session
@@ -7,7 +7,7 @@ from cxwire.wiring import Resource
 
 
 def has_sessions(session: Session, engine: Resource) -> bool:
-    """It asks for names alone, since a session's state can hold what a user said."""
+    """Whether the engine has a session. Only names are read, since a session can hold what a user said."""
     with tolerating(404):
         listed = session.get(f"{engine.url}/sessions", pageSize=1, fields="sessions(name)")
         return bool(listed.get("sessions"))

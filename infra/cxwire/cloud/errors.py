@@ -56,6 +56,17 @@ class ApiError(CxwireError):
 
 
 @contextmanager
+def advising(fix: str, *codes: int) -> Iterator[None]:
+    """Gives this fix to a refusal with one of these statuses, unless the cause is an API that is disabled."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in codes or error.api_disabled:
+            raise
+        raise CxwireError(error.cause, fix) from None
+
+
+@contextmanager
 def tolerating(code: int) -> Iterator[None]:
     """Lets a repeated request pass: 404 on a deletion, or 409 on a creation unless it was aborted."""
     try:

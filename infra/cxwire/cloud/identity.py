@@ -1,4 +1,4 @@
-"""Who a call is made as, and the Google tokens that prove it."""
+"""The principal that makes a call, and the Google tokens that prove it."""
 
 from functools import cached_property
 from typing import Any

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from cxwire.cloud.ces.api import find
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import ApiError, advising
 from cxwire.cloud.libraries import resource_manager
 from cxwire.cloud.secrets import newest_version
 from cxwire.cloud.session import Json, Session
@@ -15,13 +15,8 @@ from cxwire.wiring.values import ResourceName
 
 
 def project_number(session: Session, project: str) -> str:
-    try:
+    with advising(f"Check the id {project}, and that you have resourcemanager.projects.get there.", 403, 404):
         found = resource_manager(session, "get_project", {"name": f"projects/{project}"})
-    except ApiError as error:
-        if error.code not in (403, 404) or error.api_disabled:
-            raise
-        fix = f"Check the id {project}, and that you have resourcemanager.projects.get there."
-        raise CxwireError(error.cause, fix) from None
     return ResourceName(found["name"]).project
 
 

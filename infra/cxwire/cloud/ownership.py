@@ -37,7 +37,7 @@ def marked(description: str, owner: str) -> str:
 
 
 def not_ours(name: str, found: str | None, owner: str, instead: str) -> Problem:
-    """The refusal of a namesake. `instead` says how to use it without owning it."""
+    """The error for a name that another owner has taken. `instead` says how to use it without owning it."""
     whose = f"belongs to {found}" if found else "was not created by cxwire"
     if found == UNNAMED:
         whose = "was created by an earlier cxwire, for a stack that its mark does not name"

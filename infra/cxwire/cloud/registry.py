@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cxwire.cloud.errors import ApiError
+from cxwire.cloud.errors import advising
 from cxwire.cloud.identity import Identity
 from cxwire.cloud.session import Json
 from cxwire.errors import CxwireError, InputError
@@ -56,16 +56,12 @@ class Registry:
 
     def agents(self, search: str | None = None) -> list[RegisteredAgent]:
         """All its agents. `search` is in the registry's own syntax, such as `displayName:HR*`."""
-        try:
+        fix = (
+            f"Reading the registry needs roles/agentregistry.viewer on {self.project}. "
+            "`pulumi up` grants it to the `callers` of a `gemini_enterprise` remote."
+        )
+        with advising(fix, 403):
             return [registered_agent(each) for each in self._read(search)]
-        except ApiError as error:
-            if error.code != 403 or error.api_disabled:
-                raise
-            raise CxwireError(
-                f"{error}",
-                f"Reading the registry needs roles/agentregistry.viewer on {self.project}. "
-                "`pulumi up` grants it to the `callers` of a `gemini_enterprise` remote.",
-            ) from None
 
     def _read(self, search: str | None) -> Iterator[Json]:
         session = self.identity.session(quota_project=self.project)

@@ -118,7 +118,7 @@ class Session:
         return None
 
     def delete(self, url: str) -> None:
-        """What is already gone counts as deleted, as it is when a lost reply has the request repeated."""
+        """Deletes a resource. A 404 counts as success, since a repeated request gets one."""
         with tolerating(404):
             self.request("DELETE", url)
 

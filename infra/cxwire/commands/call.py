@@ -11,17 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cxwire.commands.options import format_option, show, show_json, stack_option, tell
+from cxwire.commands.options import caller_option, format_option, show, show_json, stack_option, tell
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import printable
 
 if TYPE_CHECKING:
     from cxwire.cloud.a2a import Destination, Reply
     from cxwire.wiring import Target
-
-caller_option = click.option(
-    "--as", "caller", metavar="CALLER", help="Impersonate this caller of the stack, which proves its grants."
-)
 
 
 @click.command()

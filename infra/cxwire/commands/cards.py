@@ -58,7 +58,7 @@ def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> N
 
 
 def _resolved(draft: "Wiring", form: str) -> "Wiring":
-    """A written file never has a placeholder in it."""
+    """The wiring with the values that the files need looked up, so that no placeholder is written."""
     needed = [each for target in draft.remotes_with_cards for each in target.pending]
     needed += [
         each for tool in draft.all_tools if not tool.managed and form == "ces" for each in tool.pending

@@ -4,11 +4,16 @@ import dataclasses
 
 import click
 
-from cxwire.commands.call import caller_option
-from cxwire.commands.options import format_option, show, show_json, stack_option, tell
-
-project_option = click.option("--project", help="The registry's project: an id, or a key of the stack.")
-location_option = click.option("--location", help="The registry's location, such as us, eu or global.")
+from cxwire.commands.options import (
+    caller_option,
+    format_option,
+    location_option,
+    project_option,
+    show,
+    show_json,
+    stack_option,
+    tell,
+)
 
 
 @click.command()

@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cxwire.commands.discover import location_option, project_option
-from cxwire.commands.options import format_option, show, show_json, stack_option, tell
+from cxwire.commands.options import (
+    format_option,
+    location_option,
+    project_option,
+    show,
+    show_json,
+    stack_option,
+    tell,
+)
 from cxwire.errors import InputError
 from cxwire.files import write_atomically
 

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 _READS_PER_LINE = 50
 
+caller_option = click.option(
+    "--as", "caller", metavar="CALLER", help="Impersonate this caller of the stack, which proves its grants."
+)
+project_option = click.option("--project", help="The registry's project: an id, or a key of the stack.")
+location_option = click.option("--location", help="The registry's location, such as us, eu or global.")
+
 
 def complete_stack(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from cxwire.layout import find_root, stack_names

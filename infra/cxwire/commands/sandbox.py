@@ -129,7 +129,7 @@ def _served(typed: str, wiring: "Wiring") -> tuple[str, str]:
 
 
 def _run(command: tuple[str, ...], environment: dict[str, str]) -> int:
-    """The emulator must outlive the command, which may take a while to stop."""
+    """Runs the command and returns its status. Signals go to it, so that the emulator outlives it."""
     child = subprocess.Popen(command, env=environment)
     before = {
         # The terminal sends Ctrl-C to the command too, and Pulumi takes a second one as "stop now".

@@ -71,7 +71,7 @@ class Sandbox:
 
 
 def seed(cloud: Cloud, stack: Wirable, *others: Wirable) -> None:
-    """Of the `others`, only the projects are made. A copy of real projects gets only the stand-ins."""
+    """Adds what `stack` expects, and the projects of `others`. A snapshot's copy gets only stand-ins."""
     wiring = wire(stack)
     with cloud.lock:
         if COPIED in cloud.hidden:
@@ -117,7 +117,7 @@ def open_sandbox(root: Path, *, reset: bool = False, served: Mapping[str, str] =
 
 
 def _write_program(path: Path, module: str, argument: str) -> bool:
-    """Whether it had to be written."""
+    """Writes a script that runs `module`, unless it is there already. Returns whether it wrote."""
     script = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", "-m", module, argument])} "$@"\n'
     if os.access(path, os.X_OK) and path.read_text(encoding="utf-8") == script:
         return False

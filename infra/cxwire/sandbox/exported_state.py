@@ -40,7 +40,7 @@ def without_secrets(path: Path, stack: str) -> dict[str, Any]:
 
 
 def _restore_spec(engine: Any, resources: list[Any], stack: str) -> None:
-    """Its source is secret, and is taken to be what the folder holds now."""
+    """Fills in an engine's source, which the export holds as a secret, from its folder as it is now."""
     inputs, outputs = engine.get("inputs", {}), engine.get("outputs", {})
     if outputs.get("spec") == _STAND_IN:  # secret as a whole, since it was once in plain text
         members = (str(each.get("inputs", {}).get("member")) for each in resources)
@@ -56,7 +56,7 @@ def _restore_spec(engine: Any, resources: list[Any], stack: str) -> None:
 
 
 def _replaced(value: Any) -> Any:
-    """pulumi-gcp's own notes go. For the maps of labels that it marks secret, the stated labels stand in."""
+    """The value without secrets or pulumi-gcp's own keys. The stated labels replace its secret ones."""
     if isinstance(value, list):
         return [_replaced(each) for each in value]
     if not isinstance(value, dict):

@@ -1,6 +1,5 @@
-"""A bad day at Google. Each fault is an interceptor of the emulator, and a seed chooses among them."""
+"""Failures that the emulator can inject, such as 429s and lost replies. A seed chooses among them."""
 
-import json
 import random
 import threading
 import time
@@ -22,7 +21,7 @@ _HANG_UPS = 0.15  # the provider stops at one, which spares the rest of the run
 
 
 class Fault:
-    """`struck` counts the requests that it has disturbed."""
+    """One kind of failure, which intercepts requests. `struck` counts those that it has disturbed."""
 
     name: ClassVar[str]
 
@@ -152,60 +151,6 @@ class SlowPrincipals(Fault):
             return [each for each in emails if self._visible_from.setdefault(each, now + self._seconds) > now]
 
 
-class SlowRoles(Fault):
-    """A new custom role cannot be bound for `seconds`."""
-
-    name = "unbindable role"
-
-    def __init__(self, seed: int, seconds: float) -> None:
-        super().__init__(seed)
-        self._seconds = seconds
-        self._usable_from: dict[str, float] = {}
-
-    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
-        for role, moment in list(self._usable_from.items()):
-            named = request.path.endswith(":setIamPolicy") and f'"{role}"'.encode() in request.data
-            if named and time.monotonic() < moment:
-                raise self._refuse(invalid(f"Role ({role}) does not exist in the resource's hierarchy."))
-        reply = proceed()
-        if request.method == "POST" and request.path.endswith("/roles") and isinstance(reply.body, bytes):
-            self._usable_from[json.loads(reply.body)["name"]] = time.monotonic() + self._seconds
-        return reply
-
-
-class SlowGrants(Fault):
-    """A new grant is in the policy at once, and takes effect after `seconds`."""
-
-    name = "late grant"
-
-    def __init__(self, seed: int, seconds: float) -> None:
-        super().__init__(seed)
-        self._seconds = seconds
-
-    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
-        if not request.path.endswith(":setIamPolicy"):
-            return proceed()
-        with request.cloud.lock:
-            before, reply = request.cloud.grants(), proceed()
-            for resource, role, member, _ in request.cloud.grants() - before:
-                request.cloud.spreading[resource, role, member] = time.monotonic() + self._seconds
-                self.struck += 1
-        return reply
-
-
-class Contention(Fault):
-    """One of cxwire's own creations is aborted: a 409 that does not mean that the resource exists."""
-
-    name = "aborted creation"
-
-    def _meet(self, request: Request, proceed: Proceed) -> HttpReply:
-        creates = request.method == "POST" and ":" not in request.path.rpartition("/")[2]
-        ours = request.host.startswith(("ces.", "secretmanager.")) or request.path.endswith("/roles")
-        if creates and ours and self._strikes(request):
-            raise Rejection("ABORTED", "The operation was aborted by a concurrent change.")
-        return proceed()
-
-
 class OrganizationPolicy(Fault):
     """Refuses a policy that adds a member whose name holds `outsider`."""
 
@@ -248,7 +193,7 @@ class ExpiredToken(Fault):
 
 
 def bad_day(seed: int) -> list[Fault]:
-    """At least one fault. Those that stop a deployment are rarer, so that the others meet all of it."""
+    """The faults of a seed, at least one. Those that stop a deployment are rarer, so more runs finish."""
     dice = random.Random(seed)
     chances: list[tuple[float, Fault]] = [
         (0.25, ExpiredToken(seed, writes=dice.randint(1, 30))),

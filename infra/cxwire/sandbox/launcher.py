@@ -112,7 +112,7 @@ def _prepare(launch: Launch, project: Path, named: str | None) -> None:
 
 
 def _refuse_missing_virtualenv(project: Path) -> None:
-    """The engine would make it, fail to fill it without a network, and leave it for the real run."""
+    """Stops if the project's virtualenv is missing. The engine would leave an empty one for the real run."""
     match _read(project):
         case {"runtime": {"options": {"virtualenv": str(path)}}} if not (project.parent / path).is_dir():
             sys.exit(
@@ -125,7 +125,7 @@ def _copy_of(stack: str) -> Path:
 
 
 def _key_option(stack: str, otherwise: str) -> str:
-    """Settings outlive `stack rm --preserve-config`, and their secrets open only with the key they had."""
+    """The `--secrets-provider` for a stack. Settings that outlived `stack rm` need the key that they had."""
     kept = _read(_copy_of(stack))
     had = "passphrase" if "encryptionsalt" in kept else otherwise
     return f"--secrets-provider={kept.get('secretsprovider', had)}"

@@ -1,4 +1,4 @@
-"""What every way to authenticate is to the stack file. The ways themselves are in `cxwire.wiring.auth`."""
+"""The base class of an `auth` entry. Each way to authenticate is a module in `cxwire.wiring.auth`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, ClassVar

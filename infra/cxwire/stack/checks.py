@@ -1,4 +1,4 @@
-"""Faults that show only when entries are compared with each other."""
+"""Checks that compare the entries of a stack with each other, such as for collisions and limits."""
 
 import re
 from collections import Counter

@@ -29,7 +29,7 @@ class UnusableFile(ValueError):
 
 
 def _read(path: object, info: ValidationInfo, what: str, reader: Callable[[Path], Any]) -> Any:
-    """Each file is read once, however many entries name it."""
+    """What `reader` makes of the file. Each file is read once, however many entries name it."""
     if not isinstance(path, Path):
         raise Refusal(f"This must name a {what} file.", "Write a path, relative to this YAML file.")
     known = declared(info)
@@ -77,7 +77,7 @@ def _document(path: Path) -> ApiDocument:
 
 
 def _certificate(path: Path) -> bytes:
-    """In DER form, which starts with a sequence that is as long as the rest."""
+    """The certificate in a PEM or DER file, as DER. The length in its header shows whether it is whole."""
     content = read_bytes(path)
     blocks = _PEM.findall(content)
     if blocks[1:]:

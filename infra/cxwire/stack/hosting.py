@@ -78,7 +78,7 @@ class Hosting(Model):
 
     @property
     def memory_limit(self) -> str:
-        """The default shrinks to what the CPUs allow."""
+        """The stated memory, or else the default, lowered to the most that this number of CPUs allows."""
         most = _GIB_FOR_CPUS[self.cpu][1]
         return (
             f"{most}Gi" if "memory" not in self.model_fields_set and _gib(self.memory) > most else self.memory

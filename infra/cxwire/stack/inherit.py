@@ -44,7 +44,7 @@ SwitchedOff = dict[tuple[str, ...], Location]
 def read_with_parents(
     path: Path, problems: list[Problem], read: list[Path], content: bytes | None = None
 ) -> Node:
-    """Each file is added to `read`. `content` stands for that of the first."""
+    """Merges a file with those that it extends, and lists them in `read`. `content` replaces its own."""
     documents: list[Node] = []
     merged = _read(path, (), read, documents, problems, content)
     problems += _idle_switches(documents)
@@ -79,7 +79,7 @@ def _read(
 
 
 def _null_blocks(document: Node) -> Iterator[Problem]:
-    """A blank block means its defaults, but whoever types `null` is as likely to mean none."""
+    """Refuses `create: null` and the like. A blank switches a block on, but `null` could be meant as off."""
     for section in document.entries.keys() & {"apps", "remotes"}:
         for entry in document.entries[section].entries.values():
             for key in entry.entries.keys() & BLOCKS:
@@ -156,7 +156,7 @@ def _switch(node: Node) -> bool | None:
 
 
 def _idle_switches(documents: list[Node]) -> Iterator[Problem]:
-    """Switching off what no file declares is a slip, and leaves on what was meant."""
+    """Refuses `enabled: false` on a name that no file declares. A misspelling would leave the entry on."""
     files = [dict(_switchables(each, ())) for each in documents]
     targets = {path[1] for typed in files for path in typed if path[0] in ("apps", "remotes")}
 

@@ -48,7 +48,7 @@ def load_stack(name: str, root: Path | None = None) -> Stack:
 
 
 def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
-    """The stack in that file; or the one that it would hold with this `content`."""
+    """The stack in that file. If `content` is given, it is read in place of the file's own."""
     problems: list[Problem] = []
     read: list[Path] = []
     document, switched_off = drop_disabled(read_with_parents(path, problems, read, content), problems)
@@ -72,7 +72,7 @@ def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
 
 
 def _expand_shorthand(document: Node) -> dict[str, Any]:
-    """Fill in what a value means because of where it stands."""
+    """The document as plain data, with file paths resolved, blank blocks filled and apps' ids defaulted."""
     data: dict[str, Any] = document.plain()
     for section in SECTIONS:
         for name, node in (document.entries[section].entries if section in data else {}).items():

@@ -73,7 +73,7 @@ def _project(name: str, info: ValidationInfo) -> str:
 
 
 def _secret(name: str, info: ValidationInfo) -> str:
-    """Never repeats the value: this is where people paste the key itself."""
+    """Checks a reference to a secret. Errors never repeat the value, since people paste the key here."""
     known = declared(info)
     if full := re.fullmatch(r"projects/([^/]+)/secrets/([^/]+)(/versions/[^/]+)?", name):
         name = full[2]
@@ -93,7 +93,7 @@ def _secret(name: str, info: ValidationInfo) -> str:
 
 
 def _secret_id(name: str, info: ValidationInfo) -> str:
-    """People paste the key itself here too, but an id may look like one."""
+    """Refuses a secret's id that looks like a pasted key, unless its entry says `not_a_key: true`."""
     if str(declared(info).value("secrets", name, "not_a_key")).lower() in ("true", "yes", "on"):
         return name
     try:

@@ -1,4 +1,4 @@
-"""What every remote is to the stack file. The kinds themselves are in `cxwire.wiring.kinds`."""
+"""The base classes of an entry of `remotes`. Each kind of remote is a module in `cxwire.wiring.kinds`."""
 
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
@@ -64,11 +64,11 @@ class RemoteEntry(Callee):
         return self
 
     def claims(self, name: str, stack: "Stack") -> Iterator[Claim]:
-        """What this entry makes that no other entry may make too."""
+        """The names that this entry takes, such as a service's. Two entries may not take the same one."""
         yield from ()
 
     def refusals(self, name: str, stack: "Stack") -> Iterator[Refusal]:
-        """Faults that show only beside other entries. Paths start at the top of the file."""
+        """Errors that depend on other entries of the stack. Their paths start at the top of the file."""
         yield from ()
 
 
@@ -103,7 +103,7 @@ class WithAnyProtocol(RemoteEntry):
 
 
 def _endpoint(typed: str, info: ValidationInfo) -> str:
-    """MCP and JSON-RPC are posted to the address itself, so there a last slash counts."""
+    """A remote's URL. MCP and JSON-RPC are posted to the address itself, so they keep a last slash."""
     card: Card | None = info.data.get("card")
     exact = info.data.get("mcp") or (card and card.interface.binding != HTTP_JSON)
     return typed if exact else base_url(typed)

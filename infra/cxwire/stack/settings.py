@@ -1,4 +1,4 @@
-"""The settings that show in no grant, call or address, as text that can be compared."""
+"""The settings of a stack that no grant, call or address reflects, as text for `plan` to compare."""
 
 import hashlib
 import os

@@ -15,7 +15,7 @@ from cxwire.text import looks_like_key
 
 
 class Refusal(ValueError):
-    """`path` leads from the value being checked to the key at fault."""
+    """A validator's error, with a fix. `path` leads from the value being checked to the key at fault."""
 
     def __init__(self, cause: str, fix: str, path: KeyPath = ()) -> None:
         super().__init__(cause)

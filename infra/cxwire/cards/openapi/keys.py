@@ -1,4 +1,4 @@
-"""What may be a credential in an OpenAPI document or a card, which someone is about to commit."""
+"""Finds what may be a credential in an OpenAPI document or a card, before someone commits it."""
 
 import contextlib
 import re
@@ -21,7 +21,7 @@ _SIGNED = re.compile(r'"signatures"\s*:\s*\[\s*\{[^][]*\]')
 
 @lru_cache(256)
 def keys_in_document(text: str) -> Sequence[str]:
-    """Also those that only their place gives away, such as the `default` of a header."""
+    """The possible keys in a document, judged by their shape or their place, such as a header's `default`."""
     text, path = _SIGNED.sub('"signatures": []', text), Path()
     found = keys_in(text)
     with contextlib.suppress(InputError):  # whoever uses the document says what is wrong with it
@@ -32,7 +32,7 @@ def keys_in_document(text: str) -> Sequence[str]:
 
 
 def _keys_below(value: object, *, named: bool = False, header: bool = False) -> Iterator[str]:
-    """`value` may describe something that is `named` as a key is, or an unusual `header`."""
+    """The keys in `value`. It belongs to something with a key's name if `named`, or to a custom `header`."""
     if isinstance(value, str):
         yield from keys_in(value)
     elif isinstance(value, list):
@@ -60,7 +60,7 @@ def _keys_below(value: object, *, named: bool = False, header: bool = False) -> 
 
 @contextlib.contextmanager
 def errors_without_keys() -> Iterator[None]:
-    """An error may quote a line of the document, or its address."""
+    """Masks keys in the errors that the block raises, which may quote the document or its address."""
     try:
         yield
     except CxwireError as error:

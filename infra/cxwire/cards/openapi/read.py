@@ -52,7 +52,7 @@ def read_openapi(content: bytes, path: Path) -> ApiDocument:
 
 
 def as_yaml(content: bytes, path: Path) -> bytes:
-    """JSON is YAML, but for the pairs of escapes in which it writes an emoji."""
+    """JSON, made readable as YAML. YAML lacks only the pairs of escapes in which JSON writes an emoji."""
     try:
         json.loads(content, parse_int=str)
     except json.JSONDecodeError as error:

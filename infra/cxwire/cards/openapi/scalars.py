@@ -1,4 +1,4 @@
-"""YAML in and out, with each unquoted value meaning what its author meant: `version: 1.10` is text."""
+"""Loads and dumps OpenAPI's YAML. An unquoted value keeps its meaning: `version: 1.10` is text."""
 
 import json
 import re

@@ -68,7 +68,7 @@ def _cut_down(data: Tree, operations: Collection[str] | None) -> Tree:
 
 
 def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:
-    """Copies of the components that `upload` needs. Both lose what `_CUT` lists."""
+    """Copies of the components that `upload` refers to. The keys in `_CUT` are removed from both."""
     components: dict[str, Tree] = {}
     moved: dict[str, str] = {}
     waiting: list[object] = [upload]

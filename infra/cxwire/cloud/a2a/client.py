@@ -178,7 +178,7 @@ def explained(error: CallError, destination: Destination, *, for_card: bool = Fa
 
 
 def access_advice(error: CallError, destination: Destination) -> str:
-    """The fix for a refusal that has nothing to do with what the remote speaks."""
+    """The fix for a refusal that is the same in every protocol: a redirect, a credential or a quota."""
     match error.code:
         case 301 | 302 | 303 | 307 | 308:
             return "Credentials never follow a redirect. If that address is the agent's, use it as the URL."

@@ -11,7 +11,7 @@ from cxwire.errors import CxwireError
 
 
 class CallCredential(Protocol):
-    """Whatever can prove who calls `url`."""
+    """Any credential: it gives the headers or the query that prove who is calling `url`."""
 
     def proof(self, url: str) -> Proof: ...
 

@@ -42,7 +42,7 @@ class Dialect(Enum):
 
     @property
     def headers(self) -> dict[str, str]:
-        """A request with no version in it is one of 0.3."""
+        """The version header. A2A 0.3 has none."""
         return {"A2A-Version": self.version} if self.version == "1.0" else {}
 
 
@@ -102,7 +102,7 @@ class Destination:
         return "/".join(self.url.split("/")[:3])
 
     def proof(self, deadline: Deadline) -> Proof:
-        """Getting a token counts against the call's time."""
+        """What the credential adds to a request. Getting a token counts against the deadline."""
         credential = self.credential
         try:
             proof = within(deadline.left(), lambda: credential.proof(self.url)) if credential else Proof()
@@ -112,7 +112,7 @@ class Destination:
 
 
 def find_card(destination: Destination, proof: Proof, deadline: Deadline) -> Json:
-    """The card, or the most telling `CallError`."""
+    """Fetches the agent's card from the places where hosts keep it, or raises the most useful `CallError`."""
     urls, errors = destination.card_urls, []
     at_root = [destination.origin + path for path in (WELL_KNOWN, OLD_WELL_KNOWN) if len(urls) > 1]
     for url in dict.fromkeys([*urls, *at_root]):

@@ -99,7 +99,7 @@ class Event(Wire):
 
     @classmethod
     def read(cls, raw: Any) -> "Event":
-        """Raises ValueError. JSON-RPC 0.3 sends events bare, and so do some servers that should not."""
+        """Parses an event, or raises ValueError. JSON-RPC 0.3 and some other servers send it unwrapped."""
         if isinstance(raw, dict):
             raw = raw.get("result", raw)
         if isinstance(raw, dict):
@@ -122,12 +122,12 @@ class TextBlock:
 
 
 def squashed(text: str) -> str:
-    """A text without its spacing, in which a repeat often differs."""
+    """The text without white space, since a repeated answer is often spaced differently."""
     return "".join(text.split())
 
 
 def said_once(passages: Sequence[TextBlock]) -> str:
-    """Agents repeat their answer: in statuses while they work, in an artifact, and in the last status."""
+    """The answer without repeats. Agents send it in statuses, in an artifact, and in the last status."""
     words = {each: said for each in passages if (said := squashed(each.text))}
     progress = [each for each in words if each.carrier == "progress"]
     wholes: set[str] = set()

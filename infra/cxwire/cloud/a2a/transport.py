@@ -100,7 +100,7 @@ class Mask:
         return self._pattern.sub(HIDDEN, text)
 
     def value(self, value: Any) -> Any:
-        """The same throughout a JSON value."""
+        """Hides the secrets throughout a JSON value."""
         if isinstance(value, dict):
             return {self.text(key): self.value(inner) for key, inner in value.items()}
         if isinstance(value, list):
@@ -141,7 +141,7 @@ class Deadline:
         self._seconds, self._end = seconds, time.monotonic() + seconds
 
     def left(self) -> float:
-        """Raises `TimeoutError` if there is none."""
+        """The seconds that are left. Raises `TimeoutError` if there are none."""
         if (left := self._end - time.monotonic()) <= 0:
             raise TimeoutError
         return left
@@ -191,7 +191,7 @@ class Answer:
 
 class _Http(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """A redirect would carry the credential to a place that nobody named."""
+        """Follows no redirect, which would carry the credential to an address that nobody chose."""
 
 
 def check_url(url: str) -> None:
@@ -262,7 +262,7 @@ def exchange(
 
 
 class UnreadableAnswer(CallError):
-    """A success whose body is of no use."""
+    """The status was a success, but the body is not the JSON that was expected."""
 
 
 def _until(deadline: Deadline, produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:

@@ -74,7 +74,7 @@ def _tools(live: Json, app: str, removed: Collection[str], wanted: Collection[st
 
 
 def _toolsets(live: Json, app: str, old: Share, new: Share) -> list[Json]:
-    """A filter that the stack never stated stays as it is."""
+    """The agent's toolsets after the change. A filter that the stack never stated stays as it is."""
     entries = {last_segment(each["toolset"]): each for each in live.get("toolsets", ())}
     for toolset in old.toolsets.keys() - new.toolsets.keys():
         entries.pop(toolset, None)
@@ -87,7 +87,7 @@ def _toolsets(live: Json, app: str, old: Share, new: Share) -> list[Json]:
 
 
 def _instruction(text: str, old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    """Only a paragraph that is still as we wrote it is changed, and one that was removed stays removed."""
+    """The instruction with the new routing paragraphs. One that a person edited or removed stays so."""
     for tool, paragraph in old.items():
         if paragraph and tool not in new:
             text = text.replace(f"\n{paragraph}", "")

@@ -37,7 +37,7 @@ def set_model(session: Session, app: str, model: str) -> None:
 
 
 def ensure_root_agent(session: Session, app: str, agent_id: str, instruction: str, *, switch: bool) -> None:
-    """Without `switch`, an app that is taken back keeps the root agent that it has."""
+    """Creates the root agent if it is missing. An app keeps the root agent that it has, unless `switch`."""
     agent = f"{app}/agents/{agent_id}"
     if find(session, agent) is None:
         create(

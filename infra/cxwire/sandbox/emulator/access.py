@@ -1,6 +1,5 @@
 """Who may do what, judged by the allow and deny policies on a resource and on all that is above it."""
 
-import time
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
@@ -21,13 +20,12 @@ _IN_DENY_RULES = {
 def allowed(
     cloud: Cloud, member: str | None, permission: str, resource: str, modified: Collection[str] | None = ()
 ) -> bool:
-    """`member` is None for a caller who has no token. `modified` is as a condition sees it."""
+    """Whether `member` has the permission. None is a caller with no token; `modified` is as for `admits`."""
     if member == OWNER:
         return True
     names = _names(member)
     return any(
         _folded(granted) in names
-        and cloud.spreading.get((holder, binding["role"], granted), 0) <= time.monotonic()
         and _role_holds(cloud, binding["role"], permission)
         and (
             "condition" not in binding
@@ -108,7 +106,7 @@ def _deny_rules(cloud: Cloud, resource: str) -> Iterator[Json]:
 
 
 def _denies(rule: Json, member: str | None, permission: str) -> bool:
-    """A rule's condition tests tags, which the sandbox lacks. Google applies a rule that it cannot judge."""
+    """Whether a deny rule applies. Its condition tests tags, which the sandbox lacks, so it is ignored."""
     kind, _, name = (member or "").partition(":")
     names = {"principalSet://goog/public:all", *_names(member), _IN_DENY_RULES.get(kind, "") + name.lower()}
     service, _, action = permission.partition(".")

@@ -50,8 +50,6 @@ class Cloud:
         """What no `get` returns, such as a secret's payload."""
         self.served: dict[str, str] = {}
         """The loopback URL that answers for a remote, by the remote's key. Not saved."""
-        self.spreading: dict[tuple[str, str, str], float] = {}
-        """When a new grant (resource, role, member) takes effect, by the monotonic clock. Not saved."""
         self._serial = 0
 
     def snapshot(self) -> str:

@@ -23,7 +23,7 @@ def stand_ins(cloud: Cloud) -> dict[str, Json]:
 
 
 def register(cloud: Cloud, place: str, remote: Json) -> None:
-    """What a remote accepted before, it still does: a third party does not read the stack file."""
+    """Records a remote's stand-in. It still accepts earlier credentials, as a real third party would."""
     key = f"{place} {remote['path']}" if place.startswith("//") and remote["path"] else place
     before = stand_ins(cloud).pop(key, {})
     earlier = [each for each in accepted(before) if each != remote.get("auth")]

@@ -127,7 +127,7 @@ def _named(call: Call) -> tuple[Json, str]:
 
 
 def list_tools(outbound: ToolCaller, server: Json) -> list[Json]:
-    """A list is asked for with no bearer token."""
+    """The tools of an MCP server. CES asks for them without the bearer token."""
     authentication = server.get("apiAuthentication")
     if "bearerTokenConfig" in (authentication or ()):
         authentication = None

@@ -1,4 +1,4 @@
-"""What stands before a remote agent and checks its callers: Cloud Run, Agent Engine or a third party."""
+"""Checks a remote agent's callers as its host would: Cloud Run, Agent Engine or a third party."""
 
 import base64
 import re
@@ -21,7 +21,7 @@ _GOOGLE_TOKEN = rf"{access.OWNER}|(user|group|serviceAccount|principal):.*"
 
 
 def hosted_engine_place(parent: str, display_name: str) -> str:
-    """An engine that a stack creates has no id until then."""
+    """The key of a hosted engine's stand-in. It uses the display name, since there is no id before `up`."""
     return f"//{engines.api.service}/{parent}/reasoningEngines?{urlencode({'named': display_name})}"
 
 

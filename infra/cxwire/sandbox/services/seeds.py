@@ -146,7 +146,7 @@ def _full(name: str) -> str:
 
 
 def _instructions(tools: list[Tool]) -> dict[str, str]:
-    """By agent id. The first is the root agent."""
+    """An instruction for each agent that gets a tool, by agent id. The first is the root agent."""
 
     def named(tool: Tool) -> str:
         return "_".join([tool.display_name, *(tool.operations or ())[:1]])
@@ -165,7 +165,7 @@ def _add(cloud: Cloud, resource: str, **fields: object) -> None:
 
 
 def _add_app(cloud: Cloud, resource: str, instructions: dict[str, str], variables: list[str]) -> None:
-    """A later start adds the agents and variables that the stack has named since."""
+    """Adds an app. A later start adds the agents and variables that the stack has named since."""
     if cloud.first_time(resource):
         root = cloud.numbered(f"{relative(resource)}/agents/{next(iter(instructions))}")
         _add(cloud, resource, rootAgent=root)
@@ -243,7 +243,7 @@ def add_stand_ins(cloud: Cloud, wiring: Wiring) -> None:
 
 
 def _front(target: Target) -> tuple[str, Json]:
-    """What its front finds it by, and the settings that it needs."""
+    """The key under which `fronts` finds the target's stand-in, and that stand-in's settings."""
     url = urlsplit(target.url)
     match target.expected:
         case ExpectedService(service=service):
