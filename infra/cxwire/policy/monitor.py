@@ -15,7 +15,7 @@ from cxwire.policy.offline import PACKAGE, is_users
 from cxwire.policy.registered import ROOT, Registered, from_wire, kind_of, package_of
 from cxwire.policy.unknown import UNKNOWN
 from cxwire.wiring import EngineId, ProjectNumber, SecretVersion
-from cxwire.wiring.iam import account_email, service_agent_email
+from cxwire.wiring.iam import account_email, service_agent_member
 from cxwire.wiring.unknowns import EngineIdentity
 
 _ROOT_TYPE = "pulumi:pulumi:Stack"
@@ -140,7 +140,7 @@ def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, Any]:
         name = f"projects/{project}/serviceAccounts/{email}"
         return {"id": name, "name": name, "email": email, "member": f"serviceAccount:{email}"}
     if kind == "projects.ServiceIdentity" and given("service") == "ces.googleapis.com":
-        email = service_agent_email(_number(project))
+        email = service_agent_member(_number(project)).address
         return {"email": email, "member": f"serviceAccount:{email}"}
     if kind == "cloudrunv2.Service":
         name = f"projects/{project}/locations/{given('location')}/services/{given('name')}"

@@ -1,6 +1,7 @@
 """Grants, and what they are made on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Self
 
 from cxwire.document import KeyPath
@@ -141,7 +142,7 @@ class Grant:
         condition = f" if {self.condition.expression}" if self.condition else ""
         return f"{self.role} for {self.member} on {self.resource.name}{condition}"
 
-    @property
+    @cached_property
     def key(self) -> GrantKey:
         """Pulumi's name for the grant is hashed from this. Compare with a live policy by `key_of`."""
         expression = self.condition.expression if self.condition else ""
@@ -156,10 +157,6 @@ class Grant:
     def kept_on_destroy(self) -> bool:
         """Every app in the project needs the service agent's own role, not only this stack's."""
         return self.role == SERVICE_AGENT_ROLE
-
-
-def service_agent_email(project_number: object) -> str:
-    return service_agent_member(str(project_number)).address
 
 
 def service_agent_member(project_number: str, domain: str = "gcp-sa-ces") -> Member:

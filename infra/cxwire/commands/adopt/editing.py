@@ -140,7 +140,7 @@ def _block(value: Any, column: int, *, spaced: bool = False) -> str:
 def _styled(value: Any, *, flow: bool, depth: int = 0) -> Any:
     """What is short and flat goes on one line. Text that could be read as anything else is quoted."""
     if isinstance(value, str):
-        return value if _PLAIN.fullmatch(value) else DoubleQuotedScalarString(value)
+        return str(value) if _PLAIN.fullmatch(value) else DoubleQuotedScalarString(value)
     if not isinstance(value, dict | list):
         return value
     inner = list(value.values() if isinstance(value, dict) else value)
