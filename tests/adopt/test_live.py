@@ -88,6 +88,15 @@ def test_up_leaves_an_adopted_app_as_it_was(tmp_path):
         assert "Stand-in for wetter" in p.say(f"{APP}/deployments/phone-line", "Ask Wetter")
 
 
+def test_a_service_directory_entry_is_written_into_the_stack(console):
+    entry = f"projects/{HOME}/locations/us-central1/namespaces/inner/services/docs"
+    console.tool(
+        mcp("docs", "https://docs.example.com/mcp", ID_TOKEN, serviceDirectoryConfig={"service": entry})
+    )
+    assert adopt()["differences"] == []
+    assert written()["apps"]["kundendienst_sud"]["calls"]["docs"]["tool"]["service_directory"] == entry
+
+
 def test_a_second_run_changes_nothing_and_a_new_tool_adds_only_that(console):
     console.with_every_kind()
     adopt()

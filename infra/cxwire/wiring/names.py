@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cache
 from urllib.parse import urlsplit
 
 from cxwire.stack.values import POSSIBLE_CES_ID
@@ -15,6 +16,7 @@ LOCATIONS_PATH = r"v1(?:beta1?|alpha)?/projects/(?P<project>[^/]+)/locations"
 MAX_DNS_LABEL = 63
 
 
+@cache  # an app's tools share one name, which is then parsed once
 def app_name(project: str, location: str, app_id: str) -> ResourceName:
     return ResourceName(f"projects/{project}/locations/{location}/apps/{app_id}")
 

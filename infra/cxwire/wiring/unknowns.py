@@ -76,12 +76,12 @@ class Pending(str):
 def joined(*pieces: str | Reference) -> str:
     """The pieces as one text, which keeps every reference in them."""
     text = "".join(map(str, pieces))
-    parts = tuple(part for piece in pieces for part in getattr(piece, "parts", ()) or [piece])
-    if all(isinstance(part, str) for part in parts):
-        return text
-    result = Pending(text)
-    result.parts = parts
-    return result
+    for piece in pieces:
+        if not isinstance(piece, str) or getattr(piece, "parts", ()):
+            result = Pending(text)
+            result.parts = tuple(part for each in pieces for part in getattr(each, "parts", ()) or [each])
+            return result
+    return text
 
 
 def references(*values: object) -> tuple[Reference, ...]:
