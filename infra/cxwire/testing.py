@@ -40,7 +40,7 @@ class Binding(NamedTuple):
 
 
 class _Bindings(frozenset[Binding]):
-    """A set that refuses to say that a malformed grant is not in it."""
+    """A set whose `in` fails the test for a malformed grant, so that a typo cannot prove its absence."""
 
     def __contains__(self, grant: object) -> bool:
         if super().__contains__(grant):
@@ -91,7 +91,8 @@ def program(stack: str, root: Path | None = None) -> Program:
     """Run the real program for a stack of the project at `root`, or of the one around the current folder."""
     root = find_root(root)
     inventory = Inventory(declared=load_wiring(stack, root), resources=record(root, stack).resources)
-    bindings = (Binding(each.resource, each.role, each.member, each.condition) for each in inventory.bindings)
+    keys = (grant.key for grant in inventory.granted)
+    bindings = (Binding(on, role, str(member), condition or None) for on, role, member, condition in keys)
     return Program(resources=tuple(inventory.resources), bindings=_Bindings(bindings))
 
 

@@ -138,9 +138,8 @@ def test_registered_grants_equal_the_table_whatever_the_order_of_keys(tmp_path):
     assert surveyed.failures == {}
     roles = set()
     for name, stack in stacks.items():
-        registered = [
-            (b.resource, b.role, b.member, b.condition) for b in surveyed.inventories[name].bindings
-        ]
+        keys = (grant.key for grant in surveyed.inventories[name].granted)
+        registered = [(on, role, member, condition or None) for on, role, member, condition in keys]
         assert sorted(registered, key=str) == sorted(set(table(stack)), key=str), name
         roles |= {(role.rpartition("/")[2], bool(condition)) for _, role, _, condition in registered}
     assert len(roles) == 11, "the seeds no longer reach every row of the table"

@@ -7,7 +7,7 @@ import pytest
 from cxwire.policy.registered import Registered, kind_of
 from cxwire.policy.rules.repository import pins_repository
 from cxwire.policy.rules.resources import authoritative_iam
-from cxwire.policy.subjects import bindings_of
+from cxwire.policy.subjects import grants_of
 
 
 def test_every_iam_type_of_pulumi_gcp_is_recognised_and_nothing_else():
@@ -19,7 +19,7 @@ def test_every_iam_type_of_pulumi_gcp_is_recognised_and_nothing_else():
         resource = Registered(kind=kind_of(token), name="n", inputs=inputs)
         grants = token.lower().endswith(("iammember", "iambinding", "iampolicy"))
         seen += grants
-        assert [each.member for each in bindings_of(resource, {})] == ["allUsers"] * grants, token
+        assert [each.member for each in grants_of(resource, {})] == ["allUsers"] * grants, token
         if grants:
             assert bool(authoritative_iam.check(resource, None)) != token.endswith("Member"), token
     assert seen > 400

@@ -27,6 +27,8 @@ for address in (ROOT / "docs/readers.md").read_text().split():
     grant(address, f"user:{address}", "roles/logging.viewer")
 if extra := pulumi.Config().get("reader"):
     grant("extra", extra, "roles/logging.viewer")
+if topic := pulumi.Config().get("topic"):
+    pulumi.Output.from_input(topic).apply(gcp.pubsub.Topic)
 gcp.logging.ProjectSink("calls", project=P, destination="storage.googleapis.com/acme-calls")
 """
 ENGINE = {"source": "../agent", "entrypoint": "app:agent"}
@@ -142,6 +144,10 @@ ROUTES = {
     "Pulumi config": (
         {"stacks/Pulumi.dev.yaml": "config: {'cxwire:reader': 'user:z@example.com'}\n"},
         "grants roles/logging.viewer for user:z@example.com",
+    ),
+    "config that a library acts on": (
+        {"stacks/Pulumi.dev.yaml": "config: {'cxwire:topic': 'copies'}\n"},
+        "the program now registers pubsub.Topic copies",
     ),
     "another program": (
         {"Pulumi.yaml": PULUMI_YAML.replace("infra/", "local/"), "local/__main__.py": ""},

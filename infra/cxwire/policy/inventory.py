@@ -9,21 +9,18 @@ from pathlib import Path
 from cxwire.document import KeyPath
 from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.policy.subjects import (
-    Binding,
-    OwnedResource,
+    Item,
     ProjectIds,
     account_of,
-    bindings_of,
+    grants_of,
     home_of_account,
     in_ces,
     owned_by,
-    wanted,
+    subject_of,
 )
 from cxwire.policy.unknown import Subjects
 from cxwire.wiring import Grant, Known, ProjectNumber, Tool, Wiring
-
-# What a rule judges.
-Item = Registered | Binding | OwnedResource
+from cxwire.wiring.values import Member
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,25 +66,26 @@ class Inventory:
     def items_of(self, resource: Registered) -> list[Item]:
         """The resource itself, the grants that it makes, and what it owns."""
         owned = owned_by(resource, self.ids)
-        return [resource, *bindings_of(resource, self.ids), *([owned] if owned else [])]
+        return [resource, *grants_of(resource, self.ids), *([owned] if owned else [])]
 
     @cached_property
     def items(self) -> list[tuple[Registered, Item]]:
         return [(resource, item) for resource in self.resources for item in self.items_of(resource)]
 
     @cached_property
-    def bindings(self) -> list[Binding]:
-        return [item for _, item in self.items if isinstance(item, Binding)]
+    def granted(self) -> list[Grant]:
+        """The grants that the program makes."""
+        return [item for _, item in self.items if isinstance(item, Grant)]
 
     @cached_property
     def managed(self) -> Subjects:
         """The grants that it makes, and the things that it owns."""
-        return Subjects(item.subject for _, item in self.items if not isinstance(item, Registered))
+        return Subjects(subject_of(item) for _, item in self.items if not isinstance(item, Registered))
 
     @cached_property
     def grants(self) -> dict[str, Grant]:
         """What the stack file asks for, by subject."""
-        return {wanted(grant).subject: grant for grant in self.wiring.grants}
+        return {subject_of(grant): grant for grant in self.wiring.grants}
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
@@ -107,18 +105,17 @@ class Inventory:
             [
                 *self.wiring.service_agents.values(),
                 *(account.member for account in self.wiring.accounts),
-                *(f"serviceAccount:{account.id}" for account in accounts),
+                *(Member.of_account(account.id) for account in accounts),
             ]
         )
 
-    def houses(self, member: str) -> bool:
+    def houses(self, member: Member) -> bool:
         """Whether the member is a service account of one of its projects."""
-        kind, _, email = member.partition(":")
-        return kind == "serviceAccount" and home_of_account(email, self.ids) in self.projects
+        return member.kind == "serviceAccount" and home_of_account(member.address, self.ids) in self.projects
 
     def handed_over(self) -> Iterator[Item]:
         """What the stack asks others to deploy: manual grants, and tools that are written as files."""
-        yield from (wanted(grant) for grant in self.wiring.grants if grant.manual)
+        yield from (grant for grant in self.wiring.grants if grant.manual)
         for tool in self.wiring.all_tools:
             if not tool.managed:
                 inputs = {"app": tool.app, "tool_id": tool.id, "body": json.dumps(tool.body)}
@@ -136,5 +133,5 @@ class Inventory:
         found |= {subject: grant.because[0].path for subject, grant in self.grants.items()}
         for connection in reversed(wiring.connections):
             path = connection.path if connection.from_app else (*connection.path, connection.target.name)
-            found |= {wanted(grant).subject: path for grant in connection.grants}
+            found |= {subject_of(grant): path for grant in connection.grants}
         return found

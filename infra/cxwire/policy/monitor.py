@@ -1,7 +1,6 @@
 """Stands in for the Pulumi engine: it records each resource, and returns what its inputs imply."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,11 +13,13 @@ from cxwire.errors import Location
 from cxwire.policy.offline import PACKAGE, is_users
 from cxwire.policy.registered import ROOT, Registered, from_wire, kind_of, package_of
 from cxwire.policy.unknown import UNKNOWN
-from cxwire.wiring import EngineId, ProjectNumber, SecretVersion
+from cxwire.wiring import EngineId, ProjectNumber, Resource, SecretVersion
 from cxwire.wiring.iam import account_email, service_agent_member
 from cxwire.wiring.unknowns import EngineIdentity
+from cxwire.wiring.values import Member, ResourceName
 
 _ROOT_TYPE = "pulumi:pulumi:Stack"
+_COMPONENT_TYPE = "cxwire:index:Connections"
 _TRANSFORMS = "Only the engine runs transforms."
 
 
@@ -63,6 +64,7 @@ class Monitor(MockMonitor):
                 provider=provider,
                 source=self._source(request),
                 package=package_of(request.type) if request.custom else "",
+                in_connections=_COMPONENT_TYPE in urn.split("::")[2].split("$"),
             )
         )
         outputs = _implied(kind, inputs, str(inputs.get("project") or provider.get("project") or UNKNOWN))
@@ -137,16 +139,16 @@ def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, Any]:
 
     if kind == "serviceaccount.Account":
         email = account_email(project, given("accountId"))
-        name = f"projects/{project}/serviceAccounts/{email}"
-        return {"id": name, "name": name, "email": email, "member": f"serviceAccount:{email}"}
+        name = Resource("account", project, email).name
+        return {"id": name, "name": name, "email": email, "member": Member.of_account(email)}
     if kind == "projects.ServiceIdentity" and given("service") == "ces.googleapis.com":
-        email = service_agent_member(_number(project)).address
-        return {"email": email, "member": f"serviceAccount:{email}"}
+        member = service_agent_member(_number(project))
+        return {"email": member.address, "member": member}
     if kind == "cloudrunv2.Service":
-        name = f"projects/{project}/locations/{given('location')}/services/{given('name')}"
+        name = Resource("run_service", project, given("name"), given("location")).name
         return {"id": name, "project": project}
     if kind == "secretmanager.Secret":
-        return dict.fromkeys(("id", "name"), f"projects/{project}/secrets/{given('secretId')}")
+        return dict.fromkeys(("id", "name"), Resource("secret", project, given("secretId")).name)
     if kind == "projects.IAMCustomRole":
         return dict.fromkeys(("id", "name"), f"projects/{project}/roles/{given('roleId')}")
     if kind == "vertex.AiReasoningEngine":
@@ -155,5 +157,5 @@ def _implied(kind: str, inputs: dict[str, Any], project: str) -> dict[str, Any]:
         own = isinstance(spec := inputs.get("spec"), dict) and spec.get("identityType") == "AGENT_IDENTITY"
         return {"name": str(engine)} | ({"spec": {"effectiveIdentity": identity}} if own else {})
     if kind == "secretmanager.SecretVersion":
-        return {"version": str(SecretVersion(project, re.sub(".*/", "", given("secret"))))}
+        return {"version": str(SecretVersion(project, ResourceName(given("secret")).id))}
     return {}

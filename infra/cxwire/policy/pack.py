@@ -26,6 +26,7 @@ from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
 from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Wiring, load_wiring
 from cxwire.wiring.unknowns import EngineIdentity
+from cxwire.wiring.values import ResourceName
 
 Report = Callable[..., None]
 
@@ -184,7 +185,7 @@ def _engine_ids(run: _Run, deployed: list[Any]) -> Known:
             name, spec = outputs.get("name") or UNKNOWN, outputs.get("spec")
             if name != UNKNOWN:
                 place = engine.setting("project"), engine.setting("region")
-                found[key := EngineId(*place, engine.get("displayName"))] = name.rpartition("/")[2]
+                found[key := EngineId(*place, engine.get("displayName"))] = ResourceName(name).id
                 if isinstance(spec, dict) and spec.get("effectiveIdentity", UNKNOWN) != UNKNOWN:
                     found[EngineIdentity(key)] = f"principal://{spec['effectiveIdentity']}"
     return found

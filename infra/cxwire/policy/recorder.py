@@ -62,11 +62,12 @@ def record(root: Path, stack: str) -> dict[str, Any]:
     monitor, log, logger = Monitor(root, defaults), _Log(), logging.Logger("program", logging.WARNING)
     logger.addHandler(log)
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
-    os.chdir(settings.main if settings.main.is_dir() else settings.main.parent)
+    main = settings.main / "__main__.py" if settings.main.is_dir() else settings.main
+    os.chdir(main.parent)
     sys.path.insert(0, str(Path.cwd()))
 
     def program() -> None:
-        runpy.run_path(str(settings.main), run_name="__main__")
+        runpy.run_path(str(main), run_name="__main__")
 
     async def run() -> None:
         pulumi.runtime.set_all_config(settings.config, settings.secret_keys)

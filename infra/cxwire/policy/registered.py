@@ -30,6 +30,7 @@ class Registered:
     `inputs` has Pulumi's camelCase keys. `secrets` holds those of its texts that are marked secret.
     `provider` is its provider's settings, and `source` the line of the user's code that made it.
     `package` is the Pulumi package that manages it, and empty for a component.
+    `in_connections` is true of cxwire's component, and of everything that has it as an ancestor.
     """
 
     kind: str
@@ -39,6 +40,7 @@ class Registered:
     provider: Mapping[str, Any] = field(default_factory=dict, repr=False)
     source: Location | None = None
     package: str = ""
+    in_connections: bool = False
 
     @property
     def subject(self) -> str:
@@ -66,6 +68,7 @@ class Registered:
 
 
 def kind_of(token: str) -> str:
+    """Pulumi's type token as Python spells it: gcp:projects/iAMMember:IAMMember is projects.IAMMember."""
     package, module, name = ["", "", *token.split(":")][-3:]
     if package == "pulumi-python":
         return f"{module.removeprefix('dynamic/')}.{name}"

@@ -9,88 +9,100 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+
+from pydantic.alias_generators import to_camel
 
 from cxwire.policy.registered import TOOL_KINDS, Registered
 from cxwire.policy.unknown import UNKNOWN
+from cxwire.stack.values import account_project
 from cxwire.wiring import Grant, ProjectNumber, Resource
-from cxwire.wiring.iam import account_email
-from cxwire.wiring.resource_types import ResourceKind
+from cxwire.wiring.iam import Condition, account_email
+from cxwire.wiring.resource_types import RESOURCE_TYPES, ResourceKind
+from cxwire.wiring.values import Member, ResourceName
 
 # Project ids by project number.
 ProjectIds = Mapping[str, str]
 
-_HIERARCHY = "//cloudresourcemanager.googleapis.com/"
-# For the IAM types of each kind: the input that names the resource, and the one that names its place.
-_NAMED: dict[str, tuple[ResourceKind, str, str | None]] = {
-    "cloudrun.": ("run_service", "service", "location"),
-    "cloudrunv2.Service": ("run_service", "name", "location"),
-    "vertex.AiReasoningEngine": ("engine", "reasoningEngine", "region"),
-    "artifactregistry.Repository": ("repository", "repository", "location"),
-    "secretmanager.Secret": ("secret", "secretId", None),
+IAM_KIND = re.compile(r"(?P<family>\w+\.\w*?)(?:Iam|IAM)(?P<form>Member|Binding|Policy)")
+# For each family of IAM types that cxwire knows: its kind of resource, and the input for each part of a name.
+_FAMILIES: dict[str, tuple[ResourceKind, dict[str, str]]] = {
+    "cloudrun.": ("run_service", {"project": "project", "location": "location", "id": "service"}),
+    **{
+        IAM_KIND.sub(r"\g<family>", row.member_class): (
+            kind,
+            {part: to_camel(key) for key, part in row.member_inputs.items()},
+        )
+        for kind, row in RESOURCE_TYPES.items()
+    },
 }
 _NOT_THE_TARGET = {"role", "member", "members", "condition", "policyData", "project", "etag", "__defaults"}
 _ACCOUNT_HOMES = re.compile(
     r"service-([^@]+)@.*|(\d+)(?:-compute)?@\w+\.gserviceaccount\.com|([^@]+)@appspot\.gserviceaccount\.com"
 )
-IAM_KIND = re.compile(r"(?P<family>\w+\.\w*?)(?:Iam|IAM)(?P<form>Member|Binding|Policy)")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Binding:
-    """One member holding one role on one resource. `project` is as `iam_target` gives it."""
-
-    resource: str
-    role: str
-    member: str
-    condition: str | None
-    project: str | None
+class OtherResource(Resource):
+    """A resource of a type that cxwire has no row for, such as a bucket. Its `id` is all of its name."""
 
     @property
-    def subject(self) -> str:
-        condition = f" if {self.condition}" if self.condition else ""
-        return f"{self.role} for {self.member} on {self.resource}{condition}"
+    def name(self) -> ResourceName:
+        return ResourceName(self.id)
+
+    @property
+    def full_name(self) -> str:
+        return self.id
 
 
-def wanted(grant: Grant) -> Binding:
-    resource, role, member, condition = grant.key
-    return Binding(
-        resource=resource,
-        role=role,
-        member=member,
-        condition=condition or None,
-        project=grant.resource.project,
-    )
+@dataclass(frozen=True)
+class OwnedResource:
+    """What a resource creates and later deletes, and so cannot share with another stack."""
+
+    subject: str
 
 
-def bindings_of(resource: Registered, ids: ProjectIds) -> list[Binding]:
+# What a rule judges.
+Item = Registered | Grant | OwnedResource
+
+
+def subject_of(item: Item) -> str:
+    if not isinstance(item, Grant):
+        return item.subject
+    resource, role, member, condition = item.key
+    return f"{role} for {member} on {resource}" + (f" if {condition}" if condition else "")
+
+
+def grants_of(resource: Registered, ids: ProjectIds) -> list[Grant]:
+    """The grants that it makes, if it is any IAM member, binding or policy of pulumi-gcp."""
     if not (iam := IAM_KIND.fullmatch(resource.kind)):
         return []
-    target, project = iam_target(resource, iam["family"], ids)
+    target = _iam_target(resource, iam["family"], ids)
     return [
-        Binding(
-            resource=target,
-            role=str(entry.get("role")),
-            member=_as_iam_spells_it(str(member), ids),
-            condition=_expression(entry.get("condition")),
-            project=project,
-        )
+        _grant(target, entry, member, ids)
         for entry in _entries(resource, iam["form"])
         for member in ([UNKNOWN] if entry.get("members") == UNKNOWN else entry.get("members") or [])
     ]
 
 
-def made_early(resource: Registered, ids: ProjectIds) -> list[Binding]:
+def made_early(resource: Registered, ids: ProjectIds) -> list[Grant]:
     """The grant that a `Bindable` makes to test a new role, before the grant's own resource is judged."""
     if resource.kind != "cxwire.Bindable" or not isinstance(record := resource.get("grant"), dict):
         return []
-    on, member = Resource(**record["resource"]), _as_iam_spells_it(record["member"], ids)
-    condition = _expression(record.get("condition"))
-    return [
-        Binding(
-            resource=on.full_name, role=record["role"], member=member, condition=condition, project=on.project
-        )
-    ]
+    return [_grant(Resource(**record["resource"]), record, record["member"], ids)]
+
+
+def _grant(target: Resource, entry: Mapping[str, Any], typed: object, ids: ProjectIds) -> Grant:
+    """`entry` has the role and the condition. The member is spelled as IAM would spell it."""
+    member, condition = str(typed), entry.get("condition")
+    for number, project in ids.items() if "<project-number:" in member else ():
+        member = member.replace(str(ProjectNumber(project)), number)
+    expression = condition.get("expression") if isinstance(condition, dict) else condition
+    return Grant(
+        resource=target,
+        role=str(entry.get("role")),
+        member=Member(member).folded,
+        condition=Condition(title="", expression=str(expression)) if expression else None,
+    )
 
 
 def _entries(resource: Registered, form: str) -> Iterator[Any]:
@@ -106,25 +118,6 @@ def _entries(resource: Registered, form: str) -> Iterator[Any]:
             yield {"role": UNKNOWN, "members": UNKNOWN}
 
 
-def _expression(condition: Any) -> str | None:
-    expression = condition.get("expression") if isinstance(condition, dict) else condition
-    return str(expression) if expression else None
-
-
-def _as_iam_spells_it(member: str, ids: ProjectIds) -> str:
-    for number, project in ids.items() if "<project-number:" in member else ():
-        member = member.replace(str(ProjectNumber(project)), number)
-    kind, _, address = member.partition(":")
-    return f"{kind}:{address.lower()}" if kind in ("user", "group", "serviceAccount", "domain") else member
-
-
-@dataclass(frozen=True)
-class OwnedResource:
-    """What a resource creates and later deletes, and so cannot share with another stack."""
-
-    subject: str
-
-
 def account_of(resource: Registered, ids: ProjectIds) -> Resource | None:
     if resource.kind != "serviceaccount.Account":
         return None
@@ -136,19 +129,19 @@ def owned_by(resource: Registered, ids: ProjectIds) -> OwnedResource | None:
     if account := account_of(resource, ids):
         return OwnedResource(account.full_name)
     if resource.kind == "cxwire.Secret" and resource.get("owned"):
-        return OwnedResource(named(resource, "secret", "secret_id", None, ids).full_name)
+        return OwnedResource(_named(resource, "secret", "secret_id", None, ids).full_name)
     if resource.kind == "secretmanager.Secret" and resource.get("secretId"):
-        return OwnedResource(named(resource, "secret", "secretId", None, ids).full_name)
+        return OwnedResource(_named(resource, "secret", "secretId", None, ids).full_name)
     if resource.kind == "cloudrunv2.Service" and resource.get("name"):
-        return OwnedResource(named(resource, "run_service", "name", "location", ids).full_name)
+        return OwnedResource(_named(resource, "run_service", "name", "location", ids).full_name)
     if resource.kind == "cxwire.App":
         return OwnedResource(in_ces(resource.get("app")))
     for collection in (key for key, kind in TOOL_KINDS.items() if kind == resource.kind):
         return OwnedResource(in_ces(f"{resource.get('app')}/{collection}/{resource.get('tool_id')}"))
     if resource.kind == "ces.Tool" and resource.get("toolId"):
-        project, app = project_id(resource.setting("project"), ids), str(resource.get("app"))
-        app = f"projects/{project}/locations/{resource.get('location')}/apps/{app.rpartition('/')[2]}"
-        return OwnedResource(in_ces(f"{app}/tools/{resource.get('toolId')}"))
+        project, app = project_id(resource.setting("project"), ids), ResourceName(str(resource.get("app")))
+        name = f"projects/{project}/locations/{resource.get('location')}/apps/{app.id}"
+        return OwnedResource(in_ces(f"{name}/tools/{resource.get('toolId')}"))
     return None
 
 
@@ -165,43 +158,32 @@ def project_id(typed: str, ids: ProjectIds) -> str:
 
 def home_of_account(email: str, ids: ProjectIds) -> str:
     """The project that a service account belongs to."""
-    domain = email.partition("@")[2]
     found = _ACCOUNT_HOMES.fullmatch(email)
     if found and (not found[1] or found[1].isdigit() or found[1].startswith("<")):
         return project_id(next(filter(None, found.groups())), ids)
-    if not domain.endswith(".iam.gserviceaccount.com"):
-        return UNKNOWN
-    name, _, scope = domain.removesuffix(".iam.gserviceaccount.com").partition(".")
-    return f"{scope}:{name}" if scope else name
+    return account_project(email) if re.search(r"@.*\.iam\.gserviceaccount\.com$", email) else UNKNOWN
 
 
-def is_hierarchy(full_name: str) -> bool:
-    """Whether it is a whole project, folder or organization."""
-    return full_name.startswith(_HIERARCHY)
+def _iam_target(resource: Registered, family: str, ids: ProjectIds) -> Resource:
+    """What an IAM resource grants on. `family` is its kind less the `IamMember`.
 
-
-def iam_target(resource: Registered, family: str, ids: ProjectIds) -> tuple[str, str | None]:
-    """What an IAM resource grants on, and that thing's project.
-
-    `family` is its kind less the `IamMember`. The project is None for a folder or an organization, and
-    empty if it is left to whoever deploys.
+    The result's project is empty if it is left to whoever deploys, and for a folder or an organization.
     """
-    if family in ("folder.", "organizations."):
-        plural, key = ("folders", "folder") if family == "folder." else ("organizations", "orgId")
-        return f"{_HIERARCHY}{plural}/{str(resource.get(key)).rpartition('/')[2]}", None
-    if family == "projects.":
-        target = Resource("project", project_id(resource.setting("project"), ids))
-    elif family == "serviceaccount.":
-        email = str(resource.get("serviceAccountId")).rpartition("/")[2]
-        target = Resource("account", home_of_account(email, ids), email)
-    elif family in _NAMED:
-        target = named(resource, *_NAMED[family], ids)
-    else:
-        return _any_other(resource, family, ids)
-    return target.full_name, target.project
+    if family not in _FAMILIES:
+        return _other_target(resource, family, ids)
+    kind, inputs = _FAMILIES[family]
+    if kind == "project":
+        return Resource(kind, project_id(resource.setting("project"), ids))
+    if "project" in inputs:
+        return _named(resource, kind, inputs["id"], inputs.get("location"), ids)
+    [key] = inputs.values()
+    last = ResourceName(str(resource.get(key))).id
+    return Resource(kind, home_of_account(last, ids) if kind == "account" else "", last)
 
 
-def named(resource: Registered, kind: ResourceKind, key: str, place: str | None, ids: ProjectIds) -> Resource:
+def _named(
+    resource: Registered, kind: ResourceKind, key: str, place: str | None, ids: ProjectIds
+) -> Resource:
     """The provider takes ID, PLACE/ID, PROJECT/PLACE/ID or a full name, and these win over other inputs."""
     typed = str(resource.get(key) or "")
     if typed == UNKNOWN:
@@ -217,8 +199,8 @@ def named(resource: Registered, kind: ResourceKind, key: str, place: str | None,
     return Resource(kind, project_id(project, ids), name, location)
 
 
-def _any_other(resource: Registered, family: str, ids: ProjectIds) -> tuple[str, str]:
-    """`iam_target` for a type that cxwire does not know. Its name is made of the resource's other inputs."""
+def _other_target(resource: Registered, family: str, ids: ProjectIds) -> OtherResource:
+    """Its name is made of the inputs that do not describe the grant itself."""
     values = [str(v) for key, v in sorted(resource.inputs.items()) if key not in _NOT_THE_TARGET and v]
     if full := next(filter(None, (re.search(r"(?:^|/)projects/([^/]{2,})/", v) for v in values)), None):
         project = project_id(full[1], ids)
@@ -227,7 +209,7 @@ def _any_other(resource: Registered, family: str, ids: ProjectIds) -> tuple[str,
     else:
         project = project_id(resource.setting("project"), ids)
         values.insert(0, project)
-    return f"{family.rstrip('.')}:{'/'.join(values)}", project
+    return OtherResource(cast(ResourceKind, family), project, f"{family.rstrip('.')}:{'/'.join(values)}")
 
 
 def _takes_project(kind: str) -> bool:

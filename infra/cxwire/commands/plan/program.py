@@ -17,8 +17,9 @@ from cxwire.policy.inventory import Inventory
 from cxwire.policy.judge import Judge, Survey, survey
 from cxwire.policy.registered import ROOT, Registered
 from cxwire.policy.settings import program_of
-from cxwire.policy.subjects import IAM_KIND, Binding
+from cxwire.policy.subjects import IAM_KIND, subject_of
 from cxwire.stack import stack_names
+from cxwire.wiring import Grant
 
 MAX_BYTES = 32 * 1024 * 1024
 
@@ -93,6 +94,7 @@ def _judged(surveyed: Survey, name: str) -> tuple[Inventory | None, list[Finding
 
 
 def _finding(finding: Finding, root: Path) -> Change:
+    assert finding.location
     place = f"{os.path.relpath(finding.location.file, root)}:{finding.location.line}"
     severity = {"error": "Error", "advice": "Advice", "unknown": "Not judged"}[finding.severity]
     kind: Kind = "advice" if finding.severity == "advice" else "finding"
@@ -120,7 +122,8 @@ def _grants_from_code(side: Inventory | None) -> dict[str, Registered]:
     if not side:
         return {}
     asked = {subject for subject, grant in side.grants.items() if not grant.manual}
-    return {i.subject: made for made, i in side.items if isinstance(i, Binding) and i.subject not in asked}
+    granted = {subject_of(item): resource for resource, item in side.items if isinstance(item, Grant)}
+    return {subject: resource for subject, resource in granted.items() if subject not in asked}
 
 
 def _resources(
@@ -130,7 +133,7 @@ def _resources(
         {
             each.subject: each
             for each in (side.resources if side else ())
-            if each.kind != ROOT and (everything or each.source) and not _is_one_grant(each)
+            if each.kind != ROOT and (everything or not _is_derived(each)) and not _is_one_grant(each)
         }
         for side in (old, new)
     )
@@ -145,6 +148,11 @@ def _resources(
             if earlier.get(key) != later.get(key):
                 values = other.masked(later.get(key, "unset")), one.masked(earlier.get(key, "unset"))
                 yield Change("code", "{}: {} is now {} (was {}).", (subject, key, *map(shown_value, values)))
+
+
+def _is_derived(resource: Registered) -> bool:
+    """Whether cxwire made it from the stack file. The user's code can put its own in the component too."""
+    return resource.in_connections and not resource.source
 
 
 def _is_one_grant(resource: Registered) -> bool:

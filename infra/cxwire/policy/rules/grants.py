@@ -9,7 +9,7 @@ from cxwire.policy.inventory import Inventory
 from cxwire.policy.registered import Registered
 from cxwire.policy.rules.resources import has_access_list
 from cxwire.policy.rules.rule import Rule
-from cxwire.policy.subjects import Binding, OwnedResource, is_hierarchy
+from cxwire.policy.subjects import OwnedResource, subject_of
 from cxwire.policy.unknown import UNKNOWN, Undecided, known
 from cxwire.wiring import Grant
 from cxwire.wiring.iam import (
@@ -21,6 +21,7 @@ from cxwire.wiring.iam import (
     TOKEN_CREATOR,
     VERTEX_USER,
 )
+from cxwire.wiring.values import Member
 
 BASIC_ROLES = {f"roles/{name}" for name in ("owner", "editor", "viewer", "admin", "writer", "reader")}
 CONNECTION_ROLES = {
@@ -40,6 +41,7 @@ _FOR_ONE_RESOURCE = {
     TOKEN_CREATOR: "act as every service account",
     "roles/iam.serviceAccountOpenIdTokenCreator": "act as every service account",
 }
+_ABOVE_PROJECTS = ("folder", "organization")
 _SERVICE_AGENT = re.compile(r"serviceAccount:service-[^@]+@gcp-sa-ces\.iam\.gserviceaccount\.com")
 _EVERYONE = re.compile(
     r"all(Authenticated)?Users|principalSet://goog/public:all|principalSet://.*/\*/?"
@@ -52,12 +54,12 @@ _PUBLIC_ENTRY = re.compile(r"(\w+:)?all(Authenticated)?Users|public-?[rR]ead.*|a
 
 @Rule(
     id="public-member",
-    judges=(Binding, Registered),
+    judges=(Grant, Registered),
     reason="`allUsers`, a public mail domain or a whole identity pool admits people whom nobody chose.",
     fix="Name who may call under `callers`.",
     handed_over=True,
 )
-def public_member(item: Binding | Registered, stack: Inventory) -> str | None:
+def public_member(item: Grant | Registered, stack: Inventory) -> str | None:
     if isinstance(item, Registered):
         public = filter(_PUBLIC_ENTRY.fullmatch, _texts(item.inputs) if has_access_list(item) else ())
         return next((f"{entry} lets anyone in." for entry in public), None)
@@ -68,30 +70,30 @@ def public_member(item: Binding | Registered, stack: Inventory) -> str | None:
 
 @Rule(
     id="basic-role",
-    judges=Binding,
+    judges=Grant,
     reason="A basic role holds permissions in every service.",
     fix="Grant a predefined role for the one job.",
 )
-def basic_role(binding: Binding, stack: Inventory) -> str | None:
-    return f"{binding.role} is a basic role." if known(binding.role, "role") in BASIC_ROLES else None
+def basic_role(grant: Grant, stack: Inventory) -> str | None:
+    return f"{grant.role} is a basic role." if known(grant.role, "role") in BASIC_ROLES else None
 
 
 @Rule(
     id="role-not-allowed",
-    judges=Binding,
+    judges=Grant,
     reason="A role that no connection uses should be a deliberate choice.",
     fix="Add it to `allowed_roles` in the stack file, or remove the grant.",
     spares_held=True,
 )
-def role_not_allowed(binding: Binding, stack: Inventory) -> str | None:
-    role = known(binding.role, "role")
+def role_not_allowed(grant: Grant, stack: Inventory) -> str | None:
+    role = known(grant.role, "role")
     if role in BASIC_ROLES or role in stack.declared.allowed_roles:  # a basic role has a rule of its own
         return None
-    if _is_runtime_role(stack.grants.get(binding.subject)):
+    if _is_runtime_role(stack.grants.get(subject_of(grant))):
         allowed = role == VERTEX_USER
     elif role == SERVICE_AGENT_ROLE:
-        allowed = bool(_SERVICE_AGENT.fullmatch(known(binding.member, "member")))
-    elif binding.subject in stack.grants:  # cxwire derived it, for example for a build
+        allowed = bool(_SERVICE_AGENT.fullmatch(known(grant.member, "member")))
+    elif subject_of(grant) in stack.grants:  # cxwire derived it, for example for a build
         allowed = True
     else:
         allowed = role in CONNECTION_ROLES or any(role == each.name for each in stack.wiring.custom_roles)
@@ -100,33 +102,32 @@ def role_not_allowed(binding: Binding, stack: Inventory) -> str | None:
 
 @Rule(
     id="project-wide-role",
-    judges=Binding,
+    judges=Grant,
     reason="On a whole project, invoking, reading secrets or creating tokens reaches all its resources.",
     fix="Grant it on the one service, secret or account.",
 )
-def project_wide_role(binding: Binding, stack: Inventory) -> str | None:
-    if is_hierarchy(binding.resource) and (power := _FOR_ONE_RESOURCE.get(known(binding.role, "role"))):
-        return f"The member can {power} there."
-    return None
+def project_wide_role(grant: Grant, stack: Inventory) -> str | None:
+    power = _power_over_all(grant)
+    return power and f"The member can {power} there."
 
 
 @Rule(
     id="unlisted-project",
-    judges=Binding,
+    judges=Grant,
     reason="A stack may grant only in the projects that it lists.",
     fix="Name a listed project in the grant, or add this one to `projects`.",
     spares_held=True,
 )
-def unlisted_project(binding: Binding, stack: Inventory) -> str | None:
-    project = binding.project
-    if project is None:
+def unlisted_project(grant: Grant, stack: Inventory) -> str | None:
+    project, name = grant.resource.project, grant.resource.full_name
+    if grant.resource.kind in _ABOVE_PROJECTS:
         return "A grant on a folder or an organization reaches every project in it."
     if not project:
         return "It names no project, so it lands in the default project of whoever deploys."
-    if UNKNOWN in project and UNKNOWN not in binding.resource:
+    if UNKNOWN in project and UNKNOWN not in name:
         raise Undecided("Its name does not say which project it is in.")
     if known(project, "project") in stack.projects:
-        known(binding.resource, "resource, which may name another project,")
+        known(name, "resource, which may name another project,")
         return None
     if project.isdigit() and stack.projects - {*stack.ids.values()}:
         raise Undecided(f"{project} may be a listed project whose `number` is not stated.")
@@ -150,31 +151,29 @@ def missing_grant(stack: Inventory) -> Iterator[tuple[str, str | Undecided]]:
 
 @Rule(
     id="stray-grant",
-    judges=Binding,
+    judges=Grant,
     reason="Every app in a project shares its service agent, and so gains what that is granted.",
     fix="Declare the connection in the stack file, or remove the grant.",
     spares_held=True,
 )
-def stray_grant(binding: Binding, stack: Inventory) -> str | None:
-    return _unasked(binding, stack) if _SERVICE_AGENT.fullmatch(known(binding.member, "member")) else None
+def stray_grant(grant: Grant, stack: Inventory) -> str | None:
+    return _unasked(grant, stack) if _SERVICE_AGENT.fullmatch(known(grant.member, "member")) else None
 
 
 @Rule(
     id="unexplained-grant",
-    judges=Binding,
+    judges=Grant,
     reason="Whoever holds a connection's role can call, or read a key, and the plan does not show it.",
     fix="Declare the member under `callers` in the stack file, or remove the grant.",
     spares_held=True,
 )
-def unexplained_grant(binding: Binding, stack: Inventory) -> str | None:
+def unexplained_grant(grant: Grant, stack: Inventory) -> str | None:
     """It passes over what another rule already refuses, so that one waiver is enough."""
-    role, member = known(binding.role, "role"), binding.member
+    role, member = known(grant.role, "role"), grant.member
     calls = role in CONNECTION_ROLES or role in _FOR_ONE_RESOURCE or "/roles/cxwire" in role
     if not calls or _SERVICE_AGENT.fullmatch(member) or _EVERYONE.fullmatch(member):
         return None
-    if role in _FOR_ONE_RESOURCE and is_hierarchy(binding.resource):
-        return None
-    return _unasked(binding, stack)
+    return None if _power_over_all(grant) else _unasked(grant, stack)
 
 
 @Rule(
@@ -184,7 +183,7 @@ def unexplained_grant(binding: Binding, stack: Inventory) -> str | None:
     fix="Keep one, then run `pulumi up --refresh` to restore the binding.",
 )
 def repeated_grant(stack: Inventory) -> Iterator[tuple[str, str | Undecided]]:
-    for subject, count in Counter(binding.subject for binding in stack.bindings).items():
+    for subject, count in Counter(map(subject_of, stack.granted)).items():
         if count > 1:
             what = f"{count} resources make this grant."
             yield subject, Undecided(f"{count} grants may turn out the same.") if UNKNOWN in subject else what
@@ -192,59 +191,66 @@ def repeated_grant(stack: Inventory) -> Iterator[tuple[str, str | Undecided]]:
 
 @Rule(
     id="two-owners",
-    judges=(Binding, OwnedResource),
+    judges=(Grant, OwnedResource),
     reason="Removing a grant, secret, account, service, app or tool from one stack takes it from both.",
     fix="Keep it in one stack. In the other, use `grant: manual`, `source: existing` or `member`.",
     spares_held=True,
     across=True,
 )
-def two_owners(item: Binding | OwnedResource, stack: Inventory) -> str | None:
-    if isinstance(item, Binding) and item.role == SERVICE_AGENT_ROLE:  # kept on destroy, so safe to share
+def two_owners(item: Grant | OwnedResource, stack: Inventory) -> str | None:
+    if isinstance(item, Grant) and item.role == SERVICE_AGENT_ROLE:  # kept on destroy, so safe to share
         return None
-    for other in sorted(stack.others, key=lambda other: item.subject not in other.managed):
+    subject = subject_of(item)
+    for other in sorted(stack.others, key=lambda other: subject not in other.managed):
         name = other.name
-        if other.managed.has(item.subject, f"The stack {name} may own it too; a part is not known yet."):
+        if other.managed.has(subject, f"The stack {name} may own it too; a part is not known yet."):
             return f"The stack {name} owns it too."
     return None
 
 
 @Rule(
     id="reaches-production",
-    judges=Binding,
+    judges=Grant,
     reason="Another stack's identities must not reach a project of a production stack.",
     fix="Give each stack its own projects and identities.",
     handed_over=True,
     across=True,
 )
-def reaches_production(binding: Binding, stack: Inventory) -> str | None:
+def reaches_production(grant: Grant, stack: Inventory) -> str | None:
     for other in stack.others:
-        if other.declared.production and _is_in(binding, other):
-            shared_by_peers = stack.declared.production and binding.member in other.identities
-            if not shared_by_peers and not _belongs(binding.member, other, stack):
-                return f"{binding.project} is a project of the production stack {other.name}."
-        if stack.declared.production and _belongs(binding.member, other, stack) and _is_in(binding, stack):
+        if other.declared.production and _is_in(grant, other):
+            shared_by_peers = stack.declared.production and grant.member in other.identities
+            if not shared_by_peers and not _belongs(grant.member, other, stack):
+                return f"{grant.resource.project} is a project of the production stack {other.name}."
+        if stack.declared.production and _belongs(grant.member, other, stack) and _is_in(grant, stack):
             return f"The member is an identity of the stack {other.name}."
     return None
 
 
 @Rule(
     id="wide-role",
-    judges=Binding,
+    judges=Grant,
     severity="advice",
     reason="The role in Google's guide is wider than the call needs.",
     fix="Try `access: narrow` on the app or remote that is called.",
     handed_over=True,
 )
-def wide_role(binding: Binding, stack: Inventory) -> str | None:
-    grant = stack.grants.get(binding.subject)
-    if not grant or grant.condition or _is_runtime_role(grant):
+def wide_role(grant: Grant, stack: Inventory) -> str | None:
+    declared = stack.grants.get(subject_of(grant))
+    if not declared or declared.condition or _is_runtime_role(declared):
         return None
-    reach = {VERTEX_USER: "change and delete every engine", CES_CLIENT: "call every app"}.get(binding.role)
-    return reach and f"{grant.because[0]}, but can {reach} in {binding.project}."
+    reach = {VERTEX_USER: "change and delete every engine", CES_CLIENT: "call every app"}.get(grant.role)
+    return reach and f"{declared.because[0]}, but can {reach} in {grant.resource.project}."
 
 
-def _unasked(binding: Binding, stack: Inventory) -> str | None:
-    if stack.asked_for.has(binding.subject, "It may be a connection's grant; a part is not known yet."):
+def _power_over_all(grant: Grant) -> str | None:
+    """What the member can do, if a role for one resource is granted on a project or above one."""
+    wide = grant.resource.kind in ("project", *_ABOVE_PROJECTS)
+    return _FOR_ONE_RESOURCE.get(known(grant.role, "role")) if wide else None
+
+
+def _unasked(grant: Grant, stack: Inventory) -> str | None:
+    if stack.asked_for.has(subject_of(grant), "It may be a connection's grant; a part is not known yet."):
         return None
     return "No connection in the stack needs it."
 
@@ -262,15 +268,15 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(each)
 
 
-def _is_in(binding: Binding, stack: Inventory) -> bool:
+def _is_in(grant: Grant, stack: Inventory) -> bool:
     """Whether the grant is in one of the projects of a production stack."""
-    project = binding.project or ""
+    project = grant.resource.project
     if UNKNOWN in project or (project.isdigit() and stack.projects - {*stack.ids.values()}):
         raise Undecided(f"It may be in a project of the production stack {stack.name}.")
     return project in stack.projects
 
 
-def _belongs(member: str, stack: Inventory, rival: Inventory) -> bool:
+def _belongs(member: Member, stack: Inventory, rival: Inventory) -> bool:
     """Whether the member is an identity of `stack`, and not of `rival` as well."""
     if known(member, "member") in rival.identities:
         return False
