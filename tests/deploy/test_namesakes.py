@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from cxwire.deploy.earlier import Earlier
 from cxwire.deploy.preflight import preflight
+from cxwire.deploy.state import Earlier
 from cxwire.errors import CxwireError
 from cxwire.wiring import load_wiring
 from tests.faults.trial import FILES

@@ -6,9 +6,9 @@ import pulumi
 import pytest
 
 from cxwire.deploy import preflight as checks
-from cxwire.deploy.earlier import Earlier
 from cxwire.deploy.private import recorded_state
 from cxwire.deploy.secrets import configured_values
+from cxwire.deploy.state import Earlier
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring import wire

@@ -1,21 +1,26 @@
 """A small stand-in for Pulumi's engine, quick enough for hundreds of runs.
 
 The real program registers the resources, and cxwire's real providers act. Only Google's provider is
-imitated. tests/lifecycle/test_no_dropped_call.py holds the same behaviour against the real engine.
+imitated. tests/lifecycle/test_no_dropped_call.py and test_pulumi_habits.py hold
+the same behaviour against the real engine.
 """
 
 import asyncio
-import contextlib
 import copy
 import graphlib
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
 import pulumi
 from google.protobuf.json_format import MessageToDict
+from pulumi.runtime.proto import resource_pb2
 from pulumi.runtime.stack import wait_for_rpcs
 
-from cxwire.deploy import Connections, connections, providers, state_providers
+from cxwire.deploy import Connections, connections, providers
+from cxwire.deploy.state import COMPONENT
+from cxwire.errors import CxwireError
 from cxwire.policy.monitor import Monitor
 from cxwire.policy.registered import from_wire
 from cxwire.sandbox.emulator.access import add_service_agent
@@ -36,75 +41,164 @@ class Killed(Exception):
     pass
 
 
-class _Registrations(Monitor):
+class _Requests(ThreadPoolExecutor):
+    """Keeps the SDK's requests, and answers one whenever the program can do no more: any that is waiting."""
+
+    def __init__(self, dice):
+        super().__init__(1)
+        self.dice, self.waiting = dice, []
+
+    def submit(self, function, *arguments):
+        self.waiting.append((future := Future(), partial(function, *arguments)))
+        return future
+
+    async def answer(self):
+        while True:
+            await asyncio.sleep(0)
+            if self.waiting and not _LOOP._ready:
+                future, call = self.waiting.pop(self.dice.randrange(len(self.waiting)) if self.dice else 0)
+                try:
+                    future.set_result(call())
+                except Exception as error:
+                    future.set_exception(error)
+
+
+class _Run(Monitor):
+    """One `pulumi up`. After an error it changes nothing more, unless it is to continue."""
+
+    def __init__(self, engine, *, targets=None, replacing=None, continue_on_error=False):
+        super().__init__(None, {})
+        self.engine, self.targets, self.replacing, self.goes_on = (
+            engine,
+            targets,
+            replacing,
+            continue_on_error,
+        )
+        self.registered, self.undone, self.replaced, self.error = set(), set(), [], None
+
+    def _source(self, request):
+        return None
+
     def RegisterResource(self, request):
         reply = super().RegisterResource(request)
-        if request.custom:
-            self.requests[reply.urn] = request
+        urn, state = reply.urn, self.engine.state
+        self.registered.add(urn)
+        if request.type == COMPONENT:
+            self.engine.move([*request.aliasURNs, *(each.urn for each in request.aliases)], urn)
+            state[urn] = {"type": COMPONENT, "outputs": {}, "retained": True, "needs": []}
+        if not request.custom:
+            return reply
+        targeted = self.targets is None or self.targets(urn)
+        if (self.error and not self.goes_on) or (targeted and self.undone & {*request.dependencies}):
+            self.error = self.error or CxwireError(f"{urn} depends on what was not targeted.")
+            return self._undone(urn)
+        if not targeted and urn not in state:
+            return self._undone(urn)
+        try:
+            if targeted and self.replacing and self.replacing(urn) and urn in state:
+                self.replaced += self.engine.replace(urn, request)
+            if targeted:
+                self.engine.put(urn, request)
+        except (Killed, CxwireError) as error:
+            self.error = self.error or error
+            return self._undone(urn)
+        reply.object.update({key: each for key, each in state[urn]["outputs"].items() if key == "serial"})
         return reply
+
+    def _undone(self, urn):
+        self.undone.add(urn)
+        return resource_pb2.RegisterResourceResponse(urn=urn, result=resource_pb2.Result.FAIL)
 
 
 class Engine:
-    """One Pulumi stack. `said` has the last run's warnings and errors."""
+    """One Pulumi stack. `said` has the last run's warnings."""
 
     def __init__(self, google, project, dice=None):
         self.google, self.project, self.dice, self.state, self.said = google, project, dice, {}, ""
         self._left = None
 
-    def up(self, wiring, *, killed_after=None):
-        """`killed_after` counts moments: one before each change, and one before that is recorded."""
-        self._left = killed_after
-        requests = _LOOP.run_until_complete(asyncio.wait_for(self._register(wiring), 30))
-        with contextlib.suppress(Killed), mock.patch.object(sys, "tracebacklimit", 1000, create=True):
-            for urn in self._ordered({urn: each.dependencies for urn, each in requests.items()}):
-                self._put(urn, requests[urn])
-            self._delete(self.state.keys() - requests.keys())
+    def up(self, wiring, *, killed_after=None, parent=None, **flags):
+        """`killed_after` counts moments: one before each change, and one before that is recorded.
+
+        `parent` is the type of a component above cxwire's. `targets` and `replacing` choose among URNs.
+        """
+        self._left, run = killed_after, _Run(self, **flags)
+        with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
+            try:
+                try:
+                    _LOOP.run_until_complete(asyncio.wait_for(self._program(wiring, run, parent), 30))
+                except pulumi.RunError as error:
+                    raise run.error or CxwireError(str(error)) from None
+                if not run.error or (run.goes_on and not isinstance(run.error, Killed)):
+                    for old in run.replaced:
+                        self._remove(old)
+                    self._delete(set(filter(run.targets, self.state.keys() - run.registered)))
+                if run.error:
+                    raise run.error
+            except Killed:
+                pass
 
     def destroy(self):
         self._left = None
-        with (
-            mock.patch.object(sys, "tracebacklimit", 1000, create=True),
-            mock.patch.multiple(state_providers, _finished=set(), _updating=[]),
-        ):
+        with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
             self._delete(set(self.state))
 
-    async def _register(self, wiring):
-        monitor, said = _Registrations(None, {}), []
-        monitor.requests, monitor._source = {}, lambda request: None
+    async def _program(self, wiring, run, parent):
+        _LOOP.set_default_executor(requests := _Requests(self.dice))
+        before, said = asyncio.all_tasks(), []
+        answering = asyncio.ensure_future(requests.answer())
         pulumi.runtime.settings.set_root_resource(None)
-        pulumi.runtime.set_mocks(monitor.mocks, self.project, wiring.stack, preview=False, monitor=monitor)
-        with (
-            mock.patch.multiple(
-                connections,
-                is_offline=lambda: False,
-                as_one_identity=lambda opts: opts,
-                recorded_state=lambda: copy.deepcopy(self.state),
-            ),
-            mock.patch.multiple(
-                pulumi.log, warn=(note := lambda text, *_: said.append(text)), error=note, info=note
-            ),
-            mock.patch.dict("os.environ", CXWIRE_GRANT_SECONDS="0"),
-        ):
-            Connections("cxwire", wiring)
-            await wait_for_rpcs()
-        self.said = "\n".join(said)
-        return monitor.requests
+        pulumi.runtime.set_mocks(run.mocks, self.project, wiring.stack, preview=False, monitor=run)
+        try:
+            with (
+                mock.patch.multiple(
+                    connections,
+                    is_offline=lambda: False,
+                    as_one_identity=lambda opts: opts,
+                    recorded_state=lambda: copy.deepcopy(self.state),
+                ),
+                mock.patch.multiple(
+                    pulumi.log, warn=lambda text, *_: said.append(text), debug=lambda *_: None
+                ),
+            ):
+                above = parent and pulumi.ComponentResource(parent, "above")
+                Connections("cxwire", wiring, pulumi.ResourceOptions(parent=above))
+                await wait_for_rpcs()
+        finally:
+            self.said = "\n".join(said)
+            for task in (left := {answering, *asyncio.all_tasks()} - before):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+            pulumi.runtime.settings._get_rpc_manager().clear()
+            pulumi.runtime.settings.SETTINGS.outputs.clear()
 
-    def _ordered(self, needs):
-        """Any order that the dependencies allow."""
-        sorter = graphlib.TopologicalSorter({urn: set(needs[urn]) & needs.keys() for urn in needs})
-        sorter.prepare()
-        ready = []
-        while ready := sorted([*ready, *sorter.get_ready()]):
-            yield (urn := ready.pop(self.dice.randrange(len(ready)) if self.dice else 0))
-            sorter.done(urn)
+    def move(self, aliases, component):
+        """The children of a component that has an alias inherit it."""
+        for alias in (each for each in aliases if each in self.state):
+            old, new = (each.rpartition("::")[0] for each in (alias, component))
 
-    def _moment(self):
-        if self._left is not None and (left := self._left - 1) < 0:
-            raise Killed
-        self._left = None if self._left is None else left
+            def moved(urn, old=old, new=new):
+                return new + urn.removeprefix(old) if urn.startswith(old) else urn
 
-    def _put(self, urn, request):
+            found = {
+                moved(urn): each | {"needs": [*map(moved, each["needs"])]} for urn, each in self.state.items()
+            }
+            self.state.clear()
+            self.state.update(found)
+
+    def replace(self, urn, request):
+        """What is left to delete at the end. Before it deletes first, the engine asks the dependents."""
+        if not request.deleteBeforeReplace:
+            return [self.state.pop(urn)]
+        for each in self.state.values():
+            unknown = [key for key, urns in each.get("inputs_need", {}).items() if urn in urns]
+            if unknown and (provider := _provider(each["type"])):
+                provider.diff("id", each["outputs"], each["inputs"] | dict.fromkeys(unknown))
+        self._remove(self.state[urn])
+        del self.state[urn]
+        return []
+
+    def put(self, urn, request):
         old, inputs = self.state.get(urn), from_wire(MessageToDict(request.object))[0]
         if old:
             inputs |= {key: old["inputs"][key] for key in request.ignoreChanges if key in old["inputs"]}
@@ -116,20 +210,40 @@ class Engine:
             else:
                 self._at_google(request.type, outputs := inputs, self.google.grant)
             self._moment()
-        kept = {"retained": request.retainOnDelete, "needs": list(request.dependencies)}
-        self.state[urn] = {"type": request.type, "inputs": inputs, "outputs": outputs, **kept}
+        self.state[urn] = {
+            "type": request.type,
+            "inputs": inputs,
+            "outputs": outputs,
+            "retained": request.retainOnDelete,
+            "needs": list(request.dependencies),
+            "inputs_need": {key: list(each.urns) for key, each in request.propertyDependencies.items()},
+        }
+
+    def _moment(self):
+        if self._left is not None and (left := self._left - 1) < 0:
+            raise Killed
+        self._left = None if self._left is None else left
 
     def _delete(self, urns):
-        for urn in reversed([*self._ordered({urn: self.state[urn]["needs"] for urn in urns})]):
-            old = self.state[urn]
-            if not old["retained"]:
-                self._moment()
-                if provider := _provider(old["type"]):
-                    provider.delete("id", old["outputs"])
-                elif old["type"] in _POLICIES:
-                    self._at_google(old["type"], old["outputs"], self.google.revoke)
-                self._moment()
+        """In any order that the dependencies allow."""
+        sorter = graphlib.TopologicalSorter({urn: {*self.state[urn]["needs"]} & urns for urn in urns})
+        sorter.prepare()
+        ready, order = [], []
+        while ready := sorted([*ready, *sorter.get_ready()]):
+            order.append(ready.pop(self.dice.randrange(len(ready)) if self.dice else 0))
+            sorter.done(order[-1])
+        for urn in reversed(order):
+            self._remove(self.state[urn])
             del self.state[urn]
+
+    def _remove(self, old):
+        if not old["retained"]:
+            self._moment()
+            if provider := _provider(old["type"]):
+                provider.delete("id", old["outputs"])
+            elif old["type"] in _POLICIES:
+                self._at_google(old["type"], old["outputs"], self.google.revoke)
+            self._moment()
 
     def _at_google(self, token, inputs, change):
         cloud = self.google.cloud

@@ -29,9 +29,9 @@ from cxwire.cloud.lookup import project_number
 from cxwire.cloud.one_identity import as_one_identity
 from cxwire.cloud.session import Session
 from cxwire.deploy.grants import make_grant
-from cxwire.deploy.graph import Graph
+from cxwire.deploy.graph import Graph, owner_name
 from cxwire.deploy.identities import create_accounts, create_custom_roles, create_service_agents, enable_apis
-from cxwire.deploy.preflight import first_course
+from cxwire.deploy.preflight import plan_offline
 from cxwire.errors import CxwireError, InputError
 from cxwire.stack import find_root, stack_names
 from cxwire.text import printable
@@ -62,7 +62,10 @@ def deploy_bootstrap() -> None:
         raise pulumi.RunError(printable(str(error))) from None
     for warning in wiring.warnings:
         pulumi.log.warn(printable(warning))
-    graph = Graph(pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts), first_course(wiring))
+    graph = Graph(
+        pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts),
+        plan_offline(wiring, owner_name(wiring)),
+    )
     enable_apis(graph)
     create_service_agents(graph)
     create_accounts(graph)

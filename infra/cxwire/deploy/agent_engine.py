@@ -10,7 +10,7 @@ import pulumi_gcp as gcp
 from cxwire.deploy.archive import source_archive
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.plain_source import sealing
-from cxwire.deploy.subjects import name_of
+from cxwire.deploy.state import name_of
 from cxwire.wiring.owned import Engine
 from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import EngineIdentity
@@ -60,7 +60,7 @@ def host_on_agent_engine(graph: Graph, engine: Engine, opts: pulumi.ResourceOpti
         description=graph.mark_of(engine),
         deletion_policy="FORCE" if engine.disposable else None,  # or Google refuses one with sessions
         spec=spec,
-        opts=opts.merge(sealing(graph.course.earlier, engine)),
+        opts=opts.merge(sealing(graph.plan.state, engine)),
     )
     graph.generated[engine.reference] = made.name.apply(lambda name: name.rpartition("/")[2])
     if engine.agent_identity:

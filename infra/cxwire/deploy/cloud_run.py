@@ -10,7 +10,7 @@ import pulumi_gcp as gcp
 from cxwire.deploy import resources
 from cxwire.deploy.archive import build_context
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.subjects import name_of
+from cxwire.deploy.state import name_of
 from cxwire.wiring.bridges import SOURCE as BRIDGE
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Build, RunService

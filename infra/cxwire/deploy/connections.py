@@ -7,29 +7,30 @@ import pulumi
 
 from cxwire.card_files import card_files, refuse_inputs, write_folder
 from cxwire.cloud.one_identity import as_one_identity
-from cxwire.deploy import bookkeeping, identities, secrets, studio
+from cxwire.deploy import bookkeeping, identities, resources, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
 from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
-from cxwire.deploy.earlier import COMPONENT, LEDGER, Earlier
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph, owner_name
-from cxwire.deploy.preflight import Course, first_course, preflight
+from cxwire.deploy.preflight import plan_offline, preflight
 from cxwire.deploy.private import is_offline, recorded_state, send_registered
 from cxwire.deploy.registry import register
+from cxwire.deploy.state import COMPONENT, LEDGER, StackState
+from cxwire.errors import InputError
+from cxwire.layout import find_root
 from cxwire.text import printable
 from cxwire.wiring import Wirable, Wiring, wire
-from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import GrantKey
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Build, Engine, Hosted, RegistryEntry, RunService
+from cxwire.wiring.repository import other_stacks
 from cxwire.wiring.unknowns import references
 
 
 class Connections(pulumi.ComponentResource):
     """APIs, identities, secrets, hosted agents, grants and tools for `stack`.
 
-    `up` writes the card files into `cards_folder`. `name` is in no child's identity, but the type of a
-    `parent` in `opts` is: changing that needs an alias, or Pulumi revokes what it has just granted.
+    `up` writes the card files into `cards_folder`. Its name and its parent can change freely.
     Raises `CxwireError` before anything is registered.
     """
 
@@ -45,15 +46,21 @@ class Connections(pulumi.ComponentResource):
         if cards_folder:
             refuse_inputs(cards_folder, wiring)
         if offline := is_offline():
-            values, course = dict.fromkeys(wiring.secrets, "offline"), first_course(wiring)
+            values, warnings = dict.fromkeys(wiring.secrets, "offline"), list[str]()
+            plan = plan_offline(wiring, owner_name(wiring))
         else:
-            values = secrets.configured_values(wiring)
-            course = preflight(wiring, Earlier.of(recorded_state()), owner_name(wiring), preview=preview)
-        self.wiring: Wiring = course.wiring
+            values, (others, broken) = secrets.configured_values(wiring), _other_stacks(wiring)
+            state = StackState.of(recorded_state())
+            plan, warnings = preflight(wiring, others, state, owner_name(wiring), preview=preview)
+            warnings += broken
+        self.wiring: Wiring = plan.wiring
 
-        super().__init__(COMPONENT, name, None, opts)
-        graph, wiring = Graph(self, course), self.wiring
-        bookkeeping.open_ledger(graph)
+        # Under a new parent Pulumi would take every child for new, and then delete the old, which is the
+        # same.
+        moved = pulumi.ResourceOptions(aliases=[plan.state.component] if plan.state.component else None)
+        super().__init__(COMPONENT, name, None, pulumi.ResourceOptions.merge(opts, moved))
+        graph, wiring, ledger = Graph(self, plan), self.wiring, bookkeeping.ledger_for(plan)
+        graph.provide(LEDGER, resources.Ledger(ledger.props(), graph.after(delete_before_replace=True)))
         send_registered()  # so that the providers start while the program goes on
         identities.enable_apis(graph)
         identities.create_service_agents(graph)
@@ -68,23 +75,24 @@ class Connections(pulumi.ComponentResource):
         studio.create_apps(graph)
         calls = {each.path: each for each in wiring.connections}
         self.tools = {
-            (tool.app_key, tool.remote): studio.create_tool(graph, tool, calls[tool.path])
+            (tool.app_key, tool.remote): studio.create_tool(graph, tool, calls[tool.path], ledger.serial)
             for tool in wiring.all_tools
             if tool.managed
         }
-        studio.attach_tools(graph)
+        studio.attach_tools(graph, ledger.serial)
         for entry in wiring.owned_of(RegistryEntry):
             register(graph, entry)
         bookkeeping.carry_over(graph)
-        bookkeeping.close_with_guard(graph)
+        bookkeeping.close_with_guard(graph, ledger)
 
         self.agent_cards = {each.name: graph.filled(each.ces_card()) for each in wiring.remotes_with_cards}
         self.inbound_urls = {key: wiring.targets[key].send_url for key in wiring.studio}
         if cards_folder and not offline and not preview:
             _write_cards(graph, cards_folder)
-        self._tell_the_user(course)
+        for warning in (*wiring.warnings, *warnings, *(map(str, plan.failures) if preview else ())):
+            pulumi.log.warn(printable(warning), self)
         # A preview can read the state only of a stack that has an output.
-        pulumi.export("held", sorted(course.ledger.held))
+        pulumi.export("held", sorted(ledger.held))
         self.register_outputs({"inbound_urls": self.inbound_urls})
 
     def _host_and_grant(self, graph: Graph) -> dict[str, pulumi.CustomResource]:
@@ -117,24 +125,22 @@ class Connections(pulumi.ComponentResource):
         members: list[Hashable] = [member for member, its in graph.wiring.google_agents.items() if its == api]
         members += [agent.account.member] if agent.account else []
         grants = [grant for grant in graph.wiring.grants if grant.member in members]
-        opts = graph.settled(graph.options(agent, api, *members, *(grant.key for grant in grants)), grants)
+        opts = graph.settled(
+            graph.options(agent, LEDGER, api, *members, *(grant.key for grant in grants)), grants
+        )
         if isinstance(agent, Engine):
             return host_on_agent_engine(graph, agent, opts)
         assert isinstance(agent, RunService)
         return host_on_cloud_run(graph, agent, opts)
 
-    def _tell_the_user(self, course: Course) -> None:
-        for warning in (*self.wiring.warnings, *course.warnings):
-            pulumi.log.warn(printable(warning), self)
-        for grant in (grant for grant in self.wiring.grants if grant.manual):
-            reasons = ", ".join(grant.because)
-            pulumi.log.info(f"For {reasons}, the owner of the target must run: {gcloud_command(grant)}", self)
-        if course.failure:
-            text = (
-                "What the apps still use could not be read, so nothing of that is withdrawn. "
-                f"{course.failure}"
-            )
-            pulumi.log.warn(printable(text), self)
+
+def _other_stacks(wiring: Wiring) -> tuple[list[Wiring], list[str]]:
+    """Those beside the stack's file, and a warning for each that cannot be taken into account."""
+    try:
+        others, broken = other_stacks(wiring.stack, find_root(wiring.locate().file.parent))
+    except InputError:  # the file is in no project
+        return [], []
+    return others, [f"The stack {name} has errors, so nothing is held for it." for name in broken]
 
 
 def _write_cards(graph: Graph, folder: Path) -> None:

@@ -8,15 +8,25 @@ from typing import Any, TypeVar
 import pulumi
 
 from cxwire.cloud.ownership import mark
-from cxwire.deploy.preflight import Course
-from cxwire.deploy.subjects import Thing, subject_of
+from cxwire.deploy.plan import Action, Plan, Step
+from cxwire.deploy.private import is_offline
+from cxwire.deploy.state import Thing, subject_of
 from cxwire.errors import InputError
-from cxwire.wiring import Grant, Reference, Wiring
-from cxwire.wiring.owned import Owned
+from cxwire.wiring import Grant, Reference, SecretVersion, Wiring
+from cxwire.wiring.owned import Engine, Owned, RegistryEntry, RunService
 from cxwire.wiring.unknowns import filled, references
 
 T = TypeVar("T")
 GRANT_SECONDS = 90  # no API tells when a new grant has spread
+
+# An import records no label as Pulumi's, so its own label and `gcp:defaultLabels` would always differ.
+_LABELS = ("pulumiLabels", "effectiveLabels")
+# An import leaves these settings as it finds them, since older engines refuse one in which anything differs.
+_NOT_IMPORTED: dict[type, list[str]] = {
+    RunService: ["template", "ingress", "customAudiences", "deletionProtection", "description", *_LABELS],
+    RegistryEntry: ["agentSpec", "displayName", "description"],
+    Engine: ["spec", "description", "deletionPolicy", *_LABELS],
+}
 
 
 def owner_name(wiring: Wiring) -> str:
@@ -27,15 +37,11 @@ def owner_name(wiring: Wiring) -> str:
 class Graph:
     """The children of one component. `generated` has the ids that Google gives to them."""
 
-    def __init__(self, parent: pulumi.Resource, course: Course) -> None:
-        self.course, self.wiring = course, course.wiring
+    def __init__(self, parent: pulumi.Resource, plan: Plan) -> None:
+        self.plan, self.wiring = plan, plan.wiring
         self.generated: dict[Reference, pulumi.Output[str]] = {}
-        self._parent, self._kept = parent, {*course.ledger.kept, *course.ledger.adopted}
+        self._parent = parent
         self._providers: dict[Hashable, pulumi.Resource] = {}
-
-    @property
-    def everything(self) -> list[Hashable]:
-        return list(self._providers)
 
     def provide(self, what: Hashable, resource: pulumi.Resource) -> None:
         """Note that `resource` makes an Api, a member, a Resource, a role, a grant's key or a tool's name."""
@@ -44,36 +50,65 @@ class Graph:
     def providing(self, *needed: Hashable) -> list[pulumi.Resource]:
         return list(dict.fromkeys(self._providers[what] for what in needed if what in self._providers))
 
+    @property
+    def replaceable(self) -> list[Hashable]:
+        """A new key is a new secret version, in place of the old."""
+        return [what for what in self._providers if isinstance(what, SecretVersion)]
+
+    @property
+    def irreplaceable(self) -> list[pulumi.Resource]:
+        return self.providing(*(what for what in self._providers if not isinstance(what, SecretVersion)))
+
     def after(self, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child. What the stack does not provide is taken to exist already."""
         return pulumi.ResourceOptions(parent=self._parent, depends_on=self.providing(*needed), **options)
 
     def options(self, thing: Thing | str, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
-        """The same for something, or a subject, that the course may retain or import."""
-        subject = thing if isinstance(thing, str) else subject_of(thing)
-        retained = {"retain_on_delete": True} if subject in self._kept else {}
-        return self.after(*needed, **options | retained | self.course.imports.get(subject, {}))
+        """The same for something that has a step in the plan.
+
+        A replacement would be the very thing that it replaces, so deleting the old one would delete both.
+        Before Pulumi deletes first, it asks the guard, which refuses.
+        """
+        step, planned = self.step(thing), dict[str, Any]()
+        if step.retained:
+            planned["retain_on_delete"] = True
+        if step.existing:
+            planned |= {"import_": step.existing, "ignore_changes": _NOT_IMPORTED[type(thing)]}
+        return self.after(*needed, **{"delete_before_replace": True} | options | planned)
+
+    def step(self, thing: Thing | str) -> Step:
+        return self.plan.steps[thing if isinstance(thing, str) else subject_of(thing)]
 
     def makes(self, thing: Thing) -> bool:
-        return bool(self.course.new) and subject_of(thing) in self.course.new
+        """Whether this run gives Pulumi something to create in the cloud."""
+        subject = subject_of(thing)
+        return (
+            subject not in self.plan.state
+            and subject in self.plan.steps
+            and self.step(subject).action is Action.CREATE
+        )
 
-    def keeps(self, thing: Thing | str) -> bool:
-        """Whether `destroy` leaves it."""
-        return (thing if isinstance(thing, str) else subject_of(thing)) in self._kept
+    def restores(self, thing: Thing) -> bool:
+        """Whether the state has it, and the cloud does not."""
+        return subject_of(thing) in self.plan.state and self.step(thing).action is Action.CREATE
 
     def owner_of(self, owned: Owned) -> str:
-        return owned.hand_over or owner_name(self.wiring)
+        return owned.hand_over or self.plan.owner
 
     def mark_of(self, owned: Owned) -> str:
         return mark(self.owner_of(owned))
 
     def settled(self, options: pulumi.ResourceOptions, grants: Iterable[Grant]) -> pulumi.ResourceOptions:
         """The options, made to wait until those of the grants that this run makes have had time to spread."""
-        made = [grant for grant in grants if self.makes(grant) and grant.key in self._providers]
         seconds = os.environ.get("CXWIRE_GRANT_SECONDS") or str(GRANT_SECONDS)
         if not seconds.isdecimal():
             raise InputError("CXWIRE_GRANT_SECONDS is not a whole number.", "Correct it, or unset it.")
-        if not made or pulumi.runtime.is_dry_run():
+        made = (
+            []
+            if pulumi.runtime.is_dry_run() or is_offline()
+            else [g for g in grants if g.key in self._providers and self.makes(g)]
+        )
+        if not made:
             return options
         granted = pulumi.Output.all(*(self._providers[grant.key].urn for grant in made))
         nothing: pulumi.Output[Any] = granted.apply(lambda _: asyncio.sleep(int(seconds), []))

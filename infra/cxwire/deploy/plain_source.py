@@ -1,20 +1,19 @@
-"""An engine whose source is still in the state in plain text, as earlier releases left it."""
+"""An engine whose source is still in the state in plain text, as state releases left it."""
 
 import pulumi
 from google.protobuf import json_format, struct_pb2
 from pulumi.runtime.proto import resource_pb2
 from tenacity import retry, stop_after_attempt, wait_random_exponential
 
-from cxwire.deploy.earlier import COMPONENT, Earlier
 from cxwire.deploy.private import is_offline
-from cxwire.deploy.subjects import subject_of
+from cxwire.deploy.state import COMPONENT, StackState, subject_of
 from cxwire.wiring.owned import Engine
 from cxwire.wiring.targets import Json
 
 
-def sealing(earlier: Earlier, engine: Engine) -> pulumi.ResourceOptions:
+def sealing(state: StackState, engine: Engine) -> pulumi.ResourceOptions:
     """Options under which no preview prints that source, and `up` encrypts it even if nothing changes."""
-    recorded = earlier.resources.get(subject_of(engine))
+    recorded = state.resources.get(subject_of(engine))
     if not recorded or not _archive(recorded.outputs) or is_offline():
         return pulumi.ResourceOptions()
     ending = f"{COMPONENT}${recorded.token}::{recorded.name}"

@@ -19,7 +19,8 @@ def deploy_stack() -> Connections:
         connections = Connections("cxwire", wiring, cards_folder=root / "out" / wiring.stack / "cards")
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
-    pulumi.export("agent_cards", connections.agent_cards)
+    # As a secret only so that Pulumi does not print every card at the end of every run.
+    pulumi.export("agent_cards", pulumi.Output.secret(connections.agent_cards))
     pulumi.export("inbound_urls", connections.inbound_urls)
     pulumi.export("callers", dict(connections.wiring.callers))
     return connections

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from pulumi import dynamic
 
@@ -28,8 +28,12 @@ def _session() -> Iterator[Session]:
     try:
         yield Session()
     except CxwireError as error:
-        sys.tracebacklimit = 0  # Pulumi's provider host would print the message below a traceback
-        raise CxwireError(printable(str(error))) from None
+        refuse(error)
+
+
+def refuse(error: CxwireError) -> NoReturn:
+    sys.tracebacklimit = 0  # Pulumi's provider host would print the message below a traceback
+    raise CxwireError(printable(str(error))) from None
 
 
 def own(props: Props) -> Props:

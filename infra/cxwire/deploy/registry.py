@@ -3,7 +3,7 @@
 import pulumi_gcp as gcp
 
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.subjects import name_of
+from cxwire.deploy.state import LEDGER, name_of
 from cxwire.wiring.checks import compact_json
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import RegistryEntry
@@ -21,6 +21,6 @@ def register(graph: Graph, entry: RegistryEntry) -> None:
         display_name=entry.target.name,
         description=f"{card['description'][:_MAX_SUMMARY]} {graph.mark_of(entry)}",
         agent_spec={"type": "A2A_AGENT_CARD", "content": graph.filled(card, compact_json)},
-        opts=graph.options(entry, Api(entry.project, entry.api)),
+        opts=graph.options(entry, LEDGER, Api(entry.project, entry.api)),
     )
     graph.provide(entry.name, made)

@@ -3,14 +3,13 @@
 Each is named by what it is in Google Cloud, so that renaming a key in the stack file changes nothing.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 
 import pulumi
 from pulumi import dynamic
 
 from cxwire.deploy import providers, state_providers
-from cxwire.deploy.subjects import short
+from cxwire.deploy.state import short
 
 Options = pulumi.ResourceOptions | None
 
@@ -24,7 +23,8 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
     """An A2A tool in a CX Agent Studio app.
 
     `body` is the REST Tool as JSON text. `stated` names its optional fields that must be as `body` has them.
-    `agents` are the ids of those that an `Attachment` is about to give it to.
+    `agents` are the ids of those that an `Attachment` is about to give it to. A new number in `restored`
+    has it written again.
     """
 
     _provider_class = providers.ToolProvider
@@ -39,13 +39,14 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         adopt: bool = False,
         stated: Sequence[str] = (),
         agents: Sequence[str] = (),
+        restored: int = 0,
         opts: Options = None,
     ) -> None:
         props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
         super().__init__(
             self._provider_class(),
             f"{short(app)}/{tool_id}",
-            props | _present(stated=list(stated), agents=list(agents)),
+            props | _present(stated=list(stated), agents=list(agents), restored=restored),
             opts,
         )
 
@@ -61,7 +62,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
 
     Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
     to some operations. What is `kept`, such as tools/ID, is never detached. What is `adopted` is
-    detached by an update, but not by a deletion.
+    detached by an update, but not by a deletion. `restored` is as for a `Tool`.
     """
 
     def __init__(
@@ -73,11 +74,12 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
         filters: Mapping[str, Sequence[str]] | None = None,
         kept: Sequence[str] = (),
         adopted: Sequence[str] = (),
+        restored: int = 0,
         opts: Options = None,
     ) -> None:
         limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
         props = {"agent": agent, "tools": tools} | _present(
-            toolsets=toolsets, filters=limited, kept=list(kept), adopted=list(adopted)
+            toolsets=toolsets, filters=limited, kept=list(kept), adopted=list(adopted), restored=restored
         )
         super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 
@@ -200,23 +202,9 @@ class Ledger(dynamic.Resource, module="cxwire", name="Ledger"):
 
 
 class Guard(dynamic.Resource, module="cxwire", name="Guard"):
-    """Refuses to be deleted while a live tool needs something in `going`, a JSON list of records.
+    """The last step of an `up`, and the first of a `destroy`, which it can refuse."""
 
-    Nor is it deleted while one of the `engines` has sessions. Saving it removes what is in `removing`.
-    """
+    serial: pulumi.Output[int]
 
-    def __init__(
-        self,
-        *,
-        serial: int,
-        projects: Sequence[str],
-        going: pulumi.Input[str],
-        rewritten: Sequence[str],
-        waived: Sequence[str],
-        engines: pulumi.Input[Mapping[str, object]],
-        removing: Sequence[Mapping[str, object]],
-        opts: Options = None,
-    ) -> None:
-        props = {"serial": serial, "projects": list(projects), "going": going, "rewritten": list(rewritten)}
-        props |= {"waived": list(waived), "engines": engines, "removing": json.dumps(removing)}
+    def __init__(self, props: Mapping[str, object], opts: Options = None) -> None:
         super().__init__(state_providers.GuardProvider(), "still-in-use", props, opts)

@@ -47,7 +47,7 @@ def store_secrets(graph: Graph, values: Mapping[str, str]) -> None:
         )
         graph.provide(secret.resource, made)
         if secret.source == "pulumi":
-            stored = graph.course.earlier.outputs(f"secretmanager.SecretVersion {secret.label}")
+            stored = graph.plan.state.outputs(f"secretmanager.SecretVersion {secret.label}")
             rotated = stored.get("secretData", values[secret.id]) != values[secret.id]
             version = gcp.secretmanager.SecretVersion(
                 secret.label,

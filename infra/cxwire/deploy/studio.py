@@ -4,9 +4,8 @@ import json
 from collections import defaultdict
 
 from cxwire.deploy import resources
-from cxwire.deploy.earlier import LEDGER
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.subjects import subject_of
+from cxwire.deploy.state import LEDGER, Removal, subject_of
 from cxwire.wiring import Connection, Tool
 from cxwire.wiring.model import Api
 from cxwire.wiring.names import CES_API
@@ -30,7 +29,7 @@ def create_apps(graph: Graph) -> None:
         graph.provide(app.name, made)
 
 
-def create_tool(graph: Graph, tool: Tool, connection: Connection) -> resources.Tool:
+def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -> resources.Tool:
     """A tool waits for its grants, so that it is never there to be called before it may call."""
     grants = connection.grants
     needed = (
@@ -41,7 +40,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection) -> resources.T
         *(g.resource for g in grants),
     )
     opts = graph.options(tool, *needed, ignore_changes=["body", "stated"] if tool.hand_over else None)
-    in_service = subject_of(tool) in graph.course.earlier or tool.adopt
+    in_service = subject_of(tool) in graph.plan.state or tool.adopt
     made = (resources.Tool if tool.collection == "tools" else resources.Toolset)(
         app=tool.app,
         tool_id=tool.id,
@@ -50,19 +49,19 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection) -> resources.T
         adopt=tool.adopt,
         stated=tool.stated,
         agents=tool.agents,
+        restored=serial if graph.restores(tool) else 0,
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)
     return made
 
 
-def attach_tools(graph: Graph) -> None:
+def attach_tools(graph: Graph, serial: int) -> None:
     """One resource for each agent, so that its tools arrive in one write and do not race each other."""
     by_agent: dict[str, list[Tool]] = defaultdict(list)
     for tool in (tool for tool in graph.wiring.all_tools if tool.managed):
         for agent in tool.agents:
             by_agent[f"{tool.app}/agents/{agent}"].append(tool)
-    adopted = set(graph.course.ledger.adopted)
     for agent, tools in by_agent.items():
         created = graph.wiring.studio[tools[0].app_key].created
         ours = created is not None and agent.endswith(f"/{created.root_agent}")
@@ -75,8 +74,9 @@ def attach_tools(graph: Graph) -> None:
             tools=routes["tools"],
             toolsets=routes["toolsets"],
             filters={tool.id: tool.filter for tool in tools if tool.filter},
-            kept=[f"{t.collection}/{t.id}" for t in tools if graph.keeps(t) and subject_of(t) not in adopted],
-            adopted=[f"{t.collection}/{t.id}" for t in tools if subject_of(t) in adopted],
-            opts=graph.after(*(tool.name for tool in tools)),
+            kept=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).removal is Removal.KEEP],
+            adopted=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).shared],
+            restored=serial if any(map(graph.restores, tools)) else 0,
+            opts=graph.after(*(tool.name for tool in tools), delete_before_replace=True),
         )
         graph.provide(agent, made)

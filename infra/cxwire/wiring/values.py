@@ -76,6 +76,11 @@ class Member(Pending):
         return Member(lower) if self.kind in _WITH_EMAIL and lower != self else self
 
     @property
+    def is_service_agent(self) -> bool:
+        """Whether it is the identity that a project's apps call as."""
+        return self.endswith("@gcp-sa-ces.iam.gserviceaccount.com")
+
+    @property
     def is_public(self) -> bool:
         return self in ("allUsers", "allAuthenticatedUsers")
 

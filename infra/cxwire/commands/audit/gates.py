@@ -7,6 +7,7 @@ from cxwire.estate.policies import key_of
 from cxwire.wiring import CustomRole, Resource, Target, Wiring
 from cxwire.wiring.iam import CES_CLIENT, RUN_INVOKER, VERTEX_USER, GrantKey
 from cxwire.wiring.unknowns import references
+from cxwire.wiring.values import ResourceName
 
 INVOKE = "run.routes.invoke"
 _CALLS_WITH = {
@@ -23,7 +24,7 @@ class Gate:
     target: str
     resource: Resource
     permissions: tuple[str, ...]
-    app: str | None = None
+    app: ResourceName | None = None
 
     @property
     def behind(self) -> str | Resource:

@@ -21,7 +21,7 @@ def audit(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Audit:
     wiring, *others = (each.knowing(known_from(each, estate)) for each in (wiring, *others))
     at, unknown = Inspection(wiring, estate), set[str]()
     declared = {key_of(grant) for each in (wiring, *others) for grant in each.grants}
-    used = held.in_use(at, held.users(at)[0], declared)
+    used = held.in_use(at, others)[0]
     # What a draft of the stack's own still uses waits for no release.
     used = {
         grant: users for grant, users in used.items() if all(held.is_held_for(at, each) for each in users)

@@ -10,7 +10,7 @@ from cxwire.commands.verify.versions import findings_in
 from cxwire.errors import CxwireError, InputError, Problem
 from cxwire.estate import DRAFT, Estate, Use, Version, ask, served_by, uses_in
 from cxwire.estate.bodies import DeploymentBody
-from cxwire.estate.needs import User, passages, relies_on, users_in
+from cxwire.estate.needs import User, iam_checks, users_in
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import Wiring
 
@@ -175,10 +175,11 @@ def _stranded(request: Request, old: Version, candidate: Version) -> Iterator[st
     ]
     declared = [grant for grant in request.wiring.grants if grant.member.startswith("serviceAccount:")]
 
+    needed = {check for user in staying for check in iam_checks(estate, app, user.use)}
+
     def kept(use: Use) -> bool:
         return all(
-            any(map(each.is_opened_by, declared)) or any(relies_on(estate, u, each.grant) for u in staying)
-            for each in passages(estate, app, use)
+            any(map(each.passes_with, declared)) or each in needed for each in iam_checks(estate, app, use)
         )
 
     return (use.label for use in uses_in(old) if not kept(use))

@@ -48,8 +48,7 @@ def verify(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Report:
     explained = {
         key_of(grant) for each in (wiring, *(o.knowing(numbers) for o in others)) for grant in each.grants
     }
-    users, hidden = held.users(at)
-    used = held.in_use(at, users, explained)
+    used, hidden = held.in_use(at, [each.knowing(numbers) for each in others])
     holds = tuple(held.holds(at, used))
     explained |= {
         key_of(grant)

@@ -1,56 +1,20 @@
 """Access that no stack declares, and that a served version or another app still uses."""
 
-import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from cxwire.commands.verify.findings import Finding, Hold
 from cxwire.commands.verify.inspection import Inspection
-from cxwire.estate import UnreadableError, key_of
-from cxwire.estate.holds import by_resource
-from cxwire.estate.needs import User, apps_in, passages, users_in
-from cxwire.wiring import Grant, Resource
-from cxwire.wiring.iam import SERVICE_AGENT_ROLE, GrantKey
+from cxwire.estate.access import Access
+from cxwire.estate.needs import User
+from cxwire.wiring import Grant, Wiring
 
 
-def users(at: Inspection) -> tuple[list[User], list[Finding]]:
-    """The tools of every app that shares a service agent with the stack's, and what hides any of them."""
-    found, refusals, apps = [], [], {app.name for app in at.wiring.studio.values()}
-    for project in at.wiring.service_agents:
-        try:
-            apps.update(apps_in(at.estate, project))
-        except UnreadableError as error:
-            refusals.append(error)
-    for app in sorted(apps):
-        try:
-            found += users_in(at.estate, app)
-        except UnreadableError as error:
-            refusals.append(error)
-    unknown = [at.unknown(each) for each in refusals if not each.refusal.api_disabled]
-    return found, [replace(each, tolerated=True) for each in unknown]
-
-
-def in_use(at: Inspection, tools: list[User], declared: Collection[GrantKey]) -> dict[Grant, list[User]]:
-    """Each grant in the stack's own projects that is not `declared`, with the tools that rely on it."""
-
-    @cache
-    def undeclared(on: Resource) -> list[Grant]:
-        live = at.live(on).values() if on.project in at.own_projects else ()
-        return [each for each in live if key_of(each) not in declared and each.role != SERVICE_AGENT_ROLE]
-
-    used: dict[Grant, list[User]] = {}
-    ours = by_resource(at.wiring.grants)
-    for user in tools:
-        with contextlib.suppress(UnreadableError):  # a policy that the stack rests on is reported as a link
-            for passage in passages(at.estate, user.version.app_name, user.use, at.regions):
-                resource = passage.grant.resource
-                above = Resource("project", resource.project)
-                near = {*undeclared(resource), *undeclared(above)}
-                if not any(map(passage.is_opened_by, (*ours[resource], *ours[above]))):
-                    for grant in filter(passage.is_opened_by, near):
-                        used.setdefault(grant, []).append(user)
-    return used
+def in_use(at: Inspection, others: Sequence[Wiring]) -> tuple[dict[Grant, list[User]], list[Finding]]:
+    """Each grant that no stack declares with the tools that rely on it, and what hides any of them."""
+    access = Access(at.wiring, at.estate, others)
+    used = {row.subject: row.users for row in access.undeclared_in_use() if isinstance(row.subject, Grant)}
+    return used, [replace(at.unknown(each), tolerated=True) for each in access.uses.unread.values()]
 
 
 def is_held_for(at: Inspection, user: User) -> bool:

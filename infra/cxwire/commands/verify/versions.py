@@ -12,9 +12,10 @@ from cxwire.commands.verify.inspection import Chain, Inspection
 from cxwire.commands.verify.origins import origins_allowed
 from cxwire.commands.verify.targets import engine_exists, exists_in_studio, service_admits
 from cxwire.estate import Use, Version, served_versions, uses_in
-from cxwire.estate.needs import host_of, names_of, passages
+from cxwire.estate.needs import host_of, iam_checks, names_of
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.names import origin
+from cxwire.wiring.values import ResourceName
 
 _GONE = "Have its owner restore it."
 
@@ -49,12 +50,12 @@ def served_findings(at: Inspection, key: str, skip: Collection[Use]) -> Iterator
                 yield use, replace(finding, link="deployment", subject=subject, cause=cause, fix=fix)
 
 
-def _links(at: Inspection, app: str, use: Use, peers: list[Use]) -> Chain:
-    found = list(passages(at.estate, app, use, at.regions))
-    for passage in found:
-        resource = passage.grant.resource
-        if passage.called:
-            yield partial(exists_in_studio, at, passage.called, _GONE)
+def _links(at: Inspection, app: ResourceName, use: Use, peers: list[Use]) -> Chain:
+    found = list(iam_checks(at.estate, app, use, regions=at.regions))
+    for check in found:
+        resource = check.grant.resource
+        if check.called:
+            yield partial(exists_in_studio, at, check.called, _GONE)
         elif resource.kind == "secret":
             yield partial(
                 version_usable, at, resource, last_segment(use.secret_version or ""), "It cannot be restored."
@@ -65,9 +66,7 @@ def _links(at: Inspection, app: str, use: Use, peers: list[Use]) -> Chain:
             yield partial(engine_exists, at, resource, "It cannot be restored.")
         elif resource.kind == "run_service":
             yield partial(service_admits, at, resource, _audience(use), _GONE, from_app=True)
-        yield partial(
-            admitted, at, passage.grant, names_of(passage.called), run(gcloud_command(passage.grant))
-        )
+        yield partial(admitted, at, check.grant, names_of(check.called), run(gcloud_command(check.grant)))
     if not found:
         yield from (partial(_unplaced, url) for url in use.urls if host_of(url).endswith(".run.app"))
     yield partial(origins_allowed, at, app, use, peers)

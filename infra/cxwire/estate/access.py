@@ -1,0 +1,394 @@
+"""One table of all that calls rest on: who declares each thing, whose it is, and which tools use it.
+
+`Access` is a pure function of the stacks, the live projects and, if there is one, Pulumi's state. It looks
+only at the part of the estate that a question needs, so `read_for` reads no more than that.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cxwire.cloud.ownership import owner_of
+from cxwire.estate import ask
+from cxwire.estate.model import Estate, UnreadableError
+from cxwire.estate.needs import IamCheck, Regions, User, apps_in, iam_checks, may_call_any_service, users_in
+from cxwire.estate.policies import account_named, grants_on, key_of
+from cxwire.estate.versions import Use
+from cxwire.wiring import Grant, Resource, Wiring
+from cxwire.wiring.deployer import owned_by_others
+from cxwire.wiring.iam import SERVICE_AGENT_ROLE
+from cxwire.wiring.names import origin
+from cxwire.wiring.unknowns import references
+from cxwire.wiring.values import ResourceName
+
+Subject = Grant | Resource | ResourceName
+"""A grant; a service, engine, secret, account or repository; or an app."""
+Body = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """What Pulumi's state says that a stack may remove.
+
+    `tools` are those that it wrote into drafts. `projects` have, or had, its apps. `hosted` has the settings
+    of its services and engines, which name what they call.
+    """
+
+    ours: Collection[Subject] = ()
+    tools: Collection[str] = ()
+    projects: Collection[str] = ()
+    hosted: Mapping[Resource, Body] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    """What is known of one subject. Each column is worked out when it is first asked for."""
+
+    subject: Subject
+    access: "Access" = field(repr=False, compare=False)
+
+    @property
+    def declared_by(self) -> list[str]:
+        """The stacks that make it, or name it as something that they need."""
+        return self.access.declarations.get(identity(self.subject), [])
+
+    @property
+    def ours(self) -> bool | None:
+        """Whether this stack may remove it. Only the state can tell."""
+        return identity(self.subject) in self.access.removable if self.access.state else None
+
+    @cached_property
+    def live(self) -> bool | None:
+        """None if it could not be read."""
+        subject, estate = self.subject, self.access.estate
+        try:
+            if isinstance(subject, Grant):
+                return key_of(subject) in self.access.policy(subject.resource)
+            return bool(estate[ask.resource(subject) if isinstance(subject, Resource) else ask.app(subject)])
+        except UnreadableError:
+            return None
+
+    @cached_property
+    def users(self) -> list[User]:
+        """The tools, of drafts and of served versions, that would fail without it."""
+        return self.access.uses_near(self.subject).of(self.subject)
+
+    @cached_property
+    def holders(self) -> list[User]:
+        """The users that it is kept for: all but withdrawn tools, and draft ones that follow the stack."""
+        access = self.access
+        if "all" in access.wiring.withdraw:
+            return []
+        return [user for user in self.users if not access.follows_stack(user) and not access.withdraws(user)]
+
+    @cached_property
+    def doubt(self) -> UnreadableError | None:
+        """A refused read that may hide a holder."""
+        waived = "all" in self.access.wiring.withdraw
+        return None if waived else self.access.uses_near(self.subject).doubt(self.subject)
+
+    @property
+    def held(self) -> bool:
+        """No stack declares it, and it must stay all the same."""
+        return not self.declared_by and bool(self.holders) and self.live is not False
+
+
+@dataclass(frozen=True)
+class Access:
+    """The table for the stack `wiring`. `others` are the repository's other stacks, and its bootstrap."""
+
+    wiring: Wiring
+    estate: Estate
+    others: Sequence[Wiring] = ()
+    state: State | None = None
+    rewriting: bool = True
+    """The draft tools that the stack declares are yet to be brought in line with it."""
+    _policies: dict[Resource, dict[Hashable, Grant]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def row(self, subject: Subject) -> Row:
+        return Row(subject, self)
+
+    def undeclared_in_use(self) -> list[Row]:
+        """The live grants in the stack's own projects that no stack declares, and that a tool uses."""
+        places = dict.fromkeys(each for each in self.uses.resources if each.project in self.own_projects)
+        grants = (grant for on in places for grant in self._readable_grants(on))
+        wanted = (g for g in grants if g.role != SERVICE_AGENT_ROLE and self.uses.of(g))
+        return [row for row in map(self.row, wanted) if not row.declared_by]
+
+    def held(self) -> list[Row]:
+        """The live grants that are held."""
+        return [row for row in self.undeclared_in_use() if row.held]
+
+    def policy(self, on: Resource) -> Mapping[Hashable, Grant]:
+        """The grants in its own policy, by `key_of`. It raises if that could not be read."""
+        if on not in self._policies:
+            self._policies[on] = {key_of(each): each for each in grants_on(self.estate, on)}
+        return self._policies[on]
+
+    def checks(self, app: ResourceName, use: Use) -> list[IamCheck]:
+        """What IAM checks when a tool of that app calls. It raises if the app's project could not be read."""
+        return list(iam_checks(self.estate, app, use, self._services, self.regions))
+
+    def is_provided_for(self, check: IamCheck) -> bool:
+        """Whether the stack declares a grant that passes this check."""
+        return any(check.passes_with(g) for on in check.policies for g in self._own_grants.get(on, ()))
+
+    def follows_stack(self, user: User) -> bool:
+        """Whether it is a tool in a draft that `up` rewrites or deletes."""
+        return user.version.is_draft and user.use.name in self._written_tools
+
+    def withdraws(self, user: User) -> bool:
+        """Whether `withdraw` names the tool, or another that has its address or its key."""
+        return "all" in self.wiring.withdraw or not self._withdrawn.isdisjoint(_traces(user.use))
+
+    def rests_on(self, subject: Subject) -> Iterator[Subject]:
+        """What must stay for as long as this does, unless a stack declares it and so says what it needs."""
+        if isinstance(subject, Grant):
+            yield from filter(None, (subject.resource, account_named(subject.member)))
+        elif isinstance(subject, Resource) and (settings := self._left_running(subject)):
+            member, text = runs_as(settings), json.dumps(settings)
+            yield from self._grants_by_member.get(member or "", ())
+            yield from filter(None, [account_named(member or "")])
+            ours = self.state.ours if self.state else ()
+            yield from (each for each in ours if any(name in text for name in self._addresses(each)))
+
+    @cached_property
+    def uses(self) -> "Uses":
+        """Those by the apps that share a service agent with the stack's."""
+        return Uses(self, self._home_projects)
+
+    def uses_near(self, subject: Subject) -> "Uses":
+        """A service agent's grant serves only its own project's apps. Anything else may serve any."""
+        for_an_agent = isinstance(subject, Grant) and subject.member.is_service_agent
+        return self.uses if for_an_agent else self.uses_anywhere
+
+    @cached_property
+    def uses_anywhere(self) -> "Uses":
+        """Those by the apps of every project that a stack of the repository lists."""
+        listed = {project.id for stack in (self.wiring, *self.others) for project in stack.projects}
+        return Uses(self, self._home_projects | listed)
+
+    def known_to_call(self, project: str) -> set[str]:
+        """The projects whose apps may be expected to use what is in this one."""
+        listing = (each for each in self.others if any(listed.id == project for listed in each.projects))
+        return self._home_projects.union(*(each.service_agents for each in listing))
+
+    @cached_property
+    def own_projects(self) -> set[str]:
+        """The stack's, less those in which it changes nothing and has manual grants."""
+        return {each.id for each in self.wiring.projects} - owned_by_others(self.wiring)
+
+    @cached_property
+    def regions(self) -> Regions:
+        return {(each.project, each.location) for each in self._services}
+
+    @cached_property
+    def declarations(self) -> Mapping[Hashable, list[str]]:
+        found = defaultdict(list)
+        for stack in (self.wiring, *self.others):
+            for key in dict.fromkeys(map(identity, _named_by(stack))):
+                found[key].append(stack.stack)
+        return found
+
+    @cached_property
+    def removable(self) -> set[Hashable]:
+        return set(map(identity, self.state.ours if self.state else ()))
+
+    @cached_property
+    def _home_projects(self) -> set[str]:
+        return {*self.wiring.service_agents, *(self.state.projects if self.state else ())}
+
+    @cached_property
+    def _own_grants(self) -> Mapping[Resource, list[Grant]]:
+        found = defaultdict(list)
+        for grant in self.wiring.grants:
+            found[grant.resource].append(grant)
+        return found
+
+    @cached_property
+    def _services(self) -> set[Resource]:
+        known = (*_named_by(self.wiring), *(self.state.ours if self.state else ()))
+        resources = (each.resource if isinstance(each, Grant) else each for each in known)
+        return {each for each in resources if isinstance(each, Resource) and each.kind == "run_service"}
+
+    @cached_property
+    def _written_tools(self) -> set[str]:
+        declared = {tool.name for tool in self.wiring.all_tools if tool.managed and not tool.hand_over}
+        return {*(declared if self.rewriting else ()), *(self.state.tools if self.state else ())}
+
+    @cached_property
+    def _withdrawn(self) -> set[str]:
+        uses = (user.use for user in self.uses.users) if self.wiring.withdraw else ()
+        return {
+            each
+            for use in uses
+            if not names_of_tool(use).isdisjoint(self.wiring.withdraw)
+            for each in _traces(use)
+        }
+
+    def _left_running(self, resource: Resource) -> Body | None:
+        """The settings of a service or an engine that cxwire hosts, and that no stack hosts any more."""
+        if resource.kind not in ("run_service", "engine") or resource in self._still_hosted:
+            return None
+        if self.state:
+            return self.state.hosted.get(resource)
+        live = self.estate.found(ask.resource(resource)) if resource.project in self.own_projects else None
+        return live if live and owner_of(live) is not None else None
+
+    @cached_property
+    def _still_hosted(self) -> set[Resource]:
+        return {each.resource for stack in (self.wiring, *self.others) for each in stack.hosted}
+
+    @cached_property
+    def _grants_by_member(self) -> Mapping[str, list[Grant]]:
+        """The state's grants or, without one, those in the policies of what the stack names."""
+        if self.state:
+            grants = [each for each in self.state.ours if isinstance(each, Grant)]
+        else:
+            named = {each for each in _named_by(self.wiring) if isinstance(each, Resource)}
+            places = sorted(named | {Resource("project", each) for each in self.own_projects})
+            grants = [each for on in places if not references(on.id) for each in self._readable_grants(on)]
+        found: dict[str, list[Grant]] = defaultdict(list)
+        for grant in grants:
+            found[grant.member.folded].append(grant)
+        return found
+
+    def _readable_grants(self, on: Resource) -> Iterable[Grant]:
+        return self.policy(on).values() if self.estate.found(ask.policy(on)) else ()
+
+    def _addresses(self, subject: Subject) -> list[str]:
+        """How a hosted agent's settings would name it: as something to call, or as the home of its image."""
+        if not isinstance(subject, Resource):
+            return [f"/{subject}"] if isinstance(subject, str) else []
+        if subject.kind == "run_service" and self.state:
+            return list(map(origin, self.state.hosted.get(subject, {}).get("urls") or ()))
+        return [f"/{subject.id}/"] if subject.kind in ("engine", "repository") else []
+
+
+class Uses:
+    """What the tools of some projects' apps use. `unread` has the refusal that hides some, by project."""
+
+    def __init__(self, access: Access, projects: Collection[str]) -> None:
+        self._access = access
+        self.users: list[User] = []
+        self.unread: dict[str, UnreadableError] = {}
+        self._checks: dict[Resource, list[tuple[User, IamCheck]]] = defaultdict(list)
+        self._reached: dict[Hashable, list[User]] = defaultdict(list)
+        self._unplaced = False
+        self.resources: list[Resource] = []
+        """Those with a policy that some call depends on."""
+        apps = {app: project for project in sorted(projects) for app in self._apps(project)}
+        # An app that is being deleted needs nothing, unless another app's tool keeps it.
+        going = {app for app in apps if app in access.removable and app not in access.declarations}
+        ready = sorted(apps.keys() - going)
+        while ready:
+            for app in ready:
+                self._add_app(app, apps[app])
+            ready = sorted(
+                app for app in going if any(not access.follows_stack(u) for u in self._reached[app])
+            )
+            going -= {*ready}
+
+    def of(self, subject: Subject) -> list[User]:
+        found = list(self._reached.get(identity(subject), ()))
+        if isinstance(subject, Grant):
+            found += [
+                user for user, check in self._checks.get(subject.resource, ()) if self._needs(check, subject)
+            ]
+        return list(dict.fromkeys(found))
+
+    def doubt(self, subject: Subject) -> UnreadableError | None:
+        on = subject.resource if isinstance(subject, Grant) else subject
+        for project in sorted(self.unread.keys() & self._access.known_to_call(on.project)):
+            return self.unread[project]
+        try:
+            if any(each.project.isdigit() for each in self._checks):  # it may be this project's number
+                self._access.estate[ask.project(on.project)]
+            if self._unplaced and isinstance(on, Resource) and on.kind == "run_service":
+                self._access.estate[ask.service(on)]  # it may answer at an address that does not name it
+        except UnreadableError as error:
+            return error
+        return None
+
+    def _needs(self, check: IamCheck, grant: Grant) -> bool:
+        """A grant that the stack has dropped is not needed where one that it declares does the same."""
+        declared = self._access.wiring.stack in self._access.row(grant).declared_by
+        return check.passes_with(grant) and (declared or not self._access.is_provided_for(check))
+
+    def _apps(self, project: str) -> list[ResourceName]:
+        own = [app.name for app in self._access.wiring.studio.values() if app.project == project]
+        try:
+            return [*own, *apps_in(self._access.estate, project)]
+        except UnreadableError as error:
+            self._note(project, error)
+            return own
+
+    def _add_app(self, app: ResourceName, project: str) -> None:
+        try:
+            for user in users_in(self._access.estate, app):
+                self._add(user, self._access.checks(app, user.use))
+        except UnreadableError as error:
+            self._note(project, error)
+
+    def _note(self, project: str, error: UnreadableError) -> None:
+        if not error.refusal.api_disabled:  # then no app of that project is serving
+            self.unread.setdefault(project, error)
+
+    def _add(self, user: User, checks: list[IamCheck]) -> None:
+        self.users.append(user)
+        self._unplaced |= may_call_any_service(user.use)
+        waiting: list[Subject] = []
+        for check in checks:
+            for on in check.policies:
+                self._checks[on].append((user, check))
+                self.resources.append(on)
+            waiting.append(check.target)
+        seen = set()
+        for subject in waiting:
+            if (key := identity(subject)) not in seen:
+                seen.add(key)
+                self._reached[key].append(user)
+                self.resources += [subject.resource] if isinstance(subject, Grant) else []
+                waiting += self._access.rests_on(subject)
+
+
+def runs_as(settings: Body) -> str | None:
+    """The member that a service or an engine is, from its body or from its outputs in the state."""
+    spec = settings.get("template") or settings.get("spec") or {}
+    if spec.get("identityType") == "AGENT_IDENTITY":
+        return f"principal://{spec['effectiveIdentity']}"
+    return f"serviceAccount:{spec['serviceAccount']}" if spec.get("serviceAccount") else None
+
+
+def names_of_tool(use: Use) -> set[str]:
+    """What `withdraw` may call it."""
+    return {use.label, use.name.id}
+
+
+def _traces(use: Use) -> set[str]:
+    """What two tools have in common if they are the same tool, or call the same remote."""
+    secret = use.secret_version.parent if use.secret_version else ""
+    return {
+        *(f"tool {name}" for name in names_of_tool(use)),
+        *(url.rstrip("/") for url in use.urls),
+        secret,
+    } - {""}
+
+
+def identity(subject: Subject) -> Hashable:
+    """Equal for two subjects that are the same thing in Google Cloud."""
+    return key_of(subject) if isinstance(subject, Grant) else subject
+
+
+def _named_by(stack: Wiring) -> Iterator[Subject]:
+    yield from stack.grants
+    yield from (grant.resource for grant in stack.grants)
+    yield from filter(None, map(account_named, {*stack.callers.values(), *(g.member for g in stack.grants)}))
+    yield from (each.resource for each in stack.hosted)
+    for target in stack.targets.values():
+        yield from filter(None, (target.resource, target.app))
