@@ -16,7 +16,15 @@ from cxwire.wiring.checks import exceeded_limits, warnings_of
 from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
 from cxwire.wiring.extension import Contribution, Kind
 from cxwire.wiring.hosting import building
-from cxwire.wiring.iam import SERVICE_AGENT_ROLE, TOKEN_CREATOR, Grant, Reason, Resource, service_agent_member
+from cxwire.wiring.iam import (
+    SERVICE_AGENT_ROLE,
+    TOKEN_CREATOR,
+    Grant,
+    GrantKey,
+    Reason,
+    Resource,
+    service_agent_member,
+)
 from cxwire.wiring.model import Api, Connection, Project, Waiver, Wiring
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.owned import Account, Engine, Hosted, Owned, RegistryEntry
@@ -99,7 +107,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         studio=apps,
         callers={name: parties["callers", name].member for name in sorted(stack.callers)},
         targets=targets,
-        connections=tuple(replace(c, grants=tuple(grants[g.key] for g in c.grants)) for c in connections),
+        connections=tuple(_with_merged(each, grants) for each in connections),
         grants=tuple(grants.values()),
         tools=tuple(tool for tool in tools if tool.collection == "tools"),
         toolsets=tuple(tool for tool in tools if tool.collection == "toolsets"),
@@ -116,6 +124,12 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         files=stack.files,
         _origin=(stack, lambda more: wire(stack, {**scope.known, **more})),
     )
+
+
+def _with_merged(connection: Connection, grants: Mapping[GrantKey, Grant]) -> Connection:
+    """The connection, with each of its grants as the whole stack has it. Few are shared, and so change."""
+    merged = tuple(grants[each.key] for each in connection.grants)
+    return connection if merged == connection.grants else replace(connection, grants=merged)
 
 
 def _leaving(stack: Stack) -> dict[KeyPath, str]:
