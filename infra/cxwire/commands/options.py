@@ -79,13 +79,10 @@ def show_progress(done: int, total: int) -> None:
 
 def other_wirings(stack_name: str) -> list["Wiring"]:
     """The project's other stacks, whose grants are no strangers'."""
-    from cxwire.layout import find_root, stack_names
-    from cxwire.wiring import load_wiring
+    from cxwire.layout import find_root
+    from cxwire.wiring.repository import other_stacks
 
-    others = []
-    for name in (name for name in stack_names(find_root()) if name != stack_name):
-        try:
-            others.append(load_wiring(name))
-        except InputError:
-            tell(f"The stack {name} has errors, so its grants may be reported as unexplained.")
+    others, broken = other_stacks(stack_name, find_root())
+    for name in broken:
+        tell(f"The stack {name} has errors, so its grants may be reported as unexplained.")
     return others

@@ -1,0 +1,66 @@
+"""The held grants as `verify` and `audit` list them: for which tool each is kept, and since when."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from cxwire.estate.access import Access
+from cxwire.estate.needs import User
+from cxwire.estate.versions import Version
+from cxwire.wiring import Grant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    """A grant that no stack declares, and a tool that still needs it. `version` is None for a draft.
+
+    `since` is when the draft stopped needing it, as far as CES's own times tell.
+    """
+
+    on: str
+    role: str
+    member: str
+    app: str
+    tool: str
+    version: str | None
+    deployments: tuple[str, ...]
+    since: str | None
+
+    @property
+    def days(self) -> int | None:
+        return max(0, (datetime.now(UTC) - datetime.fromisoformat(self.since)).days) if self.since else None
+
+    def json(self) -> dict[str, object]:
+        return asdict(self) | {"days": self.days}
+
+
+def holds(access: Access) -> tuple[Hold, ...]:
+    """One for each holder of each grant in `access.held()`."""
+    return tuple(
+        Hold(
+            on=grant.resource.name,
+            role=grant.role,
+            member=grant.member,
+            app=user.version.app_name,
+            tool=user.use.label,
+            version=None if user.version.is_draft else user.version.id,
+            deployments=user.deployments,
+            since=_since(user),
+        )
+        for row in access.held()
+        if isinstance(grant := row.subject, Grant)
+        for user in row.holders
+    )
+
+
+def could_be_adopted(access: Access, user: User) -> bool:
+    """Whether it is in the draft of one of the stack's apps, so that no release would end its use."""
+    return user.version.is_draft and any(
+        app.name == user.version.app_name for app in access.wiring.studio.values()
+    )
+
+
+def _since(user: User) -> str | None:
+    """When the draft's tool last changed or, if it is gone, when the version was made."""
+    draft, name = Version(user.version.estate, user.version.app_name), user.use.name.in_app
+    tool = next((each for each in (*draft.tools, *draft.toolsets) if each["name"].in_app == name), None)
+    return (tool or {}).get("updateTime") or (user.version.body or {}).get("createTime")
