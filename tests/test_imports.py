@@ -16,7 +16,7 @@ LIBRARIES = {"google.cloud.resourcemanager_v3", "google.cloud.secretmanager_v1"}
     ("modules", "unwanted"),
     [
         (
-            "cxwire.commands.audit.report, cxwire.estate.snapshot, cxwire.bootstrap.identities",
+            "cxwire.commands.audit.document, cxwire.estate.snapshot, cxwire.bootstrap.identities",
             NETWORK | {"pulumi"},
         ),
         ("cxwire.commands.check, cxwire.layout, cxwire.policy.offline", NETWORK | {"pydantic", "pulumi"}),

@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from cxwire.bootstrap.identities import granted_by
+from cxwire.wiring import load_wiring
 from cxwire.wiring.deployer import verifier_role
 from tests.console import ID_TOKEN, a2a, api_key, mcp, revoke_default_editor
 from tests.review.test_rendering import rendered
 from tests.stacks import PROJECTS
 from tests.verify.looking import (
+    AGENT,
     AGENTS,
     APP,
     HOME,
@@ -48,6 +51,14 @@ def those(report, side="inbound", status="finding"):
 def add_tool(google, body, tool_id="by-hand"):
     part = "toolsets" if "displayName" in body else "tools"
     google.call("POST", f"{CES}/{APP}/{part}", body, **{f"{part[:-1]}Id": tool_id})
+
+
+def waive_all():
+    """Adds each waiver that the audit prints."""
+    printed = re.findall(r"with your reason: (.*)", cxwire("audit", "-s", "dev", expect=1).stdout)
+    waivers = [yaml.safe_load(each) | {"reason": "Agreed."} for each in printed]
+    STACK.write_text(STACK.read_text() + yaml.safe_dump({"waivers": waivers}))
+    return waivers
 
 
 def test_a_deployed_stack_is_clean_and_each_thing_is_read_once(google):
@@ -165,6 +176,17 @@ def test_the_bootstraps_identities_are_declared_only_in_its_own_project(google):
     Path("bootstrap").mkdir()
     Path("bootstrap/Pulumi.ci.yaml").write_text("config:\n  cxwire-bootstrap:project: acme-ci\n")
     assert audit("--strict")["ok"]
+    for grant in granted_by("acme-ci", "5", [load_wiring("dev")]).grants:
+        if grant.member == f"serviceAccount:{email}" and grant.resource.kind == "project":
+            if role := grant.custom_role:
+                body = {"name": role.name, "includedPermissions": list(role.permissions)}
+                google.cloud.resources[f"//iam.googleapis.com/{role.name}"] = body
+            condition = [grant.condition.expression] if grant.condition else []
+            google.grant(grant.resource.full_name, grant.role, grant.member, *condition)
+    powers = {
+        (each["power"], each["status"]) for each in audit("--strict")["powers"] if each["member"] == jobs
+    }
+    assert powers >= {("edit", "declared"), ("grant", "declared")}
 
 
 def test_every_way_out_is_listed_attached_or_not_and_shows_no_key(google):
@@ -225,6 +247,14 @@ def test_what_only_a_served_version_has_is_held_if_it_was_the_stacks_and_else_a_
     )
 
 
+def test_a_grant_that_only_a_hand_made_tool_in_the_draft_uses_is_a_finding(google):
+    google.grant(f"{SERVICES}/legacy", "roles/run.invoker", AGENT)
+    add_tool(google, a2a("legacy", "https://legacy-271828182845.us-central1.run.app", ID_TOKEN))
+    report = audit(expect=1)
+    assert [(each["member"], each["target"]) for each in those(report)] == [(AGENT, "legacy")]
+    assert [(each["tool"], each["version"]) for each in report["held"]] == [("legacy", None)]
+
+
 def test_a_bridged_call_shows_its_final_destination(tmp_path):
     with wired(
         tmp_path,
@@ -238,13 +268,40 @@ def test_a_bridged_call_shows_its_final_destination(tmp_path):
     assert line["via"].endswith(".run.app")
 
 
-def test_groups_and_what_cannot_be_read_are_unknown_and_fail_only_when_strict(google):
-    give_role(google, HOME, verifier_role(HOME).permissions)
+def test_groups_and_what_is_above_a_project_are_unknown_and_fail_only_when_strict(google):
+    for each in (HOME, AGENTS):
+        give_role(google, each, verifier_role(each).permissions)
+    google.cloud.resources["//cloudresourcemanager.googleapis.com/organizations/8"] = {}
+    google.cloud.get(project(HOME))["parent"] = "organizations/8"
     rewrite(STACK, "outsider: {}", 'qa: {member: "group:qa@example.com", calls: support}')
     google.grant(project(HOME), "roles/ces.client", "group:qa@example.com")
     unknown = "\n".join(audit(member=READER)["unknown"])
-    assert "Who is in group:qa@example.com" in unknown and f"the policy of projects/{AGENTS}:" in unknown
+    assert "Who is in group:qa@example.com" in unknown and "the policy of organizations/8:" in unknown
     assert not audit("--strict", member=READER, expect=1)["ok"]
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [
+        "",  # every permission
+        "ces.apps.get",
+        "ces.tools.list",
+        "ces.guardrails.list",
+        "ces.deployments.list",
+        "resourcemanager.projects.getIamPolicy",
+        "run.services.get",
+        "secretmanager.secrets.getIamPolicy",
+        "iam.serviceAccounts.getIamPolicy",
+    ],
+)
+def test_it_fails_when_it_cannot_read_the_stacks_own_apps_or_policies(google, lacking):
+    for each in (HOME, AGENTS) if lacking else ():
+        give_role(google, each, [p for p in verifier_role(each).permissions if p != lacking])
+    report = audit(member=READER, expect=1)
+    assert not report["ok"] and f"{lacking} was refused" in "".join(report["unread"])
+    Path("blind.json").write_text(cxwire("snapshot", "-s", "dev", member=READER).stdout)
+    again = cxwire("audit", "-s", "dev", "--from", "blind.json", "--since", "blind.json", expect=1).stdout
+    assert "Not read in the stack's own projects:" in again and "Findings: none. Not read: " in again
 
 
 def test_since_shows_only_what_changed_and_a_snapshot_is_judged_as_the_projects_are(google):

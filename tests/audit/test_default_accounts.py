@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from tests.verify.looking import AGENTS, HOME, named, project, verify
-from tests.wired import STACK, cxwire, wired
+from tests.console import a2a, api_key
+from tests.verify.looking import AGENTS, APP, HOME, edit, named, project, verify
+from tests.wired import CES, STACK, cxwire, wired
 
 NUMBERS = {HOME: "481516234200", AGENTS: "271828182845"}
 COMPUTE = f"{NUMBERS[HOME]}-compute@developer.gserviceaccount.com"
@@ -41,6 +42,28 @@ def test_a_project_is_named_by_its_id_on_the_way_through_the_compute_account(ord
     assert {each["on"] for each in lines if each["member"] == "user:eve@example.com"} == {account}
     assert {each["on"] for each in lines if each["member"] == "user:bo@example.com"} == {project(HOME)}
     assert not re.search(r"projects/\d", json.dumps(lines))
+
+
+def test_a_project_means_the_same_by_number_in_a_condition_a_tool_and_a_log_export(ordinary):
+    by_number = APP.replace(HOME, NUMBERS[HOME])
+    ordinary.grant(
+        project(HOME), "roles/ces.client", "user:bo@example.com", f'resource.name == "{by_number}"'
+    )
+    export = {"enabled": True, "project": NUMBERS[HOME], "dataset": "calls"}
+    edit(ordinary, APP, loggingSettings={"bigqueryExportSettings": export})
+    key = api_key(f"projects/{NUMBERS[HOME]}/secrets/key/versions/1")
+    ordinary.call(
+        "POST", f"{CES}/{APP}/tools", a2a("copy", "https://a.example.com/keyed", key), toolId="by-hand"
+    )
+    report = json.loads(cxwire("audit", "-s", "dev", "--format", "json", expect=1).stdout)
+    assert [each["target"] for each in report["inbound"] if each["member"] == "user:bo@example.com"] == [
+        "support"
+    ]
+    assert [each["url"] for each in report["outbound"] if not each["declared"]] == [
+        f"bigquery://{HOME}/calls"
+    ]
+    assert {each["status"] for each in report["powers"] if "@cloudservices." in each["member"]} == {"google"}
+    assert not re.search(r"projects/\d", json.dumps([report["powers"], report["unknown"]]))
 
 
 def test_verify_passes_until_the_compute_account_that_calls_is_disabled(ordinary):

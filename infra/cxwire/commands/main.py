@@ -10,7 +10,7 @@ from cxwire.lifetime import collect_rarely
 from cxwire.text import printable
 
 _COMMANDS = {
-    "init": "cxwire.commands.init:init",
+    "init": "cxwire.commands.adopt.command:init",
     "adopt": "cxwire.commands.adopt.command:adopt",
     "plan": "cxwire.commands.plan.command:plan",
     "cards": "cxwire.commands.cards:cards",

@@ -11,8 +11,8 @@ def snapshot(stack_name: str) -> None:
     """Print what the stack's live projects hold, as JSON.
 
     It changes nothing. It keeps names, addresses and policies, and leaves out secret values, environment
-    variables, code, instructions and the queries of URLs. What cannot be read is recorded as such, and
-    named on standard error.
+    variables, code, instructions and the queries of URLs. Of code and queries it keeps a digest, for
+    `cxwire audit`. What cannot be read is recorded as such, and named on standard error.
 
     \b
     Examples:

@@ -67,9 +67,12 @@ class Estate:
     An answer is a REST body, a list of them, None for what does not exist, or `Unreadable`.
     `answers` holds each as Google gave it. When one is looked up, every field of the type `Name` in it is a
     `ResourceName`, with the project's id in place of its number if that project was read.
+
+    Only what a snapshot keeps has `digests`, which stand for what it withholds. Older snapshots have none.
     """
 
     answers: Mapping[Query[Any], Any] = field(default_factory=dict)
+    digests: Mapping[str, Mapping[str, str]] | None = None
 
     def __getitem__(self, query: Query[T]) -> T:
         """The answer. It raises `UnreadableError`, so that unknown is never taken for absent."""

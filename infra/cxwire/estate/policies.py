@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from cxwire.estate import ask
 from cxwire.estate.bodies import Ancestor, BindingBody
@@ -114,20 +115,32 @@ def access_to(
     """`names` are what a condition may see as `resource.name`. Only the roles of `members` are looked up."""
     access = Permitted({}, {})
     for holder in holders(estate, resource, access.unread):
-        try:
-            listed = grants_on(estate, holder)
-        except UnreadableError as error:
-            access.unread[holder.name] = error
-            continue
-        for grant in (each for each in listed if members(each.member)):
-            try:
-                if includes(estate, grant.role, permission):
-                    access.grants[grant] = (
-                        admits(grant.condition.expression, names) if grant.condition else True
-                    )
-            except UnreadableError as error:
-                access.unread[grant.role] = error
+        for grant in grants_with(estate, holder, [permission], access.unread, members):
+            access.grants[grant] = admits(grant.condition.expression, names) if grant.condition else True
     return access
+
+
+def grants_with(
+    estate: Estate,
+    holder: Resource,
+    permissions: Collection[str],
+    unread: dict[str, UnreadableError],
+    members: Callable[[Member], bool] = lambda member: True,
+) -> list[Grant]:
+    """Those in one policy whose role has any of the permissions. `unread` is as in `Permitted`."""
+    try:
+        listed = [each for each in grants_on(estate, holder) if members(each.member)]
+    except UnreadableError as error:
+        unread[holder.name] = error
+        return []
+    giving = set()
+    for role, permission in product(dict.fromkeys(each.role for each in listed), permissions):
+        try:
+            if role not in giving and includes(estate, role, permission):
+                giving.add(role)
+        except UnreadableError as error:
+            unread[role] = error
+    return [each for each in listed if each.role in giving]
 
 
 def holders(estate: Estate, resource: Resource, unread: dict[str, UnreadableError]) -> Iterator[Resource]:

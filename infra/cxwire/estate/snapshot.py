@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from cxwire.errors import InputError
 from cxwire.estate.ask import Query
+from cxwire.estate.digests import digests_in
 from cxwire.estate.model import Estate, Unreadable
 
 FORMAT, VERSION = "cxwire-snapshot", 1
@@ -27,24 +28,33 @@ class _Entry(BaseModel):
     unreadable: Unreadable | None = None
 
 
+class _Digests(BaseModel):
+    digests: dict[str, dict[str, str]] | None = None
+
+
 def redacted(estate: Estate) -> Estate:
     """What a snapshot keeps of it. Compare a snapshot with this, not with the estate as it was read."""
+    return Estate(_kept(estate), digests_in(estate) if estate.digests is None else estate.digests)
+
+
+def _kept(estate: Estate) -> dict[Query[Any], Any]:
     kept = sorted(
         query
         for query in estate.answers
         if query.verb != "testIamPermissions" and query.topic != "aiplatform sessions"
     )
-    return Estate({query: _allowed(query, estate.answers[query]) for query in kept})
+    return {query: _allowed(query, estate.answers[query]) for query in kept}
 
 
 def as_snapshot(estate: Estate) -> dict[str, Any]:
     """It has no time in it, so two snapshots of an unchanged estate are equal."""
+    kept = redacted(estate)
     entries = [
         {"verb": query.verb, "name": query.name}
         | ({"unreadable": asdict(answer)} if isinstance(answer, Unreadable) else {"answer": answer})
-        for query, answer in redacted(estate).answers.items()
+        for query, answer in kept.answers.items()
     ]
-    return {"format": FORMAT, "version": VERSION, "answers": entries}
+    return {"format": FORMAT, "version": VERSION, "answers": entries, "digests": kept.digests}
 
 
 def load_snapshot(path: Path) -> Estate:
@@ -67,7 +77,8 @@ def load_snapshot(path: Path) -> Estate:
         raise refusal(cause, "Upgrade cxwire, or take the snapshot again with this one.")
     try:
         entries = TypeAdapter(list[_Entry]).validate_python(document.get("answers"))
-        return redacted(Estate({Query(e.verb, e.name): e.unreadable or e.answer for e in entries}))
+        answers = _kept(Estate({Query(e.verb, e.name): e.unreadable or e.answer for e in entries}))
+        return Estate(answers, _Digests.model_validate(document).digests)
     except ValidationError as error:
         fault = error.errors()[0]
         raise refusal(

@@ -177,11 +177,14 @@ def use_of(body: ToolBody | AgentBody, estate: Estate) -> Use:
     )
 
 
-def uses_in(version: Version) -> list[Use]:
-    """One for each tool, toolset and hand-off agent, attached or not."""
+def bodies_in(version: Version) -> list[ToolBody | AgentBody]:
+    """Each tool, toolset and hand-off agent, attached or not."""
     hand_offs = [each for each in version.agents if backend_of(each)[0]]
-    bodies: list[ToolBody | AgentBody] = [*version.tools, *version.toolsets, *hand_offs]
-    return [use_of(each, version.estate) for each in bodies]
+    return [*version.tools, *version.toolsets, *hand_offs]
+
+
+def uses_in(version: Version) -> list[Use]:
+    return [use_of(each, version.estate) for each in bodies_in(version)]
 
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:

@@ -4,8 +4,6 @@ import re
 
 from cxwire.policy.unknown import UNKNOWN, may_be_same, stands_for
 
-# Waivers of these rules are for `cxwire audit`, which says when one matches nothing.
-AUDIT_RULES = INBOUND, OUTBOUND = "audit-inbound", "audit-outbound"
 _GRANT = re.compile(r"(?P<role>\S+) for (?P<member>\S+) on (?P<resource>\S+)(?: if .*)?", re.S)
 
 

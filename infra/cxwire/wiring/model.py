@@ -137,6 +137,10 @@ class App:
     created: CreatedApp | None
 
 
+# Waivers of these rules are for `cxwire audit`, which says when one matches nothing.
+AUDIT_RULES = AUDIT_INBOUND, AUDIT_OUTBOUND = "audit-inbound", "audit-outbound"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Waiver:
     rule: str

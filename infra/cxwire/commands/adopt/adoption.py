@@ -6,30 +6,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
-from cxwire.commands.adopt import access
 from cxwire.commands.adopt.bundle import read_bundle
-from cxwire.commands.adopt.draft import Draft, start_draft
-from cxwire.commands.adopt.entries import Entry, LeftOut, entry_for
-from cxwire.commands.adopt.fitting import Fitting
+from cxwire.commands.adopt.editing import one_line
+from cxwire.commands.adopt.entries import Entry, LeftOut, entry_for, keys_of, screen
 from cxwire.commands.adopt.found import FoundApp, FoundTool, read_app
-from cxwire.commands.adopt.keys import slug, unused
-from cxwire.commands.adopt.screening import keys_of, screen
-from cxwire.commands.audit.judge import audit
+from cxwire.commands.adopt.places import slug, unused
+from cxwire.commands.adopt.stack_edit import Fitting, StackEdit, start_edit
 from cxwire.errors import InputError, Location
-from cxwire.estate import Estate, ask, read, read_for
+from cxwire.estate import Estate, UnreadableError, ask, key_of, read, read_for
+from cxwire.estate.access import Access
 from cxwire.estate.bodies import bare_url
 from cxwire.estate.needs import host_of
+from cxwire.estate.reach.callers import Callers, Inbound
+from cxwire.estate.reach.search import Unknowns
 from cxwire.estate.reading import Progress
 from cxwire.estate.scope import known_from, read_whole
-from cxwire.estate.snapshot import redacted
 from cxwire.files import write_atomically
 from cxwire.output import shown_value
-from cxwire.text import masked
-from cxwire.wiring import Tool, Wiring, wire
+from cxwire.text import masked, printable
+from cxwire.wiring import Connection, Grant, Tool, Wiring, wire
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.tool_fields import VARIANTS, field_of
+from cxwire.wiring.values import Member
 
 
 @dataclass(kw_only=True)
@@ -71,31 +70,28 @@ def adopt(
     app = read_bundle(Path(source)) if os.path.exists(source) else read_app(source, session, progress)  # noqa: PTH110
     app = app.with_keyless(keyless)
     app = app.with_only(tools) if tools else app
-    draft = start_draft(path, app)
-    estate, before = app.estate, wire(draft.stack) if draft.stack else Wiring(stack=path.stem)
+    edit = start_edit(path, app)
+    estate, before = app.estate, wire(edit.stack) if edit.stack else Wiring(stack=path.stem)
     if estate:
         estate = read(session, [ask.project(each.id) for each in before.projects], known=estate)
         estate = read_for(
-            session, lambda trial: _look_up(app, draft, before, trial), known=estate, progress=progress
+            session, lambda trial: _look_up(app, edit, before, trial), known=estate, progress=progress
         )
-        draft = start_draft(path, app, estate, draft.stack)
+        edit = start_edit(path, app, estate, edit.stack)
 
-    def completed(wiring: Wiring) -> Wiring:
-        return wiring.knowing(known_from(wiring, estate)) if estate else wiring
-
-    fitting = Fitting(draft, completed, estate.by_id if estate else str)
-    adoption = Adoption(app=draft.app_key, left_out=fitting.left_out, notes=draft.notes)
-    new = list(_undeclared(app, fitting, completed(before), adoption))
-    entries, wiring = fitting.fit(_entries(new, draft, adoption.left_out, live=bool(estate)))
+    fitting = Fitting(edit, estate)
+    adoption = Adoption(app=edit.app_key, left_out=fitting.left_out, notes=edit.notes)
+    new = list(_undeclared(app, fitting, fitting.completed(before), adoption))
+    entries, wiring = fitting.fit(_entries(new, edit, adoption.left_out, live=bool(estate)))
     remark = ""
     if estate:
         estate = read_whole(session, wiring, progress, estate)
         remark = _agents_named(app, adoption.app) + _judge_access(entries, wiring, fitting, estate, adoption)
-    _refuse_side_effects(before, wiring, draft, entries)
-    adoption.files = draft.files(entries, remark if draft.app else "")
+    _refuse_side_effects(before, wiring, edit, entries)
+    adoption.files = edit.files(entries, remark if edit.app else "")
     adoption.added = [each.key for each in entries]
     adoption.notes += [f"{each.key}: {note}" for each in entries for note in each.notes]
-    adoption.notes += draft.guesses(entries)
+    adoption.notes += edit.guesses(entries)
     adoption.risks += _tokens_sent(app.tools)
     for agent in (each for each in app.agents if each.keys() & {"remoteA2aAgent", "remoteDialogflowAgent"}):
         adoption.left_out.append(
@@ -107,20 +103,20 @@ def adopt(
     return adoption
 
 
-def _look_up(app: FoundApp, draft: Draft, before: Wiring, estate: Estate) -> None:
-    """Asks all that the entries will rest on."""
+def _look_up(app: FoundApp, edit: StackEdit, before: Wiring, estate: Estate) -> None:
+    """Asks the estate every question that making the entries will ask, so that `read_for` reads it."""
     known_from(before, estate)
-    _entries(app.tools, start_draft(draft.path, app, estate, draft.stack), [], live=True)
+    _entries(app.tools, start_edit(edit.path, app, estate, edit.stack), [], live=True)
 
 
 def _entries(
-    tools: Sequence[FoundTool], draft: Draft, left_out: list[tuple[str, str]], *, live: bool
+    tools: Sequence[FoundTool], edit: StackEdit, left_out: list[tuple[str, str]], *, live: bool
 ) -> list[Entry]:
-    entries, taken = [], {draft.app_key, *draft.typed_keys}
+    entries, taken = [], {edit.app_key, *edit.typed_keys}
     # An address that names its project and region shows where to look for those that do not.
-    for tool in sorted(tools, key=lambda tool: (not draft.places.note(tool.use.urls), tool.use.label)):
+    for tool in sorted(tools, key=lambda tool: (not edit.places.note(tool.use.urls), tool.use.label)):
         try:
-            entry = entry_for(tool, draft.places, draft.home)
+            entry = entry_for(tool, edit.places, edit.home)
             if not tool.keyless:
                 screen(entry)
         except LeftOut as why:
@@ -167,33 +163,97 @@ def _differences(tool: Tool, found: FoundTool, fitting: Fitting) -> Iterator[str
 def _judge_access(
     entries: list[Entry], wiring: Wiring, fitting: Fitting, estate: Estate, adoption: Adoption
 ) -> str:
-    """Returns the comment that lists today's callers."""
-    key = adoption.app
+    """Notes what is missing or public, and returns the comment that lists today's callers."""
+    key, access = adoption.app, Access(wiring, estate)
     calls = {each.target.name: each for each in wiring.connections if each.source == key}
-    if [each for each in entries if access.settle_grants(each, calls[each.key], estate)]:
-        wiring = fitting.wiring(entries)
+    if [each for each in entries if _settle_grants(each, calls[each.key], access)]:
+        access = Access(wiring := fitting.wiring(entries), estate)
+    home = wiring.studio[key].project
+    own_role = [g for g in wiring.grants if (g.role, g.resource.project) == (SERVICE_AGENT_ROLE, home)]
     grants = [grant for each in wiring.connections if each.source == key for grant in each.grants]
-    own_role = (
-        g
-        for g in wiring.grants
-        if (g.role, g.resource.project) == (SERVICE_AGENT_ROLE, wiring.studio[key].project)
-    )
-    found = audit(wiring, (), redacted(estate))
+    adoption.risks += _missing([*own_role, *grants], access)
+    unknown = Unknowns(access)
+    lines = [line for line in Callers(access, unknown).calls() if not line.later]
     adoption.risks += [
-        *access.missing_grants([*own_role, *grants], estate),
-        *access.public_targets(found, {key, *calls}),
+        f"{line.target} is public, by {line.finding.subject}. {line.finding.fix}".strip()
+        for line in lines
+        if line.member.is_public and line.target in (key, *calls)
     ]
-    remark, adoption.callers = access.todays_callers(found, wiring, key)
-    if found.unknown:
+    if unknown.findings():
         adoption.notes.append(
             f"More may be able to call it: `cxwire audit -s {wiring.stack}` says what was not read."
         )
-    return remark
+    roles = _undeclared_callers(lines, key)
+    adoption.callers = list(roles)
+    return _callers_comment(roles, wiring, key)
+
+
+def _settle_grants(entry: Entry, call: Connection, access: Access) -> bool:
+    """Makes the remote say how its grants are made today. True if that changes it."""
+    if not entry.remote:
+        return False
+    try:
+        missing = [grant for grant in call.grants if key_of(grant) not in access.policy(grant.resource)]
+        narrow = [
+            Grant(
+                resource=need.resource,
+                role=getattr(need.role, "name", str(need.role)),
+                member=grant.member,
+                condition=need.condition,
+            )
+            for need in call.target.narrow_needs or ()
+            for grant in missing[-1:]
+        ]
+        if narrow and all(key_of(grant) in access.policy(grant.resource) for grant in narrow):
+            entry.remote["access"] = "narrow"
+            return True
+    except UnreadableError as error:
+        note = f"Its grants are left to their owner (`grant: manual`): {error.permission} was refused."
+    else:
+        if not call.admitted_anyway or {each.resource for each in missing} != {call.target.resource}:
+            return False
+        note = "The service agent's own role admits it, so it gets no grant (`grant: manual`)."
+    entry.notes.append(note)
+    entry.remote["grant"] = "manual"
+    return True
+
+
+def _missing(grants: Sequence[Grant], access: Access) -> Iterator[str]:
+    for grant in {each.key: each for each in grants if not each.manual}.values():
+        named = f"{grant.role} for {grant.member} on {grant.resource.label}"
+        if (live := access.row(grant).live) is None:
+            needed = ask.policy(grant.resource).permission
+            yield f"{named} could not be looked for, since {needed} was refused."
+        elif not live:
+            yield f"{named} is missing, and `up` would add it."
+
+
+def _undeclared_callers(lines: Sequence[Inbound], app_key: str) -> dict[Member, list[str]]:
+    """The roles of each member that could be listed under `callers`, and is not."""
+    roles: dict[Member, list[str]] = {}
+    for line in sorted(lines, key=lambda line: line.member):
+        if line.target == app_key and line.finding.fails and not (line.through or line.member.is_public):
+            roles.setdefault(line.member, []).append(line.role)
+    return roles
+
+
+def _callers_comment(roles: dict[Member, list[str]], wiring: Wiring, app_key: str) -> str:
+    taken, lines = {*wiring.callers, *wiring.targets}, []
+    for member, held in roles.items():
+        taken.add(key := unused(slug(member.address.partition("@")[0], "caller"), taken))
+        entry = one_line({"member": str(member), "calls": [app_key], "adopt": True})
+        lines.append(printable(f"#   {key}: {entry}  # has {', '.join(held)}").replace("\n", " "))
+    advice = "Move those who should into `callers`; `cxwire audit` lists the rest."
+    return (
+        "\n".join([f"\n# These can call {app_key} today. {advice}", "# callers:", *lines, ""])
+        if lines
+        else ""
+    )
 
 
 def _agents_named(app: FoundApp, key: str) -> str:
     """A comment, since the ids that the console gives tell a reader nothing."""
-    lines = (f"#   {last_segment(each['name'])}  {each.get('displayName', '')}" for each in app.agents)
+    lines = (f"#   {each['name'].id}  {each.get('displayName', '')}" for each in app.agents)
     inert = (
         "".join(letter if letter.isprintable() else " " for letter in masked(line)).rstrip() for line in lines
     )
@@ -213,20 +273,20 @@ def _tokens_sent(tools: Sequence[FoundTool]) -> Iterator[str]:
             )
 
 
-def _refuse_side_effects(before: Wiring, after: Wiring, draft: Draft, entries: list[Entry]) -> None:
+def _refuse_side_effects(before: Wiring, after: Wiring, edit: StackEdit, entries: list[Entry]) -> None:
     """An anchor, a merge key or an inherited list can make an added key change another entry."""
     calls = {(each.source, each.target.name) for each in after.connections}
     wanted = {(each.source, each.target.name) for each in before.connections} | {
-        (draft.app_key, each.key) for each in entries
+        (edit.app_key, each.key) for each in entries
     }
     if calls != wanted:
         changed = ", ".join(f"{source} -> {target}" for source, target in sorted(calls ^ wanted))
         fix = (
-            f"Write the `calls` of {draft.app_key} out in this file, with no anchor or `<<`, and run this "
+            f"Write the `calls` of {edit.app_key} out in this file, with no anchor or `<<`, and run this "
             "again."
         )
         raise InputError(
             f"Adding to this file would also change {changed}. Nothing was written.",
             fix,
-            Location(draft.path),
+            Location(edit.path),
         )

@@ -1,24 +1,40 @@
-"""An exported app's files as REST bodies, with `$env_var` filled in from its environment.json."""
+"""An exported app, from a folder or a zip, as REST bodies with `$env_var` filled in from environment.json.
+
+Nothing is unpacked to the disk.
+"""
 
 import json
 import re
+import stat
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from itertools import islice
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from cxwire.cards.openapi.read import as_yaml
-from cxwire.commands.adopt.archive import APP_FILES, Files, open_bundle
 from cxwire.commands.adopt.found import FoundApp, FoundTool, attachments
-from cxwire.commands.adopt.keys import slug
-from cxwire.document import parse_yaml
+from cxwire.commands.adopt.places import slug
+from cxwire.document import MAX_BYTES, decode, parse_yaml, read_bytes
 from cxwire.errors import FileError, InputError, Location, Problem
 from cxwire.estate.bodies import AgentBody, ToolBody
-from cxwire.text import keys_in
+from cxwire.text import keys_in, quoted
 from cxwire.wiring.names import is_possible_ces_id
 from cxwire.wiring.targets import Json
+from cxwire.wiring.values import ResourceName
+
+MAX_FILES, MAX_UNPACKED = 20_000, 128 * 2**20
+APP_FILES = ("app.json", "app.yaml", "app.yml")
+_EXPORT_AGAIN = "Export the app again."
+
+Files = dict[str, Callable[[], bytes]]
+"""What reads each file, by its path from the folder of app.json."""
 
 _FROM_ENVIRONMENT = "$env_var"
 # Their keys are the user's own, and keep their spelling.
@@ -34,9 +50,9 @@ def read_bundle(path: Path) -> FoundApp:
     attached: dict[str, dict[str, tuple[str, ...]]] = {}
     for agent in agents:
         for name, operations in attachments(agent):
-            own = agent.get("name", "").rpartition("/")[2]
+            own = ResourceName(agent.get("name", "")).id
             agent_id = own if _is_id(own) else slug(agent.get("displayName", own), "agent")
-            attached.setdefault(name.rpartition("/")[2], {})[agent_id] = operations
+            attached.setdefault(name.id, {})[agent_id] = operations
     tools = [
         bundle.tool(name, environment, attached)
         for part in ("tools", "toolsets")
@@ -45,7 +61,7 @@ def read_bundle(path: Path) -> FoundApp:
     # An export does not say where its app is. What it keeps beside the app is the best sign.
     own_things = [environment, app, *(each.body for each in tools)]
     places = _PLACE.findall(re.sub(r'"https://[^"]*"', "", json.dumps(own_things)))
-    app_id = str(app.get("name", "")).rpartition("/")[2]
+    app_id = ResourceName(str(app.get("name", ""))).id
     return FoundApp(
         project=min((project for project, _ in places), key=str.isdigit, default=None),
         location=next((location for _, location in places if location), None),
@@ -98,27 +114,28 @@ class _Bundle:
         body = self.checked(name, ToolBody, _filled(body, settings, missing, "") | {"displayName": names[0]})
         fault = f"environment.json has no value for its {missing[0]}" if missing else ""
         if (api := body.get("openApiToolset")) is not None:
-            beside = (each for each in self.files if each.startswith(f"{part}/{folder}/open_api_toolset/"))
-            stated = api.get("openApiSchema", "")
-            file = (
-                stated
-                if stated in self.files
-                else None
-                if "\n" in stated or "{" in stated
-                else next(beside, None)
-            )
-            api["openApiSchema"] = self.files[file]().decode("utf-8-sig", "replace") if file else stated
+            try:
+                api["openApiSchema"] = self._document(api.get("openApiSchema", ""), f"{part}/{folder}")
+            except FileError:
+                api["openApiSchema"], fault = "", "its OpenAPI document is not plain UTF-8 text"
             if isinstance(url := _within(settings, "openApiToolset", "url"), str):
                 api["openApiSchema"] = api["openApiSchema"].replace(_FROM_ENVIRONMENT, json.dumps(url)[1:-1])
             elif _FROM_ENVIRONMENT in api["openApiSchema"]:
                 fault = "environment.json has no value for its openApiToolset.url"
-        own = body.get("name", "").rpartition("/")[2]
+        own = ResourceName(body.get("name", "")).id
         agents = {
-            agent: limit
-            for each in names
-            for agent, limit in attached.get(each.rpartition("/")[2], {}).items()
+            agent: limit for each in names for agent, limit in attached.get(ResourceName(each).id, {}).items()
         }
         return FoundTool(id=own if _is_id(own) else "", body=body, agents=agents, fault=fault)
+
+    def _document(self, stated: str, folder: str) -> str:
+        """A toolset holds its OpenAPI document, names the file that does, or has that file in its folder."""
+        if stated not in self.files:
+            beside = [each for each in self.files if each.startswith(f"{folder}/open_api_toolset/")]
+            if "\n" in stated or "{" in stated or not beside:
+                return stated
+            stated = beside[0]
+        return decode(self.files[stated](), self.place / stated)[0].removeprefix("\ufeff")
 
 
 def _is_id(name: str) -> bool:
@@ -163,3 +180,75 @@ def _filled(value: Any, settings: Any, missing: list[str], path: str) -> Any:
         return value
     missing += [] if isinstance(settings, str) else [path[1:]]
     return settings if isinstance(settings, str) else value
+
+
+def open_bundle(path: Path) -> tuple[Path, Files]:
+    """The files, and the place by which messages name their folder."""
+    path = path.parent if path.name in APP_FILES else path
+    files = dict(islice(_in_folder(path) if path.is_dir() else _in_zip(path), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise InputError(f"{path} has more than {MAX_FILES:,} files.", "Name the folder that has app.json.")
+    apps = [each for each in map(PurePosixPath, files) if each.name in APP_FILES]
+    roots = sorted(
+        {str(each.parent) for each in apps if len(each.parts) == min(len(app.parts) for app in apps)}
+    )
+    if len(roots) != 1:
+        cause = (
+            f"has several apps: {', '.join(map(quoted, roots[:5]))}"
+            if roots
+            else "has no app.json or app.yaml"
+        )
+        raise InputError(f"{path} {cause}.", "Name the folder or the zip of one exported app.")
+    prefix = "" if roots == ["."] else f"{roots[0]}/"
+    return path / prefix, {
+        name.removeprefix(prefix): read for name, read in files.items() if name.startswith(prefix)
+    }
+
+
+def _in_folder(folder: Path) -> Iterator[tuple[str, Callable[[], bytes]]]:
+    def read(file: Path) -> bytes:
+        if not file.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{file} is a link to outside the bundle.", "Put the file itself there.")
+        return read_bytes(file)
+
+    for file in folder.rglob("*"):
+        name = file.relative_to(folder).as_posix()
+        if not _is_litter(name) and file.is_file():
+            yield name, partial(read, file)
+
+
+def _in_zip(path: Path) -> Iterator[tuple[str, Callable[[], bytes]]]:
+    def read(entry: zipfile.ZipInfo) -> bytes:
+        if entry.file_size > MAX_BYTES:
+            raise InputError(
+                f"{quoted(entry.filename)} in {path} is larger than {MAX_BYTES >> 20} MiB.", "Split it."
+            )
+        try:
+            with zipfile.ZipFile(path) as again, again.open(entry) as file:
+                return file.read(MAX_BYTES)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+            raise InputError(
+                f"{quoted(entry.filename)} in {path} is damaged or encrypted.", _EXPORT_AGAIN
+            ) from None
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError):
+        raise InputError(f"{path} is not a whole zip file.", _EXPORT_AGAIN) from None
+    if max(path.stat().st_size, sum(each.file_size for each in entries)) > MAX_UNPACKED:
+        raise InputError(
+            f"{path} unpacks to more than {MAX_UNPACKED >> 20} MiB.", "Unpack it, and name the folder."
+        )
+    for entry in entries:
+        name = PurePosixPath(entry.filename.replace("\\", "/"))
+        if name.is_absolute() or ".." in name.parts or str(name)[1:3] == ":/":
+            raise InputError(f"{path} has a path outside itself: {quoted(entry.filename)}.", _EXPORT_AGAIN)
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            raise InputError(f"{path} has a link: {quoted(entry.filename)}.", _EXPORT_AGAIN)
+        if not entry.is_dir() and not _is_litter(str(name)):
+            yield str(name), partial(read, entry)
+
+
+def _is_litter(name: str) -> bool:
+    return any(part.startswith(".") or part in ("__MACOSX", "node_modules") for part in name.split("/"))

@@ -1,9 +1,9 @@
-"""`cxwire adopt`."""
+"""`cxwire adopt`, and `cxwire init`, which can start a project from an adopted app."""
 
 import difflib
-import json
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,7 +56,7 @@ def adopt(
     """
     from cxwire.stack import find_root
 
-    adoption = propose(source, find_root(), stack_name, tools, keyless)
+    adoption = _propose(source, find_root(), stack_name, tools, keyless)
     edits = _edits(adoption) if dry_run else ""
     if not dry_run:
         adoption.write()
@@ -65,12 +65,52 @@ def adopt(
         files = [os.path.relpath(each) for each in adoption.files]
         show_json(vars(adoption) | {"files": files, "left_out": left_out, "written": not dry_run})
         return
-    show(edits + summary(adoption, "Would write" if dry_run else "Wrote"))
+    show(edits + _summary(adoption, "Would write" if dry_run else "Wrote"))
     if adoption.files and not dry_run:
         tell(f"\nNext: read the change, then run `cxwire plan -s {stack_name}`.")
 
 
-def propose(
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--name",
+    help="The Pulumi project's name, which marks what it owns. By default, DIR's with a random ending.",
+)
+@click.option("--adopt", "source", metavar="SOURCE", help="Start from this app, as `cxwire adopt` does.")
+@click.option(
+    "-s", "--stack", "stack_name", default="dev", show_default=True, help="The adopted app's stack."
+)
+@tool_option()
+def init(folder: Path, name: str | None, source: str | None, stack_name: str, tools: tuple[str, ...]) -> None:
+    """Start a Pulumi project with a stack, a policy pack and GitHub workflows.
+
+    The stack describes an existing app or, without --adopt, an example.
+
+    \b
+    Examples:
+      cxwire init my-agents --adopt projects/acme-support/locations/us/apps/support -s prod
+      cxwire init my-agents
+    """
+    from cxwire.scaffold import create_project
+
+    if not source and (tools or stack_name != "dev"):
+        raise click.UsageError(f"{'--tool' if tools else '--stack'} applies only to --adopt.")
+    adoption = _propose(source, folder, stack_name, tools) if source else None
+    show("\n".join(map(str, create_project(folder, name, example=not adoption))))
+    if adoption:
+        adoption.write()
+        show("\n" + _summary(adoption, "Wrote"))
+    steps = (
+        f"  cxwire verify -s {stack_name}    # compare it with the live projects"
+        if adoption
+        else "  cxwire sandbox -s dev -- pulumi up    # rehearse it, with no cloud\n"
+        "Then put your own projects and agents in stacks/dev.yaml."
+    )
+    enter = "" if folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(folder.resolve()))}\n"
+    tell(f"\nNext:\n{enter}  cxwire plan -s {stack_name}    # who can call whom\n{steps}")
+
+
+def _propose(
     source: str, root: Path, stack_name: str, tools: tuple[str, ...] = (), keyless: tuple[str, ...] = ()
 ) -> "Adoption":
     from cxwire.cards.openapi.keys import errors_without_keys
@@ -87,33 +127,31 @@ def propose(
         return adopting.adopt(source, path, show_progress, tools=tools, keyless=keyless)
 
 
-def summary(adoption: "Adoption", verb: str) -> str:
-    sections = {
-        verb: [os.path.relpath(each) for each in adoption.files],
-        f"Calls added to {adoption.app}": adoption.added,
-        "Left out": [f"{name}: {why}." for name, why in adoption.left_out],
-        "The stack differs from the app, and was left as it is": adoption.differences,
-        "Can call the app today, and are not declared": adoption.callers,
-        "Notes": adoption.notes,
-        "Broken or risky already": adoption.risks,
+def _summary(adoption: "Adoption", verb: str) -> str:
+    from cxwire.output import Bullet, Paragraph, Phrase, Section, as_text
+
+    lists = {
+        Phrase(f"{verb}:"): [os.path.relpath(each) for each in adoption.files],
+        Phrase("Calls added to {}:", adoption.app): adoption.added,
+        Phrase("Left out:"): [f"{name}: {why}." for name, why in adoption.left_out],
+        Phrase("The stack differs from the app, and was left as it is:"): adoption.differences,
+        Phrase("Can call the app today, and are not declared:"): adoption.callers,
+        Phrase("Notes:"): adoption.notes,
+        Phrase("Broken or risky already:"): adoption.risks,
     }
-    blocks = [
-        "\n  ".join([f"{heading}:", *(line.replace("\n", "\\n") for line in lines)])
-        for heading, lines in sections.items()
-        if lines
-    ]
-    return "\n\n".join(blocks if adoption.files else ["Nothing to add.", *blocks])
+    sections = [Section(heading, [*map(Bullet, lines)]) for heading, lines in lists.items()]
+    return as_text(sections if adoption.files else [Paragraph(Phrase("Nothing to add.")), *sections])
 
 
 def _edits(adoption: "Adoption") -> str:
-    """The stack file's, which is the last."""
-    for path, content in list(adoption.files.items())[-1:]:
-        old, new = (
-            each.decode(json.detect_encoding(each)).splitlines()
-            for each in (path.read_bytes() if path.exists() else b"", content)
-        )
-        return (
-            "\n".join(difflib.unified_diff(old, new, name := os.path.relpath(path), name, lineterm=""))
-            + "\n\n"
-        )
-    return ""
+    """The change to the stack file, which is the last of the files, as a unified diff."""
+    from cxwire.document import decode, read_bytes
+
+    if not adoption.files:
+        return ""
+    path, content = [*adoption.files.items()][-1]
+    old, new = (
+        decode(each, path)[0].splitlines() for each in (read_bytes(path) if path.exists() else b"", content)
+    )
+    name = os.path.relpath(path)
+    return "\n".join(difflib.unified_diff(old, new, name, name, lineterm="")) + "\n\n"

@@ -4,16 +4,17 @@ ruamel.yaml finds the places and writes the new text. Dumping the whole document
 """
 
 import io
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from cxwire.document import decode
 from cxwire.wiring.targets import Json
 
 _PLAIN = re.compile(
@@ -39,10 +40,9 @@ class _Span:
         return bool(getattr(self.event, "flow_style", False))
 
 
-def with_additions(content: bytes, additions: Json, remark: str = "") -> bytes:
+def with_additions(path: Path, content: bytes, additions: Json, remark: str = "") -> bytes:
     """`additions` has only keys that the file lacks, below any that it has. `remark` goes at the end."""
-    encoding = json.detect_encoding(content)
-    text = content.decode(encoding)
+    text, encoding = decode(content, path)
     newline = next((each for each in ("\r\n", "\r") if each in text), "\n")
     text += newline if text and not text.endswith(("\n", "\r")) and (additions or remark) else ""
     # Of the same length, and with none of the tabs that only cxwire's own parser accepts.

@@ -1,23 +1,34 @@
-"""What a stack file must say to describe one live tool: its remote, its call and its secret."""
+"""What a stack file must say to describe one live tool: its remote, its call and its secret.
+
+No key that someone typed into the tool is copied.
+"""
 
 import base64
 import binascii
+import json
 import ssl
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from cxwire.cards.model import HTTP_JSON, is_current
+from cxwire.cards.openapi import read_openapi, upload_text
+from cxwire.cards.openapi.keys import keys_in_document
 from cxwire.commands.adopt.found import FoundTool
 from cxwire.commands.adopt.places import Places
+from cxwire.errors import InputError
 from cxwire.estate.needs import host_of
 from cxwire.estate.policies import secret_named
 from cxwire.files import json_text
 from cxwire.stack.values import account_project
-from cxwire.text import looks_like_key
+from cxwire.text import UUID, keys_in, looks_like_key
 from cxwire.wiring import recognise, target_at
 from cxwire.wiring.targets import Json
 from cxwire.wiring.tokens import ID_TOKEN
 from cxwire.wiring.tool_fields import field_of, variant_of
+from cxwire.wiring.values import ResourceName
 
 _VARIABLE = "$context.variables."
 _OTHER_TYPES = {
@@ -30,12 +41,15 @@ _OTHER_TYPES = {
 }
 
 
+_PARTS = {"card": "card", "openapi": "OpenAPI document", "url": "address", "auth": "credential's settings"}
+
+
 class LeftOut(Exception):
     """Why a stack cannot describe a tool."""
 
 
 @dataclass(frozen=True)
-class File:
+class NewFile:
     """A value that is the path of a new file, which is named after its remote."""
 
     folder: str
@@ -69,7 +83,7 @@ def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
     if card := backend.get("agentCard"):
         speaks = _card(entry, card)
     elif text := backend.get("openApiSchema"):
-        speaks = {"openapi": File("specs", ".json" if text.lstrip().startswith("{") else ".yaml", text)}
+        speaks = {"openapi": NewFile("specs", ".json" if text.lstrip().startswith("{") else ".yaml", text)}
     else:
         speaks = {"mcp": True}
     entry.call = _call(entry, backend)
@@ -86,7 +100,7 @@ def _card(entry: Entry, card: Json) -> Json:
     usual = [each for each in interfaces if each.get("protocolBinding") == HTTP_JSON]
     usual.sort(key=lambda each: not is_current(each.get("protocolVersion", "")))
     entry.url = [*usual, *interfaces][0]["url"]
-    return ({} if usual else {"via": "direct"}) | {"card": File("cards", ".json", json_text(card))}
+    return ({} if usual else {"via": "direct"}) | {"card": NewFile("cards", ".json", json_text(card))}
 
 
 def _on_google(entry: Entry, auth: Json | None, places: Places, home: str, *, a2a: bool) -> Json | None:
@@ -167,7 +181,7 @@ def _credential(entry: Entry, auth: Json, places: Places) -> Json:
 
 
 def _secret(entry: Entry, places: Places) -> str:
-    named = entry.tool.use.secret_version or ""
+    named = entry.tool.use.secret_version or ResourceName("")
     if not (secret := secret_named(named)):
         raise LeftOut("its key is not named as projects/P/secrets/S/versions/V")
     if not (key := places.key_of(secret.project)):
@@ -176,7 +190,7 @@ def _secret(entry: Entry, places: Places) -> str:
             "`projects`"
         )
     entry.projects.add(key)
-    project, version = {} if key == "default" else {"project": key}, named.rpartition("/")[2]
+    project, version = {} if key == "default" else {"project": key}, named.id
     odd = {"not_a_key": True} if looks_like_key(secret.id) else {}
     stated = {"version": int(version) if version.isdecimal() else version}
     entry.secrets[secret.id] = {"source": "existing", **project, **stated, **odd}
@@ -187,7 +201,7 @@ def _call(entry: Entry, backend: Json) -> Json:
     body, limits = entry.tool.body, set(entry.tool.agents.values())
     try:
         certificates = {
-            each.get("displayName", ""): File(
+            each.get("displayName", ""): NewFile(
                 "certs", ".pem", ssl.DER_cert_to_PEM_cert(base64.b64decode(each.get("cert", "")))
             )
             for each in backend.get("tlsConfig", {}).get("caCerts", ())
@@ -235,3 +249,62 @@ def _variable(value: str, what: str) -> str:
 
 def _present(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value}
+
+
+def screen(entry: Entry) -> None:
+    """Cuts a key out where `up` then leaves the tool as it is. Raises `LeftOut` for one anywhere else."""
+    remote, settings = entry.remote or {}, entry.call["tool"]
+    cut = [*_cut_card(remote, entry.url), *_cut_document(remote, entry.url)]
+    if keys_of(settings.get("description")):
+        del settings["description"]
+        cut.append("description")
+    entry.notes += [
+        f"Its {part} seems to hold a key, which was not copied. The tool keeps it; replace that key."
+        for part in cut
+    ]
+    parts = {"url": entry.url, **remote, **entry.call, **settings, "secret": [*entry.secrets.items()]}
+    found = [name for name, value in parts.items() if name != "tool" and keys_of(value)]
+    # With no credential of its own, a third party can know its caller only by the address.
+    if remote.get("auth", {}).get("kind") in ("none", "id_token") and UUID.search(
+        entry.url.split("/", 3)[-1]
+    ):
+        found.append("url")
+    if found:
+        raise LeftOut(
+            f"its {_PARTS.get(found[0], f'`{found[0]}`')} seems to hold a key. Move that into Secret "
+            "Manager, or if it is none, name the tool with `cxwire adopt --not-a-key`"
+        )
+
+
+def keys_of(value: object) -> list[str]:
+    if isinstance(value, NewFile):
+        return [] if value.folder == "certs" else list(keys_in_document(value.content))
+    if isinstance(value, dict):
+        return [
+            key
+            for name, each in value.items()
+            for key in (keys_in(str(each), random=False) if name == "client_id" else keys_of([name, each]))
+        ]
+    if isinstance(value, list | tuple):
+        return [key for each in value for key in keys_of(each)]
+    return keys_in(value) if isinstance(value, str) else []
+
+
+def _cut_card(remote: Json, url: str) -> Iterator[str]:
+    """Only one address is called, so no other is copied, whatever it holds."""
+    if file := remote.get("card"):
+        card = json.loads(file.content)
+        listed = card["supportedInterfaces"]
+        called = [each for each in listed if each.get("url") == url]
+        remote["card"] = replace(file, content=json_text(card | {"supportedInterfaces": called}))
+        if keys_of([each for each in listed if each not in called]):
+            yield "card's other address"
+
+
+def _cut_document(remote: Json, url: str) -> Iterator[str]:
+    """A toolset is compared without its comments, its security schemes and what no operation uses."""
+    if (file := remote.get("openapi")) and keys_of(file):
+        with suppress(InputError):
+            document = read_openapi(file.content.encode(errors="replace"), Path(f"document{file.ending}"))
+            remote["openapi"] = NewFile("specs", ".yaml", upload_text(document, url))
+            yield "OpenAPI document"

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.cloud.session import Session
 from cxwire.errors import CxwireError, InputError
 from cxwire.estate import Estate, UnreadableError, Use, Version, ask, read, use_of
 from cxwire.estate.reading import Progress
 from cxwire.text import keys_in, masked, quoted, suggestion
 from cxwire.wiring.targets import Json
+from cxwire.wiring.values import ResourceName
 
 _APP = re.compile(
-    r"(?:^|/)projects/(?P<project>[\w.:-]+)/locations/(?P<location>[a-z\d-]+)/apps/(?P<id>[\w-]+)"
+    r"(?:^|/)(?P<app>projects/[\w.:-]+/locations/[a-z\d-]+/apps/[\w-]+)"
     r"(?:/deployments/(?P<deployment>[\w-]+))?",
     re.ASCII,
 )
@@ -73,33 +73,34 @@ def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
             "or zip."
         )
         raise InputError(f"{quoted(source)} is neither a file nor the name of an app.", fix)
-    name = named[0].lstrip("/").partition("/deployments/")[0]
-    estate = read(session, [ask.project(named["project"]), *ask.contents(name)], progress=progress)
+    name = ResourceName(named["app"])
+    estate = read(session, [ask.project(name.project), *ask.contents(name)], progress=progress)
     try:
-        draft = Version(estate, name := estate.by_id(name))
-        if not (draft.app and estate[ask.project(named["project"])]):
+        draft = Version(estate, name)
+        name = draft.app_name
+        if not (draft.app and estate[ask.project(name.project)]):
             raise CxwireError(f"{name} does not exist.", "Copy the app's address from the console.")
         agents: list[Json] = [dict(each) for each in draft.agents]
         tools = [
-            FoundTool(id=last_segment(each["name"]), body=dict(each), agents={})
+            FoundTool(id=each["name"].id, body=dict(each), agents={})
             for each in (*draft.tools, *draft.toolsets)
         ]
-        ids = (last_segment(each["name"]) for each in estate[ask.deployments(name)])
+        ids = (each["name"].id for each in estate[ask.deployments(name)])
         deployments = [each for each in ids if not keys_in(each)]
     except UnreadableError as error:
         if error.refusal.code != 403 or error.refusal.api_disabled:
             raise
-        fix = f"Check the name, and get {error.permission} on the project {named['project']}."
+        fix = f"Check the name, and get {error.permission} on the project {name.project}."
         raise CxwireError(f"{name} cannot be read without the permission {error.permission}.", fix) from None
-    by_name = {tuple(tool.body["name"].split("/")[-2:]): tool for tool in tools}
+    by_name = {tool.body["name"].in_app: tool for tool in tools}
     for agent in agents:
         for attached, operations in attachments(agent):
-            if tool := by_name.get(tuple(attached.split("/")[-2:])):
-                tool.agents[last_segment(agent["name"])] = operations
+            if tool := by_name.get(attached.in_app):
+                tool.agents[agent["name"].id] = operations
     return FoundApp(
-        project=name.split("/")[1],
-        location=named["location"],
-        id=named["id"],
+        project=name.project,
+        location=name.location,
+        id=name.id,
         display_name=draft.app.get("displayName", ""),
         tools=tools,
         agents=agents,
@@ -108,9 +109,10 @@ def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
     )
 
 
-def attachments(agent: Json) -> list[tuple[str, tuple[str, ...]]]:
+def attachments(agent: Json) -> list[tuple[ResourceName, tuple[str, ...]]]:
+    """The agent's tools and toolsets, each with the operations that it is limited to."""
     toolsets = [
-        (each.get("toolset", ""), tuple(sorted(each.get("toolIds", ()))))
+        (ResourceName(each.get("toolset", "")), tuple(sorted(each.get("toolIds", ()))))
         for each in agent.get("toolsets", ())
     ]
-    return [*((name, ()) for name in agent.get("tools", ())), *toolsets]
+    return [*((ResourceName(name), ()) for name in agent.get("tools", ())), *toolsets]

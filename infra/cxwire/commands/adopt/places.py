@@ -1,11 +1,14 @@
-"""The projects and services that an app's tools name, as far as they can be found."""
+"""The keys under which a stack lists things, and the projects and services that an app's tools name."""
 
 import re
+import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import count
 
-from cxwire.commands.adopt.keys import unused
 from cxwire.estate import Estate, ask
 from cxwire.estate.needs import host_of, service_at
+from cxwire.text import masked
 from cxwire.wiring import Resource, recognise
 from cxwire.wiring.targets import Json
 
@@ -51,7 +54,7 @@ class Places:
         """The key of a project, given its id or number. None for a number whose id cannot be read."""
         entry = {"number" if project.isdigit() else "id": project}
         if self.estate and (body := self.estate.found(ask.project(project))):
-            entry = {"id": body["projectId"], "number": body["name"].removeprefix("projects/")}
+            entry = {"id": body["projectId"], "number": self.estate.numbers[body["projectId"]]}
         for key, listed in self.projects.items():
             if entry.items() & listed.items():
                 return key
@@ -82,3 +85,17 @@ class Places:
         return service_at(
             self.estate, url, {(p, each) for p in projects for each in ([region] if region else self.regions)}
         )
+
+
+def slug(text: str, otherwise: str) -> str:
+    """A key or a file's name, made from an app's own words, which may be anything."""
+    latin = unicodedata.normalize("NFKD", masked(text, mask="")).encode("ascii", "ignore").decode()
+    words = re.findall(r"[\w-]+", re.sub(r"^[^A-Za-z]+", "", latin), re.ASCII)
+    return "_".join(words)[:40].lower().strip("_-") or otherwise
+
+
+def unused(wanted: str, taken: Collection[str]) -> str:
+    """`wanted`, with a number if it is taken. Case does not count, since keys name files."""
+    folded = {each.lower() for each in taken}
+    names = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
+    return next(name for name in names if name.lower() not in folded)

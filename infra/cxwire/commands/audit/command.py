@@ -9,7 +9,7 @@ import click
 from cxwire.commands.options import format_option, other_wirings, show, show_progress, stack_option
 
 if TYPE_CHECKING:
-    from cxwire.commands.audit.lines import Audit
+    from cxwire.commands.audit.query import Audit
     from cxwire.estate import Estate
 
 _SNAPSHOT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -28,7 +28,9 @@ _SNAPSHOT = click.Path(exists=True, dir_okay=False, path_type=Path)
 def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool, output_format: str) -> None:
     """List who can really call in, and where data can really go.
 
-    It fails if any of that is neither declared nor waived. It changes nothing, and needs no Pulumi state.
+    It also lists who can edit or release an app, read its conversations, or grant on its project. It fails
+    if any of that is neither declared nor waived, or if the stack's own projects cannot be read. It changes
+    nothing, and needs no Pulumi state.
 
     \b
     Examples:
@@ -36,9 +38,9 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
       cxwire audit -s prod --since last-week.json --format markdown
     """
     from cxwire.bootstrap.identities import ci_projects, granted_by
-    from cxwire.commands.audit import judge as auditing
-    from cxwire.commands.audit import report
+    from cxwire.commands.audit import document, query
     from cxwire.estate.snapshot import load_snapshot, redacted
+    from cxwire.output import as_markdown, as_text
     from cxwire.stack import find_root
     from cxwire.wiring import load_wiring
 
@@ -48,7 +50,7 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
 
     def judge(estate: "Estate") -> "Audit":
         ci = [granted_by(each, estate.numbers.get(each, "0"), [wiring, *others]) for each in bootstraps]
-        return auditing.audit(wiring, [*others, *ci], estate)
+        return query.audit(wiring, [*others, *ci], estate)
 
     if source:
         found = judge(load_snapshot(source))
@@ -59,10 +61,12 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
         # Judged as its snapshot would be, so no key in an address can be shown.
         found = judge(redacted(read_whole(Session(), wiring, show_progress)))
     if earlier:
-        found = auditing.changes(judge(earlier), found)
+        found = query.changes(judge(earlier), found)
     if output_format == "json":
-        click.echo(report.as_json(found, strict=strict))
+        click.echo(document.as_json(found, strict=strict))
+    elif output_format == "markdown":
+        show(as_markdown(document.for_markdown(found, strict=strict), level=2))
     else:
-        show((report.as_text if output_format == "text" else report.as_markdown)(found, strict=strict))
+        show(as_text(document.for_terminal(found, strict=strict)))
     if not found.passes(strict=strict):
         raise click.exceptions.Exit(1)

@@ -1,41 +1,96 @@
-"""The lines that say where each app's data can go, and what is made of each."""
+"""Lists where each app's data can go, and says of each destination whether that is accepted."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from cxwire.commands.audit.exits import Exit, exits_in, exits_of
-from cxwire.commands.audit.lines import Outbound, Verdict
-from cxwire.commands.verify.inspection import Inspection
-from cxwire.estate import DRAFT, Estate, UnreadableError, Use, served_versions, use_of
+from cxwire.estate import DRAFT, UnreadableError, Use, Version, served_versions, use_of
+from cxwire.estate.access import Access
 from cxwire.estate.bodies import bare_url
-from cxwire.wiring import Connection, Tool
+from cxwire.estate.digests import CODE, PARTS, REQUEST, address_digests, code_in, place_of
+from cxwire.estate.links import fixes
+from cxwire.estate.reach.search import Unknowns
+from cxwire.estate.versions import bodies_in
+from cxwire.output import Finding
+from cxwire.wiring import Connection, Resource, Tool
+from cxwire.wiring.model import AUDIT_OUTBOUND
 from cxwire.wiring.tool_fields import VARIANTS
 
-_IN_DRAFT = "draft"
+_ANYWHERE, _IN_DRAFT, _OWN_IDENTITY = "anywhere", "draft", "service agent"
+_DIGEST = ", digest "
+_AUTH = {
+    "": "default Google token",
+    "apiKeyConfig": "API key",
+    "oauthConfig": "OAuth",
+    "bearerTokenConfig": "bearer token",
+    "serviceAccountAuthConfig": "service account",
+    "serviceAgentIdTokenAuthConfig": "ID token",
+}
+_STAYS_INSIDE = ("agentTool", "clientFunction", "systemTool", "widgetTool", "pythonFunction")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exit:
+    """One way out of an app. `url` is an address, a resource's name or `anywhere`.
+
+    `credential` names the secret or the account, and `use` the tool. The digests stand for what is not shown:
+    the address's query, and the code or the rest of the request.
+    """
+
+    tool: str
+    type: str
+    url: str
+    auth: str
+    credential: str = ""
+    variables: tuple[str, ...] = ()
+    address_digest: str = ""
+    content_digest: str = ""
+    use: Use | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outbound:
+    """An exit as it is listed: by its final destination, if it goes `via` a bridge."""
+
+    app: str
+    tool: str
+    type: str
+    url: str
+    auth: str
+    variables: tuple[str, ...]
+    via: str | None
+    served_by: tuple[str, ...]
+    finding: Finding
+
+
+def without_digest(subject: str) -> str:
+    start, _, digest = subject.rpartition(_DIGEST)
+    return start if start and " " not in digest else subject
 
 
 @dataclass
 class Destinations:
-    """`held` has the tools that rest on a held grant, and `waived` a reason for each subject."""
+    """The query. `held` has the tools that rest on a held grant."""
 
-    at: Inspection
+    access: Access
+    unknown: Unknowns
     held: Collection[Use]
-    waived: Mapping[str, str]
-    unknown: set[str]
 
     def lines(self, key: str) -> Iterator[Outbound]:
-        wiring = self.at.wiring
+        wiring, estate = self.access.wiring, self.access.estate
         calls = {each.path: each for each in wiring.connections if each.source == key}
-        tools = [tool for tool in (*wiring.tools, *wiring.toolsets) if tool.app_key == key]
+        tools = [tool for tool in wiring.all_tools if tool.app_key == key]
         declared: dict[Exit, list[tuple[Exit, Connection]]] = {}
         for tool in tools:
-            for each in exits_of(_use(tool.body, self.at.estate)):
+            use = self._use(tool.body)
+            for each in _exits_of(use, {} if estate.digests is None else address_digests(use)):
                 declared.setdefault(_route(each), []).append((each, calls[tool.path]))
         for found, served_by in self._exits(wiring.studio[key].name).items():
             alike = declared.get(_route(found), ())
             call = next((call for each, call in alike if {*found.variables} <= {*each.variables}), None)
-            verdict = self._verdict(key, found, served_by, tools, declared=bool(call))
+            finding = Finding(severity="declared", rule=AUDIT_OUTBOUND, subject=_subject(key, found))
+            finding = finding if call else self._undeclared(finding, key, found, served_by, tools)
             for each in self._beyond(found, call) if call and call.bridge else [found]:
                 yield Outbound(
                     app=key,
@@ -46,72 +101,146 @@ class Destinations:
                     variables=each.variables,
                     via=None if each is found else found.url,
                     served_by=tuple(served_by),
-                    verdict=verdict,
+                    finding=finding,
                 )
 
     def _exits(self, app: str) -> dict[Exit, list[str]]:
+        """Those of the draft and of each served version, with the deployments that serve each."""
+        estate = self.access.estate
         versions, found = {DRAFT: [_IN_DRAFT]}, dict[Exit, list[str]]()
         try:
-            if self.at.version(app).app:
-                for version, deployments in served_versions(self.at.estate, app).items():
+            if Version(estate, app).app:
+                for version, deployments in served_versions(estate, app).items():
                     versions.setdefault(version, []).extend(deployments)
             else:
                 self.unknown.add(f"{app} was not found.")
         except UnreadableError as error:
-            self.unknown.add(f"Could not read what {app} serves: {error.cause}")
+            self.unknown.unread(f"what {app} serves", error)
         for version, served_by in versions.items():
             try:
-                for each in exits_in(self.at.version(app, version)):
+                for each in _exits_in(Version(estate, app, version)):
                     listed = found.setdefault(each, [])
                     listed += [name for name in served_by if name not in listed]
             except UnreadableError as error:
                 what = "the draft" if version == DRAFT else f"version {version}"
-                self.unknown.add(f"Could not read all of {what} of {app}: {error.cause}")
+                self.unknown.unread(f"all of {what} of {app}", error)
         return found
 
     def _beyond(self, hop: Exit, call: Connection) -> list[Exit]:
         """Where a bridge sends what it gets."""
         card = {"supportedInterfaces": [{"url": call.target.destination}]}
-        use = _use(
-            {"remoteAgentTool": {"agentCard": card, "apiAuthentication": call.auth.config or {}}},
-            self.at.estate,
-        )
-        use = replace(use, variables=hop.variables)
-        found = list(exits_of(use))
+        use = self._use({"remoteAgentTool": {"agentCard": card, "apiAuthentication": call.auth.config or {}}})
+        found = list(_exits_of(replace(use, variables=hop.variables), {}))
         return [replace(each, auth="none") for each in found] if call.auth.anonymous else found
 
-    def _verdict(
-        self, key: str, found: Exit, served_by: list[str], tools: list[Tool], *, declared: bool
-    ) -> Verdict:
-        sent = f"{', '.join(found.variables)} " if found.variables else ""
-        credential = f" from {found.credential}" if found.credential else ""
-        subject = (
-            f"{key}: {found.tool} ({found.type}) sends {sent}to {found.url} with {found.auth}{credential}"
-        )
-        if declared:
-            return Verdict(status="declared", subject=subject)
-        if subject in self.waived:
-            return Verdict(status="waived", subject=subject, waived=self.waived[subject])
-        use = found.use
-        ours = use and any(use.name.split("/")[6:] == [tool.collection, tool.id] for tool in tools)
+    def _undeclared(
+        self, finding: Finding, key: str, found: Exit, served_by: list[str], tools: list[Tool]
+    ) -> Finding:
+        wiring, use = self.access.wiring, found.use
+        waivers = self._waivers.get(without_digest(finding.subject), {})
+        # A snapshot with no digests cannot tell which of these applies, and the audit says so.
+        reasons = [*waivers.values()] if self.access.estate.digests is None else []
+        if reason := waivers.get(finding.subject) or next(iter(reasons), None):
+            return replace(finding, severity="waived", waived=reason)
+        ours = use and any(use.name.in_app == tool.name.in_app for tool in tools)
         if _IN_DRAFT not in served_by:
             if ours or use in self.held:
-                return Verdict(status="held", subject=subject)
-            fix = f"The draft no longer has it. Run `{self.at.release(key)}`."
+                return replace(finding, severity="held")
+            fix = f"The draft no longer has it. {fixes.run(fixes.release(wiring, key))}"
+        elif waivers:
+            fix = "Its waiver does not cover what it is now. Review it, and give the waiver the new subject."
         elif ours:
-            fix = f"The stack declares this tool otherwise. {self.at.redeploy}"
+            fix = f"The stack declares this tool otherwise. {fixes.redeploy(wiring)}"
         elif use and use.type in VARIANTS:
-            adopt = self.at.adopt(self.at.wiring.studio[key].name, use)
-            fix = f"Declare it with `{adopt}`, or delete it in the console."
+            fix = f"Declare it with `{fixes.adopt(wiring, use)}`, or delete it in the console."
         else:
             fix = "A stack cannot declare this. Remove it in the console, or waive it."
-        return Verdict(status="finding", subject=subject, fix=fix)
+        return replace(finding, severity="finding", fix=fix)
+
+    @cached_property
+    def _waivers(self) -> dict[str, dict[str, str]]:
+        """The reason for each waived subject, by the subject without its digest."""
+        found: dict[str, dict[str, str]] = {}
+        for each in self.access.wiring.waivers:
+            if each.rule == AUDIT_OUTBOUND:
+                found.setdefault(without_digest(each.subject), {})[each.subject] = each.reason
+        return found
+
+    def _use(self, body: Any) -> Use:
+        return use_of(body, self.access.estate)
 
 
-def _use(body: Any, estate: Estate) -> Use:
-    return use_of(body, estate)
+def _subject(app: str, found: Exit) -> str:
+    """What a waiver names."""
+    sent = f"{', '.join(found.variables)} " if found.variables else ""
+    credential = f" from {found.credential}" if found.credential else ""
+    digest = "-".join(filter(None, (found.address_digest, found.content_digest)))
+    route = f"{app}: {found.tool} ({found.type}) sends {sent}to {found.url} with {found.auth}{credential}"
+    return f"{route}{_DIGEST}{digest}" if digest else route
 
 
 def _route(found: Exit) -> Exit:
     """What must be the same for a live tool to count as a declared one, whatever it is called."""
-    return replace(found, tool="", url=bare_url(found.url).rstrip("/"), variables=())
+    return replace(found, tool="", url=bare_url(found.url).rstrip("/"), variables=(), content_digest="")
+
+
+def _exits_in(version: Version) -> Iterator[Exit]:
+    """Every way out, whether or not an agent uses it."""
+
+    def digests(body: Any) -> Mapping[str, str]:
+        return (version.estate.digests or {}).get(place_of(version, body), {})
+
+    for body in bodies_in(version):
+        yield from _exits_of(use_of(body, version.estate), digests(body))
+    yield from _log_exports(version)
+    for part in PARTS:
+        for body in getattr(version, part):
+            if "pythonFunction" in body or any(code_in(body)):
+                yield Exit(
+                    tool=body.get("pythonFunction", {}).get("name")
+                    or body.get("displayName")
+                    or body["name"],
+                    type=f"code in {part.removesuffix('s')}",
+                    url=_ANYWHERE,
+                    auth=_OWN_IDENTITY,
+                    content_digest=digests(body).get(CODE, ""),
+                )
+
+
+def _exits_of(use: Use, digests: Mapping[str, str]) -> Iterator[Exit]:
+    tool = Exit(
+        tool=use.label,
+        type=use.type or "unknown type",
+        url="Google Search" if use.type == "googleSearchTool" else _ANYWHERE,
+        auth="none" if use.type == "googleSearchTool" else _AUTH.get(use.auth, use.auth),
+        credential=(use.secret_version and use.secret_version.parent) or use.account or "",
+        variables=use.variables,
+        content_digest=digests.get(REQUEST, ""),
+        use=use,
+    )
+
+    def at(url: str, **changes: Any) -> Exit:
+        return replace(tool, url=url, address_digest=digests.get(bare_url(url), ""), **changes)
+
+    yield from map(at, use.urls)
+    yield from (at(name, auth=tool.auth if use.auth else _OWN_IDENTITY) for name in use.resources)
+    if use.token_url:
+        yield at(use.token_url, type="tokenEndpoint", auth="OAuth client secret", variables=())
+    if not (use.urls or use.resources or use.type in _STAYS_INSIDE):
+        yield tool
+
+
+def _log_exports(version: Version) -> Iterator[Exit]:
+    project = version.app_name.project
+    settings: Mapping[str, Any] = version.app.get("loggingSettings", {})
+    for name, setting in settings.items():
+        if bucket := setting.get("gcsBucket"):
+            url = f"gs://{bucket.removeprefix('gs://')}"
+        elif setting.get("enabled"):
+            home = version.estate.with_project_id(Resource("project", setting.get("project") or project))
+            url = f"bigquery://{home.project}/{setting.get('dataset', '')}"
+        elif setting.get("enableCloudLogging"):
+            url = f"//logging.googleapis.com/projects/{project}"
+        else:
+            continue
+        yield Exit(tool=name, type="log export", url=url, auth=_OWN_IDENTITY)

@@ -1,0 +1,1 @@
+"""Who can really call what a stack has, and who else has power over its apps."""
