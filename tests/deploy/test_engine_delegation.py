@@ -64,7 +64,7 @@ def test_one_up_makes_every_kind_of_remote_answer_and_only_with_its_grant(tmp_pa
 
         (engine,) = (name for name in p.cloud.resources if "/reasoningEngines/" in name)
         engine_id = engine.rpartition("/")[2]
-        cards = json.loads(p.run("pulumi stack output agent_cards --json").stdout)
+        cards = json.loads(p.run("pulumi stack output agent_cards --json --show-secrets").stdout)
         assert cards["research"]["supportedInterfaces"][0]["url"].endswith(
             f"/reasoningEngines/{engine_id}/a2a"
         )

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from cxwire.deploy.preflight import preflight
-from cxwire.deploy.state import Earlier
+from cxwire.deploy.state import StackState
 from cxwire.errors import CxwireError
 from cxwire.wiring import load_wiring
 from tests.faults.trial import FILES
@@ -44,16 +44,20 @@ def record_engine(world, number):
     world.state[urn] = {"type": token, "outputs": {"name": str(number), "displayName": "research"}}
 
 
-def course(world, **options):
-    return preflight(world.wiring, Earlier.of(world.state), "cxwire/dev", **options)
+def planned(world, **options):
+    return preflight(world.wiring, [], StackState.of(world.state), "cxwire/dev", **options)[0].steps.values()
+
+
+def leftovers(world):
+    return [url.rpartition("/")[2] for step in planned(world) for url in step.leftovers]
 
 
 def imported(world, **options):
-    return [each["import_"] for each in course(world, **options).imports.values()]
+    return [step.existing for step in planned(world, **options) if step.existing]
 
 
 @pytest.mark.parametrize("thing", [WEATHER, engine(1), LISTING])
-def test_what_an_interrupted_run_left_is_imported(world, thing):
+def test_what_bears_the_stacks_mark_is_imported(world, thing):
     assert imported(world) == []
     live(world, thing)
     assert imported(world) == [thing[1]]
@@ -70,7 +74,7 @@ def test_what_an_interrupted_run_left_is_imported(world, thing):
 def test_a_namesake_that_this_stack_did_not_make_is_refused_with_both_owners(world, thing, description, said):
     live(world, thing, description)
     with pytest.raises(CxwireError, match=said):
-        course(world)
+        planned(world)
 
 
 def test_of_two_engines_from_one_attempt_the_other_is_listed_for_deletion_and_a_strangers_is_not(world):
@@ -78,7 +82,7 @@ def test_of_two_engines_from_one_attempt_the_other_is_listed_for_deletion_and_a_
     live(world, engine(2), made="10:01")
     live(world, engine(3), "A stranger's.")
     assert imported(world) == [engine(2)[1]]
-    assert [url.rpartition("/")[2] for url in course(world).ledger.duplicates] == ["1"]
+    assert leftovers(world) == ["1"]
     assert {each.request.method for each in world.log} <= {"GET", "POST"}
 
 
@@ -87,10 +91,10 @@ def test_an_engine_from_another_time_stops_the_run_until_the_printed_command_del
     record_engine(world, 1)
     live(world, engine(2), made="12:00")
     with pytest.raises(CxwireError, match="may be in use") as refusal:
-        course(world)
+        planned(world)
     *_, method, url = shlex.split(refusal.value.fix.partition("delete it: ")[2])
     world.call(method, url)
-    assert (imported(world), course(world).ledger.duplicates) == ([], [])
+    assert (imported(world), leftovers(world)) == ([], [])
 
 
 def test_only_a_preview_goes_on_without_the_right_to_read(world, monkeypatch):
@@ -101,7 +105,7 @@ def test_only_a_preview_goes_on_without_the_right_to_read(world, monkeypatch):
         )
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "user:p@example.com")
     with pytest.raises(CxwireError, match=r"run\.services\.get"):
-        course(world)
+        planned(world)
     assert imported(world, preview=True) == []
 
 

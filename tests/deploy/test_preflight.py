@@ -8,7 +8,7 @@ import pytest
 from cxwire.deploy import preflight as checks
 from cxwire.deploy.private import recorded_state
 from cxwire.deploy.secrets import configured_values
-from cxwire.deploy.state import Earlier
+from cxwire.deploy.state import StackState
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring import wire
@@ -18,7 +18,7 @@ from tests.stacks import load
 
 
 def preflight(stack):
-    return checks.preflight(wire(stack), Earlier.of({}), "cxwire/dev")
+    return checks.preflight(wire(stack), [], StackState(), "cxwire/dev")
 
 
 def test_someone_elses_account_is_not_taken_over(tmp_path):
@@ -40,15 +40,15 @@ def test_an_account_that_cannot_be_read_is_not_taken_to_be_absent(tmp_path):
 
     stack = load(tmp_path, "callers: {front-desk: {}}")
     with emulated(stack) as google:
-        assert preflight(stack).unread == []
+        assert not preflight(stack)[0].unread
         google.interceptors.append(iam_is_off)
-        assert [account.id for account in preflight(stack).unread] == ["front-desk"]
+        assert list(preflight(stack)[0].unread) == ["serviceaccount.Account acme-support-dev/front-desk"]
 
 
 def test_an_empty_manual_secret_is_pointed_out(tmp_path):
     stack = load(tmp_path, "secrets: {key: {source: manual}, theirs: {source: existing}}")
     with emulated(stack):
-        (warning,) = preflight(stack).warnings
+        (warning,) = preflight(stack)[1]
     assert "`cxwire secret set key -s dev`" in warning
 
 
@@ -99,6 +99,6 @@ remotes:
 """
     with emulated() as google:
         Console(google)
-        warnings = preflight(load(tmp_path, text)).warnings
+        warnings = preflight(load(tmp_path, text))[1]
     said = f"{APP} has no agent `{typed}` to give manuals to, so `up` will stop there. {advice}"
     assert warnings == ([said] if advice else [])

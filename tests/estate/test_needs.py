@@ -2,10 +2,12 @@
 
 import pytest
 
-from cxwire.estate import Estate, Unreadable, UnreadableError, Use, Version, ask
-from cxwire.estate.needs import User, relies_on, service_at
+from cxwire.estate import Estate, Unreadable, UnreadableError, ask
+from cxwire.estate.access import Access, State
+from cxwire.estate.needs import service_at
 from cxwire.estate.policies import access_to
-from cxwire.wiring import Condition, Grant, Resource
+from cxwire.wiring import Condition, Grant, Resource, Wiring
+from cxwire.wiring.values import Member
 
 APP, OTHER = "projects/home/locations/us/apps/support", "projects/far/locations/us/apps/billing"
 AGENT = "serviceAccount:service-1@gcp-sa-ces.iam.gserviceaccount.com"
@@ -27,11 +29,21 @@ KNOWN = {
 }
 
 
-def opened(url, resource, role, member=AGENT, prefix=None, known=KNOWN, **use):
+def opened(url, resource, role, member=AGENT, prefix=None, known=KNOWN, auth=None):
+    """Whether a tool of APP at this address uses the grant, which the state has."""
     condition = prefix and Condition(title="", expression=f'resource.name.startsWith("{prefix}")')
-    grant = Grant(resource=resource, role=role, member=member, condition=condition)
-    used = Use(name="t", label="t", type="remoteAgentTool", urls=(Estate(known).by_id(url),), **use)
-    return relies_on(Estate(known), User(used, Version(Estate(), APP), ()), grant)
+    grant = Grant(resource=resource, role=role, member=Member(member), condition=condition)
+    backend = {"agentCard": {"supportedInterfaces": [{"url": url}]}, "apiAuthentication": auth or {}}
+    app = dict.fromkeys([*ask.apps("home"), *ask.contents(APP)], ()) | {
+        ask.apps("home")[1]: [{"name": APP}],
+        ask.tools(APP): [{"name": f"{APP}/tools/t", "remoteAgentTool": backend}],
+    }
+    row = Access(Wiring(stack="dev"), Estate(app | known), state=State(ours=[grant], projects=["home"])).row(
+        grant
+    )
+    if row.doubt and not row.users:
+        raise row.doubt
+    return bool(row.users)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +65,13 @@ def test_a_service_is_found_at_each_of_its_addresses(host):
 )
 def test_in_doubt_a_grant_is_never_called_unneeded(url, resource, role, refused):
     with pytest.raises(UnreadableError):
-        opened(url, resource, role, known=KNOWN | {refused: Unreadable(403, "PERMISSION_DENIED")})
+        opened(
+            url,
+            resource,
+            role,
+            known=KNOWN
+            | dict.fromkeys([refused, ask.services("far", "us-east1")], Unreadable(403, "PERMISSION_DENIED")),
+        )
 
 
 def test_wide_and_narrow_grants_count_only_for_what_they_admit():
@@ -67,7 +85,7 @@ def test_wide_and_narrow_grants_count_only_for_what_they_admit():
 
 def test_a_call_as_an_account_needs_the_role_for_that_account():
     email = "own@home.iam.gserviceaccount.com"
-    use = {"auth": "serviceAccountAuthConfig", "account": email}
+    use = {"auth": {"serviceAccountAuthConfig": {"serviceAccount": email}}}
     assert opened(ENGINE_URL, FAR, "roles/aiplatform.user", f"serviceAccount:{email}", **use)
     assert opened(
         ENGINE_URL, Resource("account", "home", email), "roles/iam.serviceAccountTokenCreator", **use

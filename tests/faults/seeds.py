@@ -30,7 +30,7 @@ def main(seeds, jobs):
             each: pool.submit(undisturbed_facts, Path(folder, each), each) for each in {*phases.values()}
         }
         trials = pool.map(
-            lambda seed: run_trial(Path(folder, str(seed)), bad_day(seed), phases[seed], again_if_asked=True),
+            lambda seed: run_trial(Path(folder, str(seed)), bad_day(seed), phases[seed]),
             seeds,
         )
         for seed, trial in zip(seeds, trials, strict=True):
@@ -42,8 +42,7 @@ def main(seeds, jobs):
             )
             verdict = "DID NOT CONVERGE" if difference or trial.second_code else "converged"
             struck = ", ".join(f"{name} x{count}" for name, count in trial.struck.items())
-            again = " (asked for one more run)" * trial.asked_again
-            click.echo(f"seed {seed:<3} {phases[seed]:<8} {trial.ending:<20} {verdict:<10} {struck}{again}")
+            click.echo(f"seed {seed:<3} {phases[seed]:<8} {trial.ending:<20} {verdict:<10} {struck}")
             if verdict != "converged" or trial.ending == "unexplained":
                 failed.append(seed)
                 click.echo("\n".join([trial.output, *difference]), err=True)

@@ -44,7 +44,7 @@ def recover(deployed):
     return deployed.up()
 
 
-def test_what_a_killed_run_hosted_is_taken_back_and_never_made_twice(tmp_path, undisturbed):
+def test_what_a_killed_run_hosted_is_mended_by_one_run_and_never_there_twice(tmp_path, undisturbed):
     with fresh_project(tmp_path) as deployed:
         points = ["/reasoningEngines$", "global/services$", "us-central1/services$"]
         kill_at(deployed, points)
@@ -52,13 +52,7 @@ def test_what_a_killed_run_hosted_is_taken_back_and_never_made_twice(tmp_path, u
         while points:
             deployed.run("pulumi cancel --yes")
             kill_at(deployed, points)
-        assert "An interrupted run left" in recover(deployed).output
-        # The adapter sends an engine's card in a second request, which the kill may have prevented.
-        differing = {*facts(deployed)} ^ {*undisturbed.result()}
-        assert all("reasoningEngines/ID spec=" in each for each in differing), differing
-
-        settled = deployed.up().output
-        assert not re.search(r"\d+ (replaced|deleted|imported|created)", settled), settled
+        assert "is left from an interrupted run" in recover(deployed).output
         assert facts(deployed) == undisturbed.result()
         plans = {"PULUMI_EXPERIMENTAL": "true"}
         deployed.run("pulumi preview --expect-no-changes --save-plan plan.json", env=plans)

@@ -158,13 +158,11 @@ class Trial:
     ending: str
     """How the first run ended: "succeeded", or the fault that its message names, or "unexplained"."""
     second_code: int
-    asked_again: bool
-    """The second run imported something and asked for one more. `second_code` is 0 only if both passed."""
     facts: list
     output: str
 
 
-def run_trial(root, faults, phase="create", *, again_if_asked=False):
+def run_trial(root, faults, phase="create"):
     """One run under the faults, and one without. A rival stays for both.
 
     It comes only to a first deployment: later runs delete things that it would have added to.
@@ -176,17 +174,14 @@ def run_trial(root, faults, phase="create", *, again_if_asked=False):
             first = _run(deployed, phase, expect=None)
         rivals = [each for each in faults if isinstance(each, Rival)]
         with disturbed(deployed, *rivals):
-            later = [_run(deployed, phase, expect=None)]
-            if again_if_asked and "run `pulumi up` once more" in later[0].output:
-                later.append(_run(deployed, phase, expect=None))
+            second = _run(deployed, phase, expect=None)
         struck = {fault.name: fault.struck for fault in faults if fault.struck}
         diagnostics = first.output.partition("Diagnostics:")[2]
         named = [name for name in struck if name in CAUSES and re.search(CAUSES[name], diagnostics)]
         return Trial(
             struck=struck,
             ending="succeeded" if first.code == 0 else next(iter(named), "unexplained"),
-            second_code=later[0].code or later[-1].code,
-            asked_again=len(later) > 1,
+            second_code=second.code,
             facts=facts(deployed, *rivals),
-            output="".join(run.output for run in (first, *later)),
+            output=first.output + second.output,
         )

@@ -138,6 +138,12 @@ class Engine:
             except Killed:
                 pass
 
+    @property
+    def held(self):
+        return next(
+            each["outputs"]["held"] for each in self.state.values() if each["type"].endswith("Ledger")
+        )
+
     def destroy(self):
         self._left = None
         with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
@@ -157,6 +163,7 @@ class Engine:
                     as_one_identity=lambda opts: opts,
                     recorded_state=lambda: copy.deepcopy(self.state),
                 ),
+                mock.patch.dict("os.environ", CXWIRE_GRANT_SECONDS="0"),
                 mock.patch.multiple(
                     pulumi.log, warn=lambda text, *_: said.append(text), debug=lambda *_: None
                 ),

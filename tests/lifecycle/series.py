@@ -1,5 +1,6 @@
-"""Random sequences of edits, releases and interruptions. scripts/series runs many."""
+"""Random sequences of edits, releases, interruptions and Pulumi's options. scripts/series runs many."""
 
+import contextlib
 import os
 import random
 import tempfile
@@ -9,9 +10,13 @@ from pathlib import Path
 
 import click
 
+from cxwire.errors import CxwireError
+from tests.harness import CES
 from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE, SERVICES, world_at
 
 KEYS = ("alpha", "bravo", "charlie")
+STEPS = (*["edit", "interrupted edit", "release"] * 3, "roll back", "console", "destroy")
+HABITS = ("--target", "--replace", "--continue-on-error", "new parent")
 
 
 def run_series(root, seed, steps):
@@ -34,9 +39,11 @@ def run_series(root, seed, steps):
 
 
 def _step(world, owner, dice, number):
-    kind = dice.choice(
-        ["edit", "edit", "interrupted edit", "interrupted edit", "release", "release", "roll back", "console"]
-    )
+    kind = dice.choice([*STEPS, *HABITS])
+    if kind == "destroy":
+        with contextlib.suppress(CxwireError):  # it is refused while anything is in use
+            owner.engine.destroy()
+        return (kind,)
     if kind == "release":
         return kind, owner.release(expect=None).exit_code
     if kind == "roll back":
@@ -61,6 +68,8 @@ def _step(world, owner, dice, number):
             if each
         }
     owner.callers = set(dice.sample(["ana", "bo"], dice.randint(0, 2)))
+    if kind in HABITS:
+        return kind, dict(owner.calls), _with_a_habit(world, owner, kind, dice)
     moment = dice.randrange(16) if kind != "edit" else None
     owner.up(killed_after=moment)
     if moment is None:  # offboarding is immediate
@@ -73,11 +82,30 @@ def _step(world, owner, dice, number):
     return kind, dict(owner.calls), moment
 
 
-def _needed(world):
-    """For the stacks as they stand, and for what a deployment serves because a release was refused.
+def _with_a_habit(world, owner, kind, dice):
+    """Whether the run succeeded. Either way, it must drop no call and take nothing."""
+    salt = dice.random()
 
-    A tool that a killed run made and never recorded stays in the draft, and so in later versions.
-    """
+    def some(urn):
+        return random.Random(f"{salt} {urn}").random() < (0.7 if kind == "--target" else 0.2)
+
+    flags = {"--target": {"targets": some}, "--replace": {"replacing": some}}.get(kind, {})
+    if kind == "new parent":
+        owner.parent = None if owner.parent else "acme:index:Platform"
+    locked = kind == "--continue-on-error"
+    world.google.call("PATCH", f"{CES}/{owner.app}", {"locked": locked}, updateMask="locked")
+    try:
+        owner.up(continue_on_error=locked, **flags)
+    except CxwireError:
+        assert kind != "new parent"
+        return False
+    finally:
+        world.google.call("PATCH", f"{CES}/{owner.app}", {"locked": False}, updateMask="locked")
+    return True
+
+
+def _needed(world):
+    """For the stacks as they stand, and for what a deployment serves because a release was refused."""
     served = str([each for name, each in world.google.cloud.resources.items() if "/deployments/" in name])
     snapshots = str(
         [

@@ -5,14 +5,15 @@ import json
 from functools import partial
 
 import pytest
+import yaml
 
 from cxwire.errors import CxwireError
+from tests.console import a2a
 from tests.harness import CES
 from tests.lifecycle.series import run_series
-from tests.lifecycle.world import BACKENDS, OWN_ROLE, SECRETS
+from tests.lifecycle.world import BACKENDS, HOME, NORTH, OWN_ROLE, SECRETS, SOUTH, THEIRS
+from tests.stacks import CARD
 from tests.wired import cxwire
-
-NORTH, SOUTH, THEIRS = (BACKENDS[name][1] for name in ("north", "south", "theirs"))
 
 
 @pytest.mark.parametrize("seed", range(1, 5))
@@ -266,4 +267,131 @@ def test_a_call_can_be_removed_after_an_up_was_killed_at_any_moment(world):
     for moment in range(12):
         world.ours.up({f"call{moment}x": "north"}, killed_after=moment)
         world.ours.up({})
-        assert not world.google.call("GET", f"{CES}/{world.ours.app}/agents/root-agent").get("tools")
+        assert in_the_app(world) == [set(), set()]
+        assert world.google.grants() == {OWN_ROLE, THEIRS}
+
+
+def test_destroy_after_a_killed_up_removes_what_that_run_did_not_record(world):
+    for moment in range(2, 10):
+        world.ours.up({"alpha": "north"}, killed_after=moment)
+        world.ours.engine.destroy()
+        assert (in_the_app(world), world.google.grants()) == ([set(), set()], {OWN_ROLE, THEIRS})
+        world.ours.up({})
+
+
+def test_a_caller_that_two_stacks_declare_is_revoked_only_when_both_have_dropped_it(world):
+    ana = (HOME, "roles/ces.client", "principal://example.com/ana", None)
+    for owner in (world.ours, world.other):
+        owner.more = {"callers": {"ana": {"member": ana[2], "calls": [owner.name]}}}
+        owner.up()
+    world.ours.more = {}
+    assert "the stack sales-desk, which declares it" in world.ours.up()
+    world.other.more = {}
+    world.other.up()
+    assert ana in world.google.grants()
+    world.ours.up()
+    assert ana not in world.google.grants()
+
+
+def test_no_up_succeeds_with_a_declared_grant_or_tool_missing(world):
+    world.ours.up({"alpha": "north"})
+    for _ in range(2):
+        world.google.revoke(*NORTH[:3])
+        world.google.call("DELETE", f"{CES}/{world.ours.app}/tools/alpha", force="true")
+        assert world.ours.up().count("is missing, so `up` makes it") == 2
+        assert "[Stand-in for" in world.google.say(world.ours.app, "Ask alpha")
+    assert "missing" not in world.ours.up()
+
+
+def test_a_run_that_skips_the_ledger_makes_no_grant_that_it_could_never_revoke(world):
+    with pytest.raises(CxwireError, match="Ledger::ledger"):
+        world.ours.up({"alpha": "north"}, targets=lambda urn: "run.invoker" in urn)
+    assert NORTH not in world.google.grants()
+
+
+def test_a_release_during_a_run_keeps_what_it_serves(world):
+    world.ours.up({"alpha": "north"})
+
+    def release_first(request, proceed):
+        if request.method == "PATCH" and request.path.endswith("/tools/alpha"):
+            world.google.interceptors.clear()
+            world.google.pin(world.ours.app, "phone-line")
+        return proceed()
+
+    world.google.interceptors.append(release_first)
+    with pytest.raises(CxwireError, match=r"Nothing was removed.*\n.*phone-line"):
+        world.ours.up({"alpha": "south"})
+    assert not world.failing_calls()
+
+
+def test_destroy_stops_for_a_deployment_that_serves_the_draft(world):
+    world.ours.up({"alpha": "theirs"})
+    draft = {"appVersion": f"{world.ours.app}/versions/-"}
+    world.google.call(
+        "PATCH", f"{CES}/{world.ours.app}/deployments/phone-line", draft, updateMask="appVersion"
+    )
+    with pytest.raises(CxwireError, match="Nothing was destroyed"):
+        world.ours.engine.destroy()
+
+
+def test_a_change_of_owner_converges_after_a_run_that_stopped_anywhere(world):
+    created = {"apps": {"extra-app": {"location": "us", "create": {"on_destroy": "keep"}}}}
+    world.ours.more = created
+    world.ours.up()
+    for moment in range(5):
+        world.ours.more = created | {"owner": f"team-{moment}"}
+        world.ours.up(killed_after=moment)
+        world.ours.up()
+        app = world.google.call("GET", f"{CES}/{world.ours.app.replace('/support', '/extra-app')}")
+        assert f"team-{moment}/support" in app["description"]
+
+
+def test_a_manual_grant_is_asked_for_only_while_it_is_missing(world):
+    world.ours.more = {"remotes": {"alpha": {"grant": "manual"}}}
+    assert "must run" in world.ours.up({"alpha": "north"})
+    world.by_hand(*NORTH[:3])
+    assert "must run" not in world.ours.up()
+
+
+def test_a_misspelt_withdrawal_is_refused(serving):
+    serving.ours.more = {"withdraw": ["alpah"]}
+    with pytest.raises(CxwireError, match="Did you mean `alpha`"):
+        serving.ours.up({})
+    assert in_the_app(serving) == [{"alpha"}, {"alpha"}]
+
+
+def test_a_withdrawal_fails_until_a_release_ends_a_call_that_needs_no_grant(world):
+    ours = world.ours
+    signed = BACKENDS["tickets"][0] | {"auth": {"kind": "id_token"}, "card": yaml.safe_load(CARD)}
+    ours.more = {
+        "remotes": {"alpha": signed},
+        "apps": {"support": {"calls": {"alpha": {"agents": "root-agent"}}}},
+    }
+    ours.up({"bravo": "north"})
+    ours.release()
+    ours.more = {"withdraw": ["alpha", "bravo"]}
+    for _ in range(2):
+        with pytest.raises(
+            CxwireError, match=r"alpha.*can still reach.*\n.*cxwire release support -s support"
+        ) as failed:
+            ours.up({})
+        assert "bravo" not in str(failed.value) and NORTH not in world.google.grants()
+    ours.release()
+    ours.up()
+    assert "answered" not in world.google.say(f"{ours.app}/deployments/phone-line", "Ask alpha")
+
+
+def test_a_withdrawn_key_is_revoked_although_another_agent_has_the_tool_and_another_tool_names_it(world):
+    ours, google, key = world.ours, world.google, BACKENDS["tickets"][1]
+    ours.up({"alpha": "tickets"})
+    ours.release()
+    tool = google.call("GET", f"{CES}/{ours.app}/tools/alpha")
+    google.call(
+        "POST", f"{CES}/{ours.app}/agents", {"displayName": "b", "tools": [tool["name"]]}, agentId="second"
+    )
+    twin = a2a("twin", "https://other.example.com", tool["remoteAgentTool"]["apiAuthentication"])
+    google.call("POST", f"{CES}/{ours.app}/tools", twin, toolId="twin-tool")
+    ours.more = {"withdraw": ["alpha"]}
+    with pytest.raises(CxwireError, match="Remove alpha from the agents"):
+        ours.up({})
+    assert key not in google.grants()

@@ -47,6 +47,7 @@ BACKENDS = {
         for name in ("tickets", "sales")
     },
 }
+NORTH, SOUTH, THEIRS = (BACKENDS[name][1] for name in ("north", "south", "theirs"))
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Owner:
     calls: dict = field(default_factory=dict)
     callers: set = field(default_factory=set)
     more: dict = field(default_factory=dict)
+    parent: str | None = None
 
     @property
     def app(self):
@@ -82,7 +84,7 @@ class Owner:
 
     def up(self, calls=None, **options):
         self.calls = self.calls if calls is None else calls
-        self.engine.up(self.wiring(), **options)
+        self.engine.up(self.wiring(), parent=self.parent, **options)
         return self.engine.said
 
     def release(self, *flags, expect=0):
@@ -163,5 +165,5 @@ def world_at(root, dice=None):
         for owner in (world.ours, world.other):
             owner.up()
             google.pin(owner.app, "phone-line")
-        world.by_hand(*BACKENDS["theirs"][1][:3])
+        world.by_hand(*THEIRS[:3])
         yield world

@@ -65,6 +65,7 @@ def deploy_bootstrap() -> None:
     graph = Graph(
         pulumi.ComponentResource("cxwire:index:Bootstrap", "ci", None, opts),
         plan_offline(wiring, owner_name(wiring)),
+        offline=True,
     )
     enable_apis(graph)
     create_service_agents(graph)

@@ -25,7 +25,26 @@ from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import references
 
 
-def ledger_for(plan: Plan) -> Ledger:
+def open_ledger(graph: Graph) -> Ledger:
+    """No grant is made until it is saved: one that it did not list could never be revoked."""
+    ledger = _ledger_for(graph.plan)
+    made = resources.Ledger(ledger.props(), graph.after(delete_before_replace=True))
+    graph.provide(LEDGER, made)
+
+    def require(saved: object) -> list[pulumi.Resource]:
+        if saved != ledger.serial and not pulumi.contains_unknowns(saved):
+            raise pulumi.RunError(
+                "The stack has new grants, and this run did not save the ledger that lists them.\n"
+                "  Fix: Correct any error above. With `--target`, add `--target '**:Ledger::ledger'`."
+            )
+        return []
+
+    if not graph.offline and any(map(graph.makes, graph.wiring.grants)):
+        graph.ledger_saved = made.serial.apply(require, run_with_unknowns=True)
+    return ledger
+
+
+def _ledger_for(plan: Plan) -> Ledger:
     """The saved ledger if nothing has changed, so that a preview after an `up` is empty."""
     state, steps, old = plan.state, plan.steps, plan.state.ledger
     new = [

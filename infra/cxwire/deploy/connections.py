@@ -7,7 +7,7 @@ import pulumi
 
 from cxwire.card_files import card_files, refuse_inputs, write_folder
 from cxwire.cloud.one_identity import as_one_identity
-from cxwire.deploy import bookkeeping, identities, resources, secrets, studio
+from cxwire.deploy import bookkeeping, identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
 from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
 from cxwire.deploy.grants import make_grant
@@ -59,8 +59,8 @@ class Connections(pulumi.ComponentResource):
         # same.
         moved = pulumi.ResourceOptions(aliases=[plan.state.component] if plan.state.component else None)
         super().__init__(COMPONENT, name, None, pulumi.ResourceOptions.merge(opts, moved))
-        graph, wiring, ledger = Graph(self, plan), self.wiring, bookkeeping.ledger_for(plan)
-        graph.provide(LEDGER, resources.Ledger(ledger.props(), graph.after(delete_before_replace=True)))
+        graph, wiring = Graph(self, plan, offline=offline), self.wiring
+        ledger = bookkeeping.open_ledger(graph)
         send_registered()  # so that the providers start while the program goes on
         identities.enable_apis(graph)
         identities.create_service_agents(graph)

@@ -9,7 +9,6 @@ import pulumi
 
 from cxwire.cloud.ownership import mark
 from cxwire.deploy.plan import Action, Plan, Step
-from cxwire.deploy.private import is_offline
 from cxwire.deploy.state import Thing, subject_of
 from cxwire.errors import InputError
 from cxwire.wiring import Grant, Reference, SecretVersion, Wiring
@@ -35,11 +34,16 @@ def owner_name(wiring: Wiring) -> str:
 
 
 class Graph:
-    """The children of one component. `generated` has the ids that Google gives to them."""
+    """The children of one component. `generated` has the ids that Google gives to them.
 
-    def __init__(self, parent: pulumi.Resource, plan: Plan) -> None:
-        self.plan, self.wiring = plan, plan.wiring
+    With `offline`, the plan is not from what is live, so nothing waits for what it says is new.
+    """
+
+    def __init__(self, parent: pulumi.Resource, plan: Plan, *, offline: bool) -> None:
+        self.plan, self.wiring, self.offline = plan, plan.wiring, offline
         self.generated: dict[Reference, pulumi.Output[str]] = {}
+        self.ledger_saved: pulumi.Output[Any] | None = None
+        """What a new grant waits for."""
         self._parent = parent
         self._providers: dict[Hashable, pulumi.Resource] = {}
 
@@ -74,7 +78,9 @@ class Graph:
             planned["retain_on_delete"] = True
         if step.existing:
             planned |= {"import_": step.existing, "ignore_changes": _NOT_IMPORTED[type(thing)]}
-        return self.after(*needed, **{"delete_before_replace": True} | options | planned)
+        opts = self.after(*needed, **{"delete_before_replace": True} | options | planned)
+        is_new_grant = self.ledger_saved is not None and isinstance(thing, Grant) and self.makes(thing)
+        return opts.merge(pulumi.ResourceOptions(depends_on=self.ledger_saved)) if is_new_grant else opts
 
     def step(self, thing: Thing | str) -> Step:
         return self.plan.steps[thing if isinstance(thing, str) else subject_of(thing)]
@@ -105,7 +111,7 @@ class Graph:
             raise InputError("CXWIRE_GRANT_SECONDS is not a whole number.", "Correct it, or unset it.")
         made = (
             []
-            if pulumi.runtime.is_dry_run() or is_offline()
+            if pulumi.runtime.is_dry_run() or self.offline
             else [g for g in grants if g.key in self._providers and self.makes(g)]
         )
         if not made:

@@ -197,6 +197,8 @@ class Image(dynamic.Resource, module="cxwire", name="Image"):
 class Ledger(dynamic.Resource, module="cxwire", name="Ledger"):
     """The stack's record of what is its own, in the state alone."""
 
+    serial: pulumi.Output[int]
+
     def __init__(self, props: Mapping[str, object], opts: Options = None) -> None:
         super().__init__(state_providers.LedgerProvider(), "ledger", props, opts)
 
