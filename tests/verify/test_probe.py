@@ -72,6 +72,19 @@ def test_a_refused_key_is_broken_and_is_not_shown(google):
     assert KEY not in result.output
 
 
+@pytest.mark.parametrize("flags", [(), ("--as", "front-desk")], ids=["through the app", "directly"])
+@pytest.mark.parametrize(
+    ("remote", "code", "blamed"),
+    [("weather", 403, True), ("weather", 503, False), ("keyed", 503, False), ("keyed", 403, False)],
+)
+def test_only_a_refusal_by_google_is_put_down_to_a_new_grant(google, flags, remote, code, blamed):
+    with serving(JSONResponse({"error": {"message": "No."}}, code)) as url:
+        google.cloud.served[remote] = url
+        (finding,) = failing(verify("--probe", *flags, expect=1))
+    assert (finding["subject"], f"HTTP {code}" in finding["cause"]) == (remote, True)
+    assert ("new grant" in finding["fix"]) is blamed
+
+
 def test_a_refusal_of_someone_who_was_never_granted_proves_nothing(google):
     report = verify("--probe", "--as", "outsider", expect=1)
     assert {each["status"] for each in report["findings"]} == {"unknown"}

@@ -3,6 +3,8 @@
 import re
 
 from cxwire.cloud.engines import has_sessions
+
+from cxwire.estate import ask, read
 from cxwire.wiring import Resource
 from trials.run import CES, Run, answered, refusal, trial
 from trials.site import REGION
@@ -27,6 +29,13 @@ def adopt_reads_back(run: Run) -> Outcome:
 def release(run: Run) -> Outcome:
     first, second = (run.cxwire("release", "second", "--yes") for _ in range(2))
     return verdict(first.ok and second.ok and "now serves" not in second.output, second.output)
+
+
+@trial
+def all_regions(run: Run) -> Outcome:
+    question = ask.regions(run.site.project)
+    found = [each["name"].id for each in read(run.session, [question])[question]]
+    return verdict(REGION in found, f"The project has services in: {', '.join(found)}.")
 
 
 @trial

@@ -84,5 +84,5 @@ def other_wirings(stack_name: str) -> list["Wiring"]:
 
     others, broken = other_stacks(stack_name, find_root())
     for name in broken:
-        tell(f"The stack {name} has errors, so its grants may be reported as unexplained.")
+        tell(f"The stack {name} has errors, so its grants count as undeclared.")
     return others

@@ -17,7 +17,7 @@ from cxwire.estate.model import Estate, UnreadableError
 from cxwire.estate.needs import IamCheck, Regions, User, apps_in, iam_checks, may_call_any_service, users_in
 from cxwire.estate.policies import account_named, grants_on, key_of
 from cxwire.estate.versions import Use
-from cxwire.wiring import Grant, Resource, Wiring
+from cxwire.wiring import Grant, Known, ProjectNumber, Resource, Wiring
 from cxwire.wiring.deployer import owned_by_others
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.names import origin
@@ -117,8 +117,8 @@ class Access:
         """The live grants in the stack's own projects that no stack declares, and that a tool uses."""
         places = dict.fromkeys(each for each in self.uses.resources if each.project in self.own_projects)
         grants = (grant for on in places for grant in self._readable_grants(on))
-        wanted = (g for g in grants if g.role != SERVICE_AGENT_ROLE and self.uses.of(g))
-        return [row for row in map(self.row, wanted) if not row.declared_by]
+        rows = (self.row(grant) for grant in grants if grant.role != SERVICE_AGENT_ROLE)
+        return [row for row in rows if not row.declared_by and self.uses.of(row.subject)]
 
     def held(self) -> list[Row]:
         """The live grants that are held."""
@@ -132,7 +132,9 @@ class Access:
 
     def checks(self, app: ResourceName, use: Use) -> list[IamCheck]:
         """What IAM checks when a tool of that app calls. It raises if the app's project could not be read."""
-        return list(iam_checks(self.estate, app, use, self._services, self.regions))
+        # A state lists the services that the stack no longer names. Without one, they are searched for.
+        searched = () if self.state else self.own_projects
+        return list(iam_checks(self.estate, app, use, self._services, self.regions, searched))
 
     def is_provided_for(self, check: IamCheck) -> bool:
         """Whether the stack declares a grant that passes this check."""
@@ -268,6 +270,12 @@ class Access:
         if subject.kind == "run_service" and self.state:
             return list(map(origin, self.state.hosted.get(subject, {}).get("urls") or ()))
         return [f"/{subject.id}/"] if subject.kind in ("engine", "repository") else []
+
+
+def access_without_state(wiring: Wiring, others: Iterable[Wiring], estate: Estate) -> Access:
+    """The table as a command sees it. The other stacks get the numbers of the projects that were read."""
+    numbers: Known = {ProjectNumber(project): number for project, number in estate.numbers.items()}
+    return Access(wiring, estate, [each.knowing(numbers) for each in others])
 
 
 class Uses:

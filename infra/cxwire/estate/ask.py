@@ -118,6 +118,11 @@ def services(project_id: str, region: str) -> Query[list[bodies.ServiceBody]]:
     return Query("list", f"//run.googleapis.com/projects/{project_id}/locations/{region}/services")
 
 
+def regions(project_id: str) -> Query[list[bodies.Named]]:
+    """The locations in which the project has Cloud Run services, or that did not answer."""
+    return Query("list", f"//run.googleapis.com/projects/{project_id}/locations")
+
+
 def engine(resource: Resource) -> Query[bodies.EngineBody | None]:
     return Query("get", resource.full_name)
 

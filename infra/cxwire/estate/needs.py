@@ -117,9 +117,17 @@ def _ask_together(estate: Estate, questions: Collection[ask.Query[object]]) -> N
 
 
 def iam_checks(
-    estate: Estate, app: ResourceName, use: Use, services: Collection[Resource] = (), regions: Regions = ()
+    estate: Estate,
+    app: ResourceName,
+    use: Use,
+    services: Collection[Resource] = (),
+    regions: Regions = (),
+    projects: Collection[str] = (),
 ) -> Iterator[IamCheck]:
-    """In the order in which a call meets them. `services` and `regions` are as for `service_at`."""
+    """The checks in the order in which a call meets them.
+
+    `services` and `regions` are as for `service_at`. If those fail, every region of `projects` is searched.
+    """
     agent = service_agent_member(
         (estate[ask.project(app.project)] or {}).get("name", "").removeprefix("projects/")
     )
@@ -139,7 +147,7 @@ def iam_checks(
             yield check(Resource("project", found["project"]), CES_CLIENT, caller, found[1])
         elif found := _ENGINE.match(url):
             yield check(Resource("engine", **found.groupdict()), VERTEX_USER, caller)
-        elif service := service_at(estate, url, regions, services):
+        elif service := service_at(estate, url, regions, services) or _search(estate, url, projects):
             yield check(service, RUN_INVOKER, caller)
 
 
@@ -164,6 +172,11 @@ def service_at(
     return next(
         (each for each in sorted(unlisted) if _answers_at(estate.found(ask.service(each)), url)), None
     )
+
+
+def _search(estate: Estate, url: str, projects: Collection[str]) -> Resource | None:
+    listed = (each["name"] for project in projects for each in estate.found(ask.regions(project)) or ())
+    return service_at(estate, url, {(name.project, name.id) for name in listed})
 
 
 def _answers_at(service: ServiceBody | None, url: str) -> bool:

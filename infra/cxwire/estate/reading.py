@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from cxwire.cloud.errors import ApiError
 from cxwire.estate.ask import Query
 from cxwire.estate.model import NOT_ASKED, Estate, T, Unreadable, UnreadableError
 from cxwire.parallel import in_parallel
+from cxwire.wiring.values import ResourceName
 
 if TYPE_CHECKING:
     from cxwire.cloud.session import Session
@@ -24,6 +25,7 @@ Progress = Callable[[int, int], None]
 """Is told how many questions are answered, and of how many so far."""
 
 _VERSION_3 = "options.requestedPolicyVersion=3"  # the only kind of policy that shows conditions
+_REGION_LABEL = "cloud.googleapis.com/location"
 _GETTERS = {"projects": "get_project", "secrets": "get_secret", "versions": "get_secret_version"}
 
 
@@ -113,6 +115,8 @@ def _fetch(session: Session, query: Query[Any]) -> object:
             return list(session.pages(url, collection, filter="state:ENABLED", pageSize=200))
         case "list", _ if collection == "sessions":  # a session's state can hold what a user said
             return session.get(url, pageSize=1, fields="sessions(name)").get(collection, [])
+        case "list", "run" if collection == "locations":
+            return [{"name": f"{name}/{region}"} for region in sorted(set(_regions_in_use(session, url)))]
         case "list", "agentregistry":
             from cxwire.cloud.identity import Identity
 
@@ -132,6 +136,18 @@ def _fetch(session: Session, query: Query[Any]) -> object:
     if api == "aiplatform":  # the one API that takes them as parameters
         return session.request("POST", f"{method}?{urlencode(tested, doseq=True)}").get("permissions", [])
     return session.request("POST", method, tested).get("permissions", [])
+
+
+def _regions_in_use(session: Session, locations: str) -> Iterator[str]:
+    """Only Cloud Run's v1 API lists the services of all regions at once."""
+    after: dict[str, str] = {}
+    while True:
+        page = session.get(f"{locations}/-/services", **after)
+        yield from (each["metadata"]["labels"][_REGION_LABEL] for each in page.get("items", ()))
+        yield from (ResourceName(each).id for each in page.get("unreachable", ()))
+        if not (token := page.get("metadata", {}).get("continue")):
+            return
+        after = {"continue": token}
 
 
 def _fetch_by_library(session: Session, query: Query[Any]) -> object:

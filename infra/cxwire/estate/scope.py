@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cxwire.estate import ask, follow
+from cxwire.estate.access import Access
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
 from cxwire.estate.model import Estate
@@ -62,8 +63,9 @@ def read_whole(
     progress: Progress = lambda done, total: None,
     known: Estate | None = None,
 ) -> Estate:
-    """What the stack names, every app in its projects, and all that decides who may reach them."""
+    """What the stack names, every app in its projects, what those use, and who may reach them."""
     wiring, estate = as_deployed(session, wiring, known)
+    estate = read_for(session, lambda each: Access(wiring, each).held(), known=estate, progress=progress)
     followers = (
         *(follow.listed_apps, follow.served_versions, follow.credentials, follow.ancestors),
         *(follow.roles, follow.member_accounts, _apps_in_full),

@@ -198,6 +198,7 @@ _TABLE = (
     ResourceType("ces", "v1", "versions", "VersionBody", "ces.appVersions", listed_as="appVersions"),
     ResourceType("iam", "v2", "denypolicies", "Named", listed_as="policies"),
     ResourceType("iam", "v1", "roles", "RoleBody"),
+    ResourceType("run", "v1", "locations", "Named", "run.services"),
     ResourceType("secretmanager", "v1", "versions", "SecretVersionBody"),
     ResourceType("serviceusage", "v1", "services", "Named"),
 )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cxwire.cards import JSON_RPC, CardError, read_card
+from cxwire.cloud.a2a.credentials import AccessToken, IdToken
 from cxwire.cloud.a2a.destination import Destination, Dialect, find_card
 from cxwire.cloud.a2a.reply import CONTEXT_KEY, Reply, Transcript
 from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, CallError, Deadline, Proof, check_size, exchange
@@ -192,8 +193,10 @@ def access_advice(error: CallError, destination: Destination) -> str:
                 "roles/serviceusage.serviceUsageConsumer there. Declare the person under `callers`, and sign "
                 f"in with `{LOGIN}`."
             )
-        case 403:
+        case 403 if isinstance(destination.credential, AccessToken | IdToken):
             return f"{destination.access} A new grant can take several minutes to apply."
+        case 403:
+            return destination.access
         case 429:
             return "A quota is used up. Wait a minute and try again."
     return ""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cxwire.cloud.ces.api import last_segment
 from cxwire.estate import Estate, Version, use_of
 from cxwire.estate.bodies import bare_url
+from cxwire.estate.versions import backend_of
+from cxwire.wiring.values import ResourceName
 
 Fields = Mapping[str, Any]
 
@@ -17,14 +18,14 @@ _IGNORED = {
     *("deploymentCount", "predefinedVariableDeclarations", "locked", "pinned", "metadata"),
 }
 _SHOWN = {
-    *("displayName", "model", "temperature", "rootAgent", "executionType", "timeout", "enabled"),
+    *("displayName", "model", "temperature", "executionType", "timeout", "enabled"),
     *("apiKeySecretVersion", "clientSecretVersion", "serviceAccount", "statefulAgent"),
 }
 _LISTS_OF_NAMES = {"tools", "childAgents", "guardrails"}
 
 
 @dataclass(frozen=True)
-class Change:
+class AppChange:
     """A part of the app that is added, removed or changed. `part` is `app`, `agent`, `tool` and so on."""
 
     action: Literal["added", "removed", "changed"]
@@ -34,19 +35,20 @@ class Change:
     details: tuple[str, ...]
 
 
-def changes(old: Version | None, new: Version) -> list[Change]:
+def changes(old: Version | None, new: Version) -> list[AppChange]:
     before, after = _parts(old) if old else {}, _parts(new)
+    labels = {key: _label(key[1], body) for key, body in (before | after).items()}
+    names = {f"{part}s/{part_id}": label for (part, part_id), label in labels.items()}
     found = []
     for key in dict.fromkeys([*after, *before]):
-        was, now = before.get(key), after.get(key)
-        label = (now or was or {}).get("displayName") or key[1]
+        was, now, label = before.get(key), after.get(key), labels[key]
         if was is None or now is None:
             details = tuple(f"calls {url}" for url in _urls(now or was or {}))
-            found.append(Change("added" if was is None else "removed", *key, label, details))
+            found.append(AppChange("added" if was is None else "removed", *key, label, details))
         elif was != now:
             moved = [f"calls {', '.join(_urls(now)) or 'nothing'} (was {', '.join(_urls(was)) or 'nothing'})"]
-            details = (*(moved if _urls(was) != _urls(now) else ()), *_differences(was, now))
-            found.append(Change("changed", *key, label, details))
+            details = (*(moved if _urls(was) != _urls(now) else ()), *_differences(was, now, names))
+            found.append(AppChange("changed", *key, label, details))
     return found
 
 
@@ -60,12 +62,21 @@ def _parts(version: Version) -> dict[tuple[str, str], Fields]:
         "example": version.examples,
     }
     return {
-        (part, last_segment(body.get("name", version.app_name))): {
+        (part, body.get("name", version.app_name).id): {
             field: _by_id(version.estate, value) for field, value in body.items() if field not in _IGNORED
         }
         for part, listed in bodies.items()
         for body in sorted(listed, key=lambda body: body.get("name", ""))
     }
+
+
+def _label(part_id: str, body: Any) -> str:
+    """The name that a person gave it. The console generates ids."""
+    return backend_of(body)[1].get("name") or body.get("displayName") or part_id
+
+
+def _named(name: str, names: Mapping[str, str]) -> str:
+    return names.get(ResourceName(name).in_app, ResourceName(name).id)
 
 
 def _by_id(estate: Estate, value: Any) -> Any:
@@ -81,20 +92,23 @@ def _urls(body: Any) -> list[str]:
     return [bare_url(url) for url in use_of(body, Estate()).urls]
 
 
-def _differences(was: Fields, now: Fields, parent: str = "") -> Iterator[str]:
+def _differences(was: Fields, now: Fields, names: Mapping[str, str], parent: str = "") -> Iterator[str]:
+    """`names` has the label of each part of the app, by a name such as tools/ID."""
     for field in sorted(was.keys() | now.keys()):
         old, new, path = was.get(field), now.get(field), parent + field
         if old == new:
             continue
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(old, new, f"{path}.")
+            yield from _differences(old, new, names, f"{path}.")
         elif field in _LISTS_OF_NAMES and not parent:
-            had, has = ({last_segment(name) for name in side or ()} for side in (old, new))
+            had, has = set(old or ()), set(new or ())
             signed = [
-                *(f"+{each}" for each in sorted(has - had)),
-                *(f"-{each}" for each in sorted(had - has)),
+                *sorted(f"+{_named(each, names)}" for each in has - had),
+                *sorted(f"-{_named(each, names)}" for each in had - has),
             ]
             yield f"{path}: {', '.join(signed) or 'reordered'}"
+        elif path == "rootAgent":
+            yield f"{path}: {_named(new or 'unset', names)} (was {_named(old or 'unset', names)})"
         elif field in _SHOWN and not parent.endswith(("Mapping.", "Headers.")):
             yield f"{path}: {'unset' if new is None else new} (was {'unset' if old is None else old})"
         elif old is None or new is None:

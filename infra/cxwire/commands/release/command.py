@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import click
 
-from cxwire.commands.options import format_option, show, show_json, stack_option, tell
+from cxwire.commands.options import format_option, other_wirings, show, show_json, stack_option, tell
 from cxwire.errors import CxwireError, InputError
 
 
@@ -30,24 +30,29 @@ def release(
       cxwire release support -s prod --to release-20260301-091500-4f2a
     """
     from cxwire.cloud.session import Session
-    from cxwire.commands.release import report
-    from cxwire.commands.release.proposal import Request
+    from cxwire.commands.release import document
+    from cxwire.commands.release.proposal import ReleaseRequest
     from cxwire.commands.release.serving import prepare, serve
     from cxwire.estate.scope import as_deployed
+    from cxwire.output import as_text
     from cxwire.wiring import load_wiring
 
-    session, request = Session(), Request(wiring=load_wiring(stack_name), app=app, to=to, end_split=end_split)
-    proposal = prepare(session, replace(request, wiring=as_deployed(session, request.wiring)[0]))
+    session, request = (
+        Session(),
+        ReleaseRequest(wiring=load_wiring(stack_name), app=app, to=to, end_split=end_split),
+    )
+    wiring, others = as_deployed(session, request.wiring)[0], other_wirings(stack_name)
+    proposal = prepare(session, replace(request, wiring=wiring, others=others))
     say = show if output_format == "text" else tell
-    say(report.preview(proposal))
+    say(as_text(document.preview(proposal)))
     released = None
     if not (proposal.unchanged or proposal.problems or dry_run):
         if not yes:
             _confirm()
         released = serve(session, proposal)
-        say(f"\n{report.outcome(proposal, released)}")
+        say("\n" + "\n".join(as_text([line]) for line in document.outcome(proposal, released)))
     if output_format == "json":
-        show_json(report.as_json(proposal, released))
+        show_json(document.as_json(proposal, released))
     if proposal.problems:
         tell("\nNothing was released, because:")
         raise CxwireError.of(proposal.problems)

@@ -5,17 +5,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from cxwire.cloud.ces.api import change, create, last_segment
+from cxwire.cloud.ces.api import change, create
 from cxwire.cloud.session import Json, Session
 from cxwire.commands.release.changes import changes
-from cxwire.commands.release.proposal import Proposal, Request, propose
+from cxwire.commands.release.proposal import Proposal, ReleaseRequest, propose
 from cxwire.errors import CxwireError
 from cxwire.estate import Estate, Version, ask, read, read_for
+from cxwire.wiring.values import ResourceName
 
 _AGAIN = "Run the command again, to see what would be released now."
 
 
-def prepare(session: Session, request: Request) -> Proposal:
+def prepare(session: Session, request: ReleaseRequest) -> Proposal:
     """Reads what is live, and changes nothing."""
     return propose(request, read_for(session, partial(propose, request), known=_draft(session, request)))
 
@@ -30,7 +31,7 @@ def serve(session: Session, shown: Proposal) -> str:
     # A person may have taken long to answer, and an `up` or another release may have run.
     now = prepare(session, replace(request, to=version))
     if (now.served, now.split) != (shown.served, shown.split):
-        raise CxwireError(f"Someone else moved {request.deployment} meanwhile.", _AGAIN)
+        raise CxwireError(f"Someone else moved {shown.deployment_label} meanwhile.", _AGAIN)
     if now.problems:
         raise CxwireError.of(now.problems)
     body: Json = {"appVersion": f"{request.app_name}/versions/{version}"}
@@ -45,17 +46,17 @@ def serve(session: Session, shown: Proposal) -> str:
     return version
 
 
-def _draft(session: Session, request: Request) -> Estate:
+def _draft(session: Session, request: ReleaseRequest) -> Estate:
     app = request.app_name
-    projects = {app.split("/")[1], *(each.id for each in request.wiring.projects)}
+    projects = {app.project, *(each.id for each in request.wiring.projects)}
     return read(
         session, [*map(ask.project, projects), *ask.contents(app), ask.guardrails(app), ask.examples(app)]
     )
 
 
-def _make_version(session: Session, request: Request) -> str:
+def _make_version(session: Session, request: ReleaseRequest) -> str:
     """The id is ours, so that a repeated request makes no second version."""
     version = f"release-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     body = {"displayName": version, "description": f"Made by cxwire for {request.deployment}."}
     made = create(session, f"{request.app_name}/versions", body, appVersionId=version)
-    return last_segment(made["name"]) if made else version
+    return ResourceName(made["name"]).id if made else version

@@ -17,7 +17,7 @@ from cxwire.commands.options import (
 )
 
 if TYPE_CHECKING:
-    from cxwire.commands.verify.findings import Report
+    from cxwire.commands.verify.result import Verification
 
 _PROPAGATION_SECONDS = 420  # Google says that a policy change can take seven minutes
 _POLL_SECONDS = 15
@@ -73,46 +73,43 @@ def verify(
     from cxwire.cloud.session import Session
     from cxwire.commands.verify import chains
     from cxwire.commands.verify.before import verify_before
-    from cxwire.commands.verify.inspection import Inspection
     from cxwire.commands.verify.probe import probed
-    from cxwire.commands.verify.report import as_json, as_text
     from cxwire.estate import Estate, read_for
+    from cxwire.estate.access import access_without_state
     from cxwire.estate.scope import as_deployed
+    from cxwire.output import as_text
 
     session, others = Session(), [] if before else other_wirings(declared.stack)
     identity_for(declared, caller, session)  # refuses an unknown caller before any request
     member = Identity(session).member if before else None
 
-    def look(earlier: "Report | None") -> "Report":
+    def look(earlier: "Verification | None") -> "Verification":
         wiring, known = (declared, Estate()) if before else as_deployed(session, declared)
 
-        def judge(estate: Estate) -> "Report":
-            return (
-                verify_before(Inspection(wiring, estate), member)
-                if before
-                else chains.verify(wiring, others, estate)
-            )
+        def judge(estate: Estate) -> "Verification":
+            access = access_without_state(wiring, others, estate)
+            return verify_before(access, member) if before else chains.verify(access)
 
         estate = read_for(session, judge, known=known, progress=show_progress)
         if not probe:
             return judge(estate)
         tell("Probing the remotes...")
-        return probed(judge(estate), Inspection(wiring, estate), session, caller, earlier)
+        return probed(judge(estate), access_without_state(wiring, others, estate), session, caller, earlier)
 
     report = _settled(look, wait)
     if output_format == "json":
-        show_json(as_json(report, strict=strict))
+        show_json(report.json(strict=strict))
     else:
-        show(as_text(report, strict=strict, before=before))
+        show(as_text(report.document(strict=strict, before=before)))
     if report.failures(strict=strict):
         raise click.exceptions.Exit(1)
 
 
-def _settled(look: Callable[["Report | None"], "Report"], patience: int) -> "Report":
+def _settled(look: Callable[["Verification | None"], "Verification"], patience: int) -> "Verification":
     deadline = time.monotonic() + patience
     report = look(None)
     while report.may_settle and (left := deadline - time.monotonic()) > 0:
-        links = ", ".join(sorted({finding.link for finding in report.failures()}))
+        links = ", ".join(sorted({finding.rule for finding in report.failures()}))
         tell(f"Still failing: {links}. Looking again for up to {left:.0f} s.")
         time.sleep(min(_POLL_SECONDS, left))
         report = look(report)

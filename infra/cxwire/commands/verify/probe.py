@@ -13,14 +13,18 @@ from cxwire.cloud.destinations import destination_for
 from cxwire.cloud.errors import ApiError
 from cxwire.cloud.mcp import McpClient
 from cxwire.cloud.session import Json, Session
-from cxwire.commands.verify.findings import Finding, Report, gathered
-from cxwire.commands.verify.inspection import Inspection
-from cxwire.commands.verify.studio import live_tool
+from cxwire.commands.verify.result import Verification, gathered
+from cxwire.commands.verify.studio import draft_tool
 from cxwire.errors import CxwireError
 from cxwire.estate import UnreadableError
+from cxwire.estate.access import Access
+from cxwire.estate.links.chain import fault
+from cxwire.estate.needs import host_of
+from cxwire.output import Finding
 from cxwire.parallel import in_parallel
 from cxwire.wiring import Connection, Target, Tool
 from cxwire.wiring.names import CES_URL
+from cxwire.wiring.values import ResourceName
 
 MESSAGE = "This is a connection test from cxwire. Answer with one word, and do nothing else."
 _TIMEOUT_SECONDS = 60
@@ -31,18 +35,20 @@ _Outcome = Finding | Literal["through the app", "directly", "listed", "skipped"]
 
 
 def probed(
-    report: Report, at: Inspection, session: Session, caller: str | None, before: Report | None
-) -> Report:
+    report: Verification, access: Access, session: Session, caller: str | None, before: Verification | None
+) -> Verification:
     """`report` with what the messages show. None goes to a remote that answered `before`.
 
     Nor does one go where every connection has a broken link, which it would only find again.
     """
-    statuses, wiring, before = report.statuses(), at.wiring, before or report
+    statuses, wiring, before = report.statuses(), access.wiring, before or report
     names = [name for name in wiring.targets if name not in wiring.studio and name not in before.answered]
     pairs = {name: [pair for pair in statuses if pair[1] == name] for name in names}
     names = [name for name in names if {statuses[pair] for pair in pairs[name]} != {"broken"}]
-    whole = {pair for pair, status in statuses.items() if status != "broken"}
-    outcomes = dict(zip(names, in_parallel(_Prober(at, session, caller, whole).probe, names), strict=True))
+    unbroken = {pair for pair, status in statuses.items() if status != "broken"}
+    outcomes = dict(
+        zip(names, in_parallel(_Prober(access, session, caller, unbroken).probe, names), strict=True)
+    )
 
     def those(*wanted: str) -> set[str]:
         return {name for name, outcome in outcomes.items() if outcome in wanted}
@@ -59,39 +65,41 @@ def probed(
 
 @dataclass(frozen=True)
 class _Prober:
-    at: Inspection
+    access: Access
     session: Session
     caller: str | None
-    whole: Collection[tuple[str, str]]
+    unbroken: Collection[tuple[str, str]]
+    """The connections that have no broken link."""
 
     def probe(self, name: str) -> _Outcome:
-        wiring = self.at.wiring
-        tools = [t for t in wiring.all_tools if t.remote == name and (t.app_key, name) in self.whole]
+        wiring = self.access.wiring
+        tools = [t for t in wiring.all_tools if t.remote == name and (t.app_key, name) in self.unbroken]
         outcomes = [self._through_app(tool) for tool in tools if not self.caller]
         if tried := [each for each in outcomes if each]:
             findings = [each for each in tried if isinstance(each, Finding)]
-            return min(findings, key=lambda each: each.status != "broken", default=tried[0])
+            return min(findings, key=lambda each: each.severity != "broken", default=tried[0])
         try:
             return self._directly(wiring.targets[name])
         except CxwireError as error:  # there is no credential that cxwire has and may send there
             fix = "Send a message with `cxwire call`, which says what it needs, or through the app."
             cause = f"Not probed. {error.cause}"
-            return Finding(status="unknown", link="probe", subject=name, cause=cause, fix=fix, tolerated=True)
+            return Finding(
+                severity="unknown", rule="probe", subject=name, cause=cause, fix=fix, tolerated=True
+            )
 
     def _through_app(self, tool: Tool) -> _Outcome | None:
         """The call comes from the service agent, with the tool's own credential. None if it may not."""
         target, finding = (
-            self.at.wiring.targets[tool.remote],
-            partial(Finding, link="probe", subject=tool.remote),
+            self.access.wiring.targets[tool.remote],
+            partial(fault, rule="probe", subject=tool.remote),
         )
-        fix = "See the agent's logs. A new grant can take seven minutes to work: `--wait` looks again."
         try:
-            found = live_tool(self.at.version(tool.app), tool)
+            found = draft_tool(self.access, tool)
             if not found or (target.auth.variables and target.speaks == "a2a"):  # it needs a session's token
                 return None
             if tool.collection == "toolsets":  # an operation may have an effect, so none is ever run
                 listing = self.session.request_once("POST", f"{CES_URL}/{found['name']}:retrieveTools", {})
-                offered = {each["name"].rpartition("/")[2] for each in listing.get("tools", ())}
+                offered = {ResourceName(each["name"]).id for each in listing.get("tools", ())}
                 if missing := sorted(set(tool.operations or ()) - offered):
                     return finding(
                         cause=f"It does not offer {', '.join(missing)}.", fix="Correct `operations`."
@@ -110,32 +118,37 @@ class _Prober:
         if "error" not in response and response.get("status") != "error":
             return _judged_result(tool, target, response)
         said = str(response.get("error", "it gives no reason"))[:_MAX_QUOTED]
+        fix = "See the agent's logs."
+        if _may_lack_a_grant(target, said):
+            fix += " A new grant can take seven minutes to work: `--wait` looks again."
         if _may_repeat_a_key(target):
             status = re.search(r"HTTP [1-5]\d\d", said)
             said = f"{status[0] if status else 'an error'}; `cxwire call` shows its words."
         cause = f"Called by {tool.app_key}, it failed: {said}"
         if mismatch := self._mismatch(target):
-            return finding(link="protocol", cause=cause, fix=mismatch)
+            return finding(rule="protocol", cause=cause, fix=mismatch)
         return finding(cause=cause, fix=fix)
 
     def _mismatch(self, target: Target) -> str | None:
         """What the remote's own card says against the way it was called, if cxwire may ask for that."""
         with contextlib.suppress(CxwireError):
-            destination = destination_for(self.at.wiring, target.name, caller=None, session=self.session)
+            destination = destination_for(self.access.wiring, target.name, caller=None, session=self.session)
             return Client(destination, timeout=_TIMEOUT_SECONDS).mismatch() if target.card else None
         return None
 
     def _directly(self, target: Target) -> _Outcome:
         if target.speaks == "openapi":
-            if any(tool.remote == target.name for tool in self.at.wiring.toolsets):
+            if any(tool.remote == target.name for tool in self.access.wiring.toolsets):
                 raise CxwireError("Only the app can list an OpenAPI toolset, and no operation is run.")
             return "skipped"
-        destination = destination_for(self.at.wiring, target.name, caller=self.caller, session=self.session)
+        destination = destination_for(
+            self.access.wiring, target.name, caller=self.caller, session=self.session
+        )
         client, finding = (
             Client(destination, timeout=_TIMEOUT_SECONDS),
-            partial(Finding, link="probe", subject=target.name),
+            partial(fault, rule="probe", subject=target.name),
         )
-        calls = [each for each in self.at.wiring.connections if each.target.name == target.name]
+        calls = [each for each in self.access.wiring.connections if each.target.name == target.name]
         try:
             if target.speaks == "mcp":
                 McpClient(destination, timeout=_TIMEOUT_SECONDS).offers()
@@ -150,10 +163,10 @@ class _Prober:
             ):
                 fix = "Probe with `--as CALLER`, for a caller that has this remote in its `calls`."
                 return finding(
-                    status="unknown", cause=f"The probe's own identity was refused. {error.cause}", fix=fix
+                    severity="unknown", cause=f"The probe's own identity was refused. {error.cause}", fix=fix
                 )
             if target.speaks == "a2a" and (mismatch := client.mismatch()):
-                return finding(link="protocol", cause=error.cause, fix=mismatch)
+                return finding(rule="protocol", cause=error.cause, fix=mismatch)
             return finding(cause=error.cause, fix=error.fix or "See the agent's logs.")
         from_app = any(map(_is_direct_from_app, calls))
         if found := _judged(target, reply, may_be_followed=not from_app):
@@ -161,8 +174,8 @@ class _Prober:
         if destination.dialect is not Dialect.A2A_0_3 or not from_app:
             return "directly"
         return finding(
-            status="unknown",
-            link="protocol",
+            severity="unknown",
+            rule="protocol",
             cause="It answered in A2A 0.3, as its card says, but CX Agent Studio is reported to send 1.0.",
             fix="Add `via: bridge`; or serve 1.0, and import the card again.",
         )
@@ -177,7 +190,7 @@ def _judged_result(tool: Tool, target: Target, response: Json) -> _Outcome:
     except ValueError:
         cause = f"Called by {tool.app_key}, it gave a result that is neither an A2A message nor a task."
         fix = "Send a message with `cxwire call`, which shows what the agent answers."
-        return Finding(status="unknown", link="probe", subject=target.name, cause=cause, fix=fix)
+        return Finding(severity="unknown", rule="probe", subject=target.name, cause=cause, fix=fix)
     if _may_repeat_a_key(target):
         reply = replace(reply, text="")
     return _judged(target, reply, may_be_followed=False) or "through the app"
@@ -187,19 +200,25 @@ def _judged(target: Target, reply: Reply, *, may_be_followed: bool) -> Finding |
     """A bridge or a caller's own code can follow a task to its end. An app takes the first reply."""
     if reply.state in _ANSWERED:
         return None
-    finding = partial(Finding, link="probe", subject=target.name)
+    finding = partial(fault, rule="probe", subject=target.name)
     if reply.failed:
         said = f": {reply.text[:_MAX_QUOTED]}" if reply.text else "."
         fix = "See the agent's logs. `cxwire call` shows its whole answer."
         return finding(cause=f"It took the message, and ended as {reply.state}{said}", fix=fix)
     if reply.unfinished:
         return finding(
-            status="unknown" if may_be_followed else "broken",
+            severity="unknown" if may_be_followed else "broken",
             cause=f"It took the message, and returned a task that is still {reply.state}, with no outcome.",
             fix="Have the agent finish a task before it replies. An app can also wait through `via: bridge`.",
         )
     cause = "It returned a task with no state that A2A defines."  # which is the remote's text, so not shown
-    return finding(status="unknown", cause=cause, fix="`cxwire call --format json` shows the state.")
+    return finding(severity="unknown", cause=cause, fix="`cxwire call --format json` shows the state.")
+
+
+def _may_lack_a_grant(target: Target, said: str) -> bool:
+    """Whether an error is a refusal that IAM may have made. A third party's own refusal is not."""
+    by_third_party = not target.project and host_of(target.url) in said
+    return not by_third_party and bool(re.search(r"HTTP 403|PERMISSION_DENIED", said))
 
 
 def _may_repeat_a_key(target: Target) -> bool:

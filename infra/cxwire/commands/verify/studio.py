@@ -1,38 +1,44 @@
 """The links inside the calling app: its tool, who has it, and whether that is what is being served."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
 from cxwire.card_files import bundle_folder
 from cxwire.cloud.ces.agents import attached_tools, attached_toolsets, which_agent
-from cxwire.cloud.ces.api import declared_variables, last_segment
-from cxwire.commands.verify.findings import Finding, run
-from cxwire.commands.verify.foundations import key_usable
-from cxwire.commands.verify.inspection import Chain, Inspection
-from cxwire.commands.verify.origins import origins_allowed
+from cxwire.cloud.ces.api import declared_variables
 from cxwire.estate import Use, Version, served_versions, use_of, uses_in
+from cxwire.estate.access import Access
 from cxwire.estate.bodies import ToolBody
+from cxwire.estate.links import fixes
+from cxwire.estate.links.chain import Chain, fault
+from cxwire.estate.links.resources import key_usable
+from cxwire.estate.links.versions import is_named, origins_allowed, reference_to, stale_reference
 from cxwire.estate.policies import secret_named
+from cxwire.output import Finding
 from cxwire.wiring import Resource, SecretVersion, Tool
 from cxwire.wiring.tool_fields import DeclaredTool, differences, key_version
 from cxwire.wiring.unknowns import filled
+from cxwire.wiring.values import ResourceName
 
 
-def tool_links(at: Inspection, tool: Tool) -> Chain:
+def tool_links(access: Access, tool: Tool) -> Chain:
     if secret := _secret_of(tool):
-        yield partial(_key, at, tool, secret)
+        yield partial(_key, access, tool, secret)
     for check in (_variables, _tool, _attachment, _origin, _released):
-        yield partial(check, at, tool)
+        yield partial(check, access, tool)
 
 
 def live_tool(version: Version, tool: Tool) -> ToolBody | None:
     """Pushing a bundle may give a tool another id, but not another name."""
     listed = version.tools if tool.collection == "tools" else version.toolsets
-    found = next((each for each in listed if last_segment(each["name"]) == tool.id), None)
+    found = next((each for each in listed if each["name"].id == tool.id), None)
     if found or tool.managed:
         return found
     return next((each for each in listed if use_of(each, version.estate).label == tool.display_name), None)
+
+
+def draft_tool(access: Access, tool: Tool) -> ToolBody | None:
+    return live_tool(Version(access.estate, tool.app), tool)
 
 
 def _secret_of(tool: Tool) -> Resource | None:
@@ -42,62 +48,68 @@ def _secret_of(tool: Tool) -> Resource | None:
     )
 
 
-def _stored_version(at: Inspection, tool: Tool, found: ToolBody | None) -> str | None:
+def _stored_version(access: Access, tool: Tool) -> str | None:
     """Only Pulumi's state says which version it stored last, so there the live tool's own counts."""
-    secret, named = _secret_of(tool), at.estate.by_id(key_version(dict(found or {})) or "")
-    ours = secret and at.wiring.secrets[secret.id].source == "pulumi" and secret_named(named) == secret
-    return last_segment(named) if ours else None
+    secret, found = _secret_of(tool), draft_tool(access, tool)
+    named = ResourceName(access.estate.by_id(key_version(dict(found or {})) or ""))
+    ours = secret and access.wiring.secrets[secret.id].source == "pulumi" and secret_named(named) == secret
+    return named.id if ours else None
 
 
-def _key(at: Inspection, tool: Tool, secret: Resource) -> Finding | None:
-    return key_usable(at, secret, _stored_version(at, tool, live_tool(at.version(tool.app), tool)))
+def _key(access: Access, tool: Tool, secret: Resource) -> Finding | None:
+    return key_usable(access, secret, _stored_version(access, tool))
 
 
-def _departures(at: Inspection, tool: Tool, found: ToolBody) -> list[str]:
-    """For a key from Pulumi's config, the draft says which version is the current one."""
-    secret, version = _secret_of(tool), _stored_version(at, tool, live_tool(at.version(tool.app), tool))
+def _departures(access: Access, tool: Tool, found: ToolBody) -> list[str]:
+    """The fields that differ from the stack. A key from Pulumi's config should be at the draft's version."""
+    secret, version = (
+        _secret_of(tool),
+        _stored_version(access, tool),
+    )
     body = (
         filled(tool.body, {SecretVersion(secret.project, secret.id): version})
         if secret and version
         else tool.body
     )
-    return differences(DeclaredTool(body, tool.stated), dict(found), by_id=at.estate.by_id)
+    return differences(DeclaredTool(body, tool.stated), dict(found), by_id=access.estate.by_id)
 
 
-def _variables(at: Inspection, tool: Tool) -> Finding | None:
-    declared = declared_variables(dict(at.version(tool.app).app))
+def _variables(access: Access, tool: Tool) -> Finding | None:
+    declared = declared_variables(dict(Version(access.estate, tool.app).app))
     missing = next((name for name in tool.variables if name not in declared), None)
     if missing is None:
         return None
     by_hand = "Add it under Variables in the console, or correct its name in the stack."
-    fix = at.redeploy if at.wiring.studio[tool.app_key].created else by_hand
-    return Finding(link="variable", subject=f"{missing} in {tool.app}", cause="It is not declared.", fix=fix)
+    fix = fixes.redeploy(access.wiring) if access.wiring.studio[tool.app_key].created else by_hand
+    return fault(rule="variable", subject=f"{missing} in {tool.app}", cause="It is not declared.", fix=fix)
 
 
-def _tool(at: Inspection, tool: Tool) -> Finding | None:
-    folder = f"out/{at.wiring.stack}/cards/{tool.app_key}/{bundle_folder(tool)}"
+def _tool(access: Access, tool: Tool) -> Finding | None:
+    folder = f"out/{access.wiring.stack}/cards/{tool.app_key}/{bundle_folder(tool)}"
     push = f"Copy {folder} into the app's bundle, and push the bundle."
-    broken = partial(Finding, link="tool", subject=tool.name, fix=at.redeploy if tool.managed else push)
-    found = live_tool(at.version(tool.app), tool)
+    broken = partial(
+        fault, rule="tool", subject=tool.name, fix=fixes.redeploy(access.wiring) if tool.managed else push
+    )
+    found = draft_tool(access, tool)
     if found is None:
         hint = " If a pushed bundle removed it, set `tools: files`." if tool.managed else ""
         return broken(cause=f"The tool does not exist.{hint}")
-    if differing := _departures(at, tool, found):
+    if differing := _departures(access, tool, found):
         return broken(cause=f"It differs from the stack in {', '.join(differing)}.")
     return None
 
 
-def _attachment(at: Inspection, tool: Tool) -> Finding | None:
-    draft = at.version(tool.app)
+def _attachment(access: Access, tool: Tool) -> Finding | None:
+    draft = Version(access.estate, tool.app)
     found = live_tool(draft, tool)
-    return _routed(at, tool, found, draft) if found else None
+    return _routed(access, tool, found, draft) if found else None
 
 
-def _routed(at: Inspection, tool: Tool, found: ToolBody, version: Version) -> Finding | None:
-    agents = {last_segment(each["name"]): each for each in version.agents}
+def _routed(access: Access, tool: Tool, found: ToolBody, version: Version) -> Finding | None:
+    agents = {each["name"].id: each for each in version.agents}
     if not tool.managed:  # a bundle's agents may get other ids, too
         agents = {each.get("displayName", ""): each for each in version.agents} | agents
-    live_id, is_toolset = last_segment(found["name"]), tool.collection == "toolsets"
+    live_id, is_toolset = found["name"].id, tool.collection == "toolsets"
     holders = {
         key
         for key, each in agents.items()
@@ -105,77 +117,77 @@ def _routed(at: Inspection, tool: Tool, found: ToolBody, version: Version) -> Fi
     }
     in_bundle = f"Add it to the agent's `{tool.collection}` in the bundle, and push that."
     for key in tool.agents:
-        broken = partial(Finding, link="attachment", subject=f"{tool.app}/agents/{key}")
+        broken = partial(fault, rule="attachment", subject=f"{tool.app}/agents/{key}")
         if key not in agents:
             fix = f"Create it, or correct `agents` in the stack. {which_agent(key, version.agents)}"
             return broken(cause="The agent does not exist.", fix=fix)
-        fix = at.redeploy if tool.managed else in_bundle
+        fix = fixes.redeploy(access.wiring) if tool.managed else in_bundle
         if key not in holders:
             return broken(cause=f"It does not have the tool {tool.display_name}.", fix=fix)
         if tool.filter and set(attached_toolsets(agents[key])[live_id]) != set(tool.filter):
             return broken(
                 cause=f"It has other operations of {tool.display_name} than the stack lists.", fix=fix
             )
-    if tool.adopt:  # how the app uses it was someone's choice before the stack came
-        return None
+    use = use_of(found, access.estate)
+    if tool.adopt:  # whether the app uses it was someone's choice before the stack came
+        return stale_reference(use, version)
     if not holders:
-        by_stack = (
-            f"Write `agents: [ID]` at {at.wiring.locate(*tool.path)} and deploy, or attach it in the console."
-        )
+        place = access.wiring.locate(*tool.path)
+        by_stack = f"Write `agents: [ID]` at {place} and deploy, or attach it in the console."
         fix = by_stack if tool.managed else in_bundle
-        return Finding(link="attachment", subject=tool.name, cause="No agent has this tool.", fix=fix)
+        return fault(rule="attachment", subject=tool.name, cause="No agent has this tool.", fix=fix)
     if is_toolset and not tool.operations:  # the routing text cannot name what only the server knows
         return None
-    name = use_of(found, at.estate).label
-    reference = re.compile(rf"\{{@TOOL:\s*{re.escape(name)}{'_[^}]+' if is_toolset else ''}\s*\}}")
-    shared = version.app.get("globalInstruction", "")
-    silent = {key for key in holders if not reference.search(agents[key].get("instruction", "") + shared)}
+    silent = {key for key in holders if not is_named(use, agents[key], version)}
     if unrouted := silent & set(tool.agents) or (silent if silent == holders else None):
-        return Finding(
-            link="instruction",
+        return fault(
+            rule="instruction",
             subject=f"{tool.app}/agents/{min(unrouted)}",
-            cause=f"Its instruction never says {{@TOOL: {name}{'_...' * is_toolset}}}, "
-            "so the model may never call it.",
-            fix=f"Add that tool's paragraph from out/{at.wiring.stack}/cards/{tool.app_key}.routing.txt.",
+            cause=f"Its instruction never says {reference_to(use)}, so the model may never call it.",
+            fix=f"Add that tool's paragraph from out/{access.wiring.stack}/cards/{tool.app_key}.routing.txt.",
         )
     return None
 
 
-def _origin(at: Inspection, tool: Tool) -> Finding | None:
-    draft = at.version(tool.app)
+def _origin(access: Access, tool: Tool) -> Finding | None:
+    draft = Version(access.estate, tool.app)
     found = live_tool(draft, tool)
-    return origins_allowed(at, tool.app, use_of(found, at.estate), _lazily(draft)) if found else None
+    return origins_allowed(access, tool.app, use_of(found, access.estate), _lazily(draft)) if found else None
 
 
 def _lazily(version: Version) -> Iterator[Use]:
+    """Its tools, which are gone through only if an origin is refused."""
     yield from uses_in(version)
 
 
-def _released(at: Inspection, tool: Tool) -> Finding | None:
-    """No failure by itself: each served version's own links are checked apart."""
-    named = at.wiring.studio[tool.app_key].deployment
-    served = served_versions(at.estate, tool.app)
+def _released(access: Access, tool: Tool) -> Finding | None:
+    """Whether each deployment serves the tool as declared. What it does serve is checked separately."""
+    named = access.wiring.studio[tool.app_key].deployment
+    served = served_versions(access.estate, tool.app)
     pairs = sorted((each != named, each, version) for version, by in served.items() for each in by)
     for _, deployment, version in pairs:
-        pinned = at.version(tool.app, version)
-        if not pinned.is_draft and (fault := _fault_in(at, tool, pinned)):
+        pinned = Version(access.estate, tool.app, version)
+        if not pinned.is_draft and (lag := _lag_in(access, tool, pinned)):
             by_hand = "Create a version of the app in the console, and point the deployment at it."
             return Finding(
-                status="drifted",
-                link="deployment",
+                severity="drifted",
+                rule="deployment",
                 subject=f"{tool.app}/deployments/{deployment}",
                 cause=f"Not released yet: it serves version {version}, "
-                f"where the tool {tool.display_name} {fault}.",
-                fix=run(at.release(tool.app_key)) if deployment == named else by_hand,
+                f"where the tool {tool.display_name} {lag}.",
+                fix=fixes.run(fixes.release(access.wiring, tool.app_key)) if deployment == named else by_hand,
                 tolerated=True,
             )
     return None
 
 
-def _fault_in(at: Inspection, tool: Tool, version: Version) -> str | None:
+def _lag_in(access: Access, tool: Tool, version: Version) -> str | None:
+    """How the tool in a served version falls short of the stack, as the end of a sentence."""
     found = live_tool(version, tool)
     if found is None:
         return "does not exist"
-    if differing := _departures(at, tool, found):
+    if differing := _departures(access, tool, found):
         return f"differs in {', '.join(differing)}"
-    return "is not attached, or not named in the instruction" if _routed(at, tool, found, version) else None
+    return (
+        "is not attached, or not named in the instruction" if _routed(access, tool, found, version) else None
+    )

@@ -25,6 +25,7 @@ _GIB = {"Gi": 1, "Mi": 2**-10, "G": 10**9 / 2**30, "M": 10**6 / 2**30}
 _PREFIX = "run.googleapis.com/"
 _INGRESS = {
     "INGRESS_TRAFFIC_ALL": "all",
+    "INGRESS_TRAFFIC_NONE": "none",
     "INGRESS_TRAFFIC_INTERNAL_ONLY": "internal",
     "INGRESS_TRAFFIC_INTERNAL_LOAD_BALANCER": "internal-and-cloud-load-balancing",
 }
@@ -76,7 +77,7 @@ def _check_secret(call: Call, reference: Json, email: str | None) -> None:
         raise Rejection("FAILED_PRECONDITION", f"Secret {name}/versions/{version} was not found.")
 
 
-StandardMethods(
+_SERVICES = StandardMethods(
     methods="projects.locations.services",
     permissions="run.services",
     id_parameter="serviceId",
@@ -84,7 +85,8 @@ StandardMethods(
     required=("template",),
     long_running=True,
     complete=_complete,
-).serve(api)
+)
+_SERVICES.serve(api, "create get patch delete")
 serve_policies(api, "projects.locations.services", "run.services")
 
 
@@ -110,16 +112,39 @@ def _service(call: Call, verb: str) -> Json:
 
 @api.method("namespaces.services.get", None)
 def _get_v1(call: Call) -> Json:
-    service = _service(call, "get")
+    return _as_v1(_service(call, "get"))
+
+
+@api.method("projects.locations.services.list", "run.services.list")
+def _list(call: Call) -> Json:
+    """Both versions have this method. v1 takes `-` for every region, and v2 refuses it."""
+    project, _, region = call.resource.rpartition("/")
+    if call.version == "v2":
+        if region == "-":
+            raise invalid('The location cannot be the "-" wildcard.')
+        return _SERVICES.list(call)
+    listed = re.compile(
+        f"{re.escape(project)}/{'[^/]+' if region == '-' else re.escape(region)}/services/[^/]+"
+    )
+    items = [_as_v1(body) for name, body in call.cloud.resources.items() if listed.fullmatch(name)]
+    return {"apiVersion": "serving.knative.dev/v1", "kind": "ServiceList"} | (
+        {"items": items} if items else {}
+    )
+
+
+def _as_v1(service: Json) -> Json:
+    _, project, _, region, _, name = service["name"].split("/")
     settings = {name: json.dumps(service[field]) for name, field in _FIELDS.items() if field in service}
-    settings["ingress"] = _INGRESS[service["ingress"]]
+    if ingress := _INGRESS.get(service["ingress"]):
+        settings["ingress"] = ingress
     containers = [{"image": each["image"]} for each in service["template"]["containers"]]
     return {
         "apiVersion": "serving.knative.dev/v1",
         "kind": "Service",
         "metadata": {
-            "name": service["name"].rpartition("/")[2],
-            "namespace": service["name"].split("/")[1],
+            "name": name,
+            "namespace": project,
+            "labels": {"cloud.googleapis.com/location": region},
             "resourceVersion": service["etag"],
             "generation": 1,
             "annotations": {_PREFIX + name: text for name, text in settings.items()},
