@@ -122,7 +122,7 @@ class Access:
 
     def held(self) -> list[Row]:
         """The live grants that are held."""
-        return [row for row in self.undeclared_in_use() if row.held]
+        return list(self._held)
 
     def policy(self, on: Resource) -> Mapping[Hashable, Grant]:
         """The grants in its own policy, by `key_of`. It raises if that could not be read."""
@@ -200,6 +200,10 @@ class Access:
     @cached_property
     def removable(self) -> set[Hashable]:
         return set(map(identity, self.state.ours if self.state else ()))
+
+    @cached_property
+    def _held(self) -> list[Row]:
+        return [row for row in self.undeclared_in_use() if row.held]
 
     @cached_property
     def _home_projects(self) -> set[str]:
