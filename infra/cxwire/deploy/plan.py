@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cxwire.cloud.ces import apps
 from cxwire.cloud.ces.tools import taken, unusable_key
@@ -30,7 +30,7 @@ from cxwire.deploy.state import (
 )
 from cxwire.errors import Problem
 from cxwire.estate import Query, UnreadableError, ask
-from cxwire.estate.access import Access, Subject, identity
+from cxwire.estate.access import Access, Row, Subject, identity
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Resource, Tool, Wiring, gcloud
 from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, Owned, RegistryEntry, RunService, Secret
@@ -38,7 +38,6 @@ from cxwire.wiring.tool_fields import DeclaredTool, differences, field_of, key_v
 from cxwire.wiring.unknowns import filled, references
 from cxwire.wiring.values import Member, ResourceName
 
-T = TypeVar("T")
 Body = Mapping[str, Any]
 _SAME_ATTEMPT = timedelta(minutes=15)
 
@@ -108,10 +107,8 @@ class Plan:
 def plan(wiring: Wiring, state: StackState, access: Access, owner: str) -> Plan:
     """`access` knows the ids of the deployed engines. `owner` is the name in the stack's marks."""
     rules, steps = _Rules(wiring, state, access, owner), dict[str, Step]()
-    tools, grants = (
-        [each for each in wiring.all_tools if each.managed],
-        [g for g in wiring.grants if not g.manual],
-    )
+    tools = [each for each in wiring.all_tools if each.managed]
+    grants = [each for each in wiring.grants if not each.manual]
     things: tuple[Thing, ...] = (*wiring.owned, *wiring.secrets.values(), *tools, *grants)
     declared = {subject_of(thing): thing for thing in things}
     for subject, thing in declared.items():
@@ -150,6 +147,7 @@ class _Rules:
     unread: dict[str, UnreadableError] = field(default_factory=dict)
     doubts: list[Problem] = field(default_factory=list)
     _to_come: set[Resource] = field(default_factory=set)
+    """What this run is going to make, and so has no policy or value yet."""
 
     def declared(self, subject: str, thing: Thing) -> Step:
         if thing.hand_over and (subject in self.state or not isinstance(thing, Owned)):
@@ -234,12 +232,12 @@ class _Rules:
                 cause = (
                     f"The engine {other['name']} has the name {other['displayName']} too, and may be in use."
                 )
-                return Step(
-                    Action.REFUSE, cause, f"Rename it, or delete it: {gcloud.delete(_address(owned, other))}"
-                )
+                fix = f"Rename it, or delete it: {gcloud.delete(_address(owned, other))}"
+                return Step(Action.REFUSE, cause, fix)
         ours = partial(ours, leftovers=tuple(_address(owned, each) for each in duplicates))
         if not found:
-            self._to_come |= set() if recorded else {*filter(None, [_resource(owned)])}
+            if not recorded:
+                self._to_come.add(_resource(owned))
             return ours(Action.CREATE, "It does not exist.")
         name, marked = found["name"], owner_of(found)
         if marked not in self._own_marks(subject, owned):
@@ -254,7 +252,7 @@ class _Rules:
         if subject in self.state.ledger.making and self._is_untouched(owned, found):
             # An import would leave it as it is, perhaps half made, until the run after this one.
             step = ours(Action.CREATE, "An interrupted run made it, and nothing uses it.")
-            self._to_come |= {*filter(None, [_resource(owned)])}
+            self._to_come.add(_resource(owned))
             return replace(step, leftovers=(*step.leftovers, _address(owned, found)))
         reason = f"{name} bears this stack's mark and is not in its state, so it is imported as it is."
         fix = "Run `pulumi up` once more to apply the stack's settings to it."
@@ -262,84 +260,64 @@ class _Rules:
 
     def undeclared(self, subject: str) -> Step:
         """What the state has, or an interrupted run may have made, and the stack no longer makes."""
-        is_attachment = (
-            "attachment" in self.state.records[subject]
-        )  # which itself says what it leaves attached
-        removal = self.state.ledger.removal.get(subject, Removal.DELETE if is_attachment else None)
-        needed = self.state.rested_on.get(subject)
-        name, recorded = self._name(subject), subject in self.state
-        as_before = partial(
-            Step, removal=removal or Removal.KEEP, shared=self.state.ledger.shared.get(subject, "")
-        )
+        # An attachment itself records which tools it leaves attached, so the ledger need not list it.
+        unlisted = Removal.DELETE if "attachment" in self.state.records[subject] else None
+        removal = self.state.ledger.removal.get(subject, unlisted)
+        name, needed = self._name(subject), self.state.rested_on.get(subject)
         row = self.access.row(needed) if needed else None
         still_named = bool(row and self.wiring.stack in row.declared_by)
+
         if self._is_in_a_bundle(subject) or (still_named and isinstance(needed, Grant)):
-            there = recorded and not (row and row.live is False)
+            there = subject in self.state and not (row and row.live is False)
             return Step(Action.LET_GO, "The stack still needs it, and leaves it to others.", carried=there)
         if removal is Removal.KEEP:
-            notable = isinstance(needed, Grant) and not needed.kept_on_destroy
+            reason = f"{name} leaves the stack, and stays in place: it is not this stack's to revoke."
             return Step(
-                Action.LET_GO,
-                f"{name} leaves the stack, and stays in place: it is not this stack's to revoke.",
-                notable=notable,
+                Action.LET_GO, reason, notable=isinstance(needed, Grant) and not needed.kept_on_destroy
             )
         if still_named:
-            fix = (
-                "Undo it, or remove what uses it too. To keep it without managing it, deploy it with "
-                "`hand_over: NEW_OWNER` first."
-            )
-            return Step(
-                Action.REFUSE,
-                f"This change would delete {name}, which the stack created and still uses.",
-                fix,
-            )
+            return _refusal(_still_used(name))
         if (
             isinstance(needed, Resource)
             and removal is not Removal.FORCE
             and self._has_sessions(subject, needed)
         ):
             return _refusal(sessions_would_be_lost(needed, self.state.outputs(subject)["displayName"]))
-        if row and row.live is not False:
-            if row.declared_by and isinstance(needed, Grant):
-                return self._hold(
-                    subject, [f"the stack {each}, which declares it" for each in row.declared_by]
-                )
-            if removal is not Removal.REVOKE and row.holders:
-                return self._hold(subject, sorted(set(map(str, row.holders))))
-            if removal is not Removal.REVOKE and row.doubt:
-                cause = (
-                    "What the apps still use could not be read, so none of that is withdrawn. "
-                    f"{row.doubt.cause}"
-                )
-                self.doubts.append(Problem(None, cause, row.doubt.fix))
-                return self._hold(subject, ["a use that could not be ruled out"])
+        if row and (holders := self._holders(row, removal)):
+            return self._hold(subject, holders)
         if removal is Removal.REFUSE:
-            without = (
-                "with `on_destroy: keep` or `delete`"
-                if isinstance(needed, ResourceName)
-                else "without `protect`"
-            )
-            fix = f"Restore its entry, deploy it {without}, and then make this change."
-            return Step(Action.REFUSE, f"This change would delete {name}, which is protected.", fix)
+            return _refusal(_protected(name, is_app=isinstance(needed, ResourceName)))
         if removal is None:
             reason = (
                 f"A run that skipped the ledger recorded {name}. Pulumi removes it only if that run made it."
             )
             return Step(Action.LET_GO, reason, notable=True)
-        step = as_before(Action.DELETE, f"Nothing declares or uses {name}.")
-        if row and removal is not Removal.REVOKE:
-            step = replace(step, urgent=withdrawal.is_urgent(row))
-        if not recorded:
-            return replace(
-                step, reason=f"An interrupted run may have made {name}. `up` removes it.", notable=True
-            )
-        if step.shared:  # the preview shows it as retained
-            return replace(
-                step,
-                reason=f"{name} was {step.shared}. Nothing declares it now, so `up` removes it.",
-                notable=True,
-            )
-        return step
+        return self._delete(subject, removal, row)
+
+    def _holders(self, row: Row, removal: Removal | None) -> list[str]:
+        """Whom it must be kept for, in words. A caller's grant is kept only for another stack."""
+        if row.live is False:
+            return []
+        if row.declared_by and isinstance(row.subject, Grant):
+            return [f"the stack {each}, which declares it" for each in row.declared_by]
+        if removal is Removal.REVOKE:
+            return []
+        if not row.holders and row.doubt:
+            cause = "What the apps still use could not be read, so none of that is withdrawn."
+            self.doubts.append(Problem(None, f"{cause} {row.doubt.cause}", row.doubt.fix))
+            return ["a use that could not be ruled out"]
+        return sorted(set(map(str, row.holders)))
+
+    def _delete(self, subject: str, removal: Removal, row: Row | None) -> Step:
+        """The user is told of a deletion that Pulumi's preview would not show as one."""
+        name, shared = self._name(subject), self.state.ledger.shared.get(subject, "")
+        urgent = row is not None and removal is not Removal.REVOKE and withdrawal.is_urgent(row)
+        delete = partial(Step, Action.DELETE, removal=removal, shared=shared, urgent=urgent)
+        if subject not in self.state:
+            return delete(f"An interrupted run may have made {name}. `up` removes it.", notable=True)
+        if shared:
+            return delete(f"{name} was {shared}. Nothing declares it now, so `up` removes it.", notable=True)
+        return delete(f"Nothing declares or uses {name}.")
 
     def held_with(self, steps: Mapping[str, Step]) -> dict[str, Step]:
         """What is held keeps whatever it rests on, such as a grant's resource and its member's account."""
@@ -394,13 +372,9 @@ class _Rules:
     def _as_recorded(self, subject: str, thing: Grant | Tool) -> Step:
         if not self._is_ours(subject):
             return Step(Action.LEAVE, "It could not be read, and is another's.")
-        removal, shared = (
-            _removal(thing),
-            self.state.ledger.shared.get(subject) or self._adopted(subject, thing),
-        )
-        return Step(
-            Action.UPDATE, "It could not be read, and is the stack's.", removal=removal, shared=shared
-        )
+        shared = self.state.ledger.shared.get(subject) or self._adopted(subject, thing)
+        reason = "It could not be read, and is the stack's."
+        return Step(Action.UPDATE, reason, removal=_removal(thing), shared=shared)
 
     def _refuse_unless_recorded(self, problem: Problem) -> Step:
         """A preview that cannot see the state cannot tell whether the stack made it."""
@@ -518,14 +492,10 @@ def _removal(thing: Thing) -> Removal:
     if thing.hand_over:
         return Removal.KEEP
     match thing:
+        case Grant(kept_on_destroy=True):
+            return Removal.KEEP
         case Grant():
-            return (
-                Removal.KEEP
-                if thing.kept_on_destroy
-                else Removal.REVOKE
-                if thing.is_for_callers
-                else Removal.DELETE
-            )
+            return Removal.REVOKE if thing.is_for_callers else Removal.DELETE
         case Engine(disposable=True):
             return Removal.FORCE
         case Tool() | Secret():  # a secret's own provider knows whether it holds the only copy of a key
@@ -546,6 +516,20 @@ def _address(owned: Owned, found: Body) -> str:
 
 def _created(body: Body) -> datetime:
     return datetime.fromisoformat(body["createTime"])
+
+
+def _still_used(name: str) -> Problem:
+    fix = (
+        "Undo it, or remove what uses it too. To keep it without managing it, deploy it with "
+        "`hand_over: NEW_OWNER` first."
+    )
+    return Problem(None, f"This change would delete {name}, which the stack created and still uses.", fix)
+
+
+def _protected(name: str, *, is_app: bool) -> Problem:
+    unprotected = "with `on_destroy: keep` or `delete`" if is_app else "without `protect`"
+    fix = f"Restore its entry, deploy it {unprotected}, and then make this change."
+    return Problem(None, f"This change would delete {name}, which is protected.", fix)
 
 
 def _name_taken(tool: Tool, other: ResourceName) -> Problem:
