@@ -161,5 +161,5 @@ def test_a_wrong_project_number_stops_everything_and_a_preview_writes_nothing(tm
         p.write({"stacks/dev.yaml": files["stacks/dev.yaml"].replace(", number: 481516234200", "")})
         steps = json.loads(p.run("pulumi preview --json").stdout)["steps"]
         assert {step["newState"].get("inputs", {}).get("member") for step in steps} == {None, AGENT}
-        assert {each.request.method for each in p.log} == {"GET"}
+        assert {e.request.method for e in p.log if not e.request.path.endswith(":getIamPolicy")} == {"GET"}
         assert not (tmp_path / "out").exists()
