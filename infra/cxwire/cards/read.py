@@ -104,6 +104,17 @@ class Fields:
 
 def parse_card(content: bytes, path: Path) -> Any:
     """The data in a card file: YAML if `path` says so, else JSON. Numbers stay as they were typed."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return parse_json(content, path, " A card named .yaml may have them.")
+    problems: list[Problem] = []
+    data = parse_yaml(content, path, problems).plain()
+    if problems:
+        raise FileError(problems)
+    return data
+
+
+def parse_json(content: bytes, path: Path, advice: str = "") -> Any:
+    """The data in a JSON file, with numbers as text. `advice` is added to an error in its syntax."""
     problems: list[Problem] = []
 
     def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -121,18 +132,11 @@ def parse_card(content: bytes, path: Path) -> Any:
 
     data = None
     try:
-        if path.suffix.lower() in (".yaml", ".yml"):
-            data = parse_yaml(content, path, problems).plain()
-        else:
-            data = json.loads(
-                content,
-                object_pairs_hook=distinct,
-                parse_float=str,
-                parse_int=str,
-                parse_constant=not_a_number,
-            )
+        data = json.loads(
+            content, object_pairs_hook=distinct, parse_float=str, parse_int=str, parse_constant=not_a_number
+        )
     except json.JSONDecodeError as error:
-        fix = "JSON has double quotes, no comments and no trailing commas. A card named .yaml may have them."
+        fix = "JSON has double quotes, no comments and no trailing commas." + advice
         cause = f"This is not valid JSON: {error.msg if error.doc.strip() else 'the file is empty'}."
         problems.append(
             Problem(Location(path, error.lineno), cause, fix + paste_hint_at(content, error.lineno))
@@ -141,7 +145,7 @@ def parse_card(content: bytes, path: Path) -> Any:
         line = content.count(b"\n", 0, error.start) + 1
         problems.append(Problem(Location(path, line), "The file is not UTF-8 text.", "Save it as UTF-8."))
     except RecursionError:
-        problems.append(Problem(Location(path), "Nesting is deeper than the limit.", "Flatten the card."))
+        problems.append(Problem(Location(path), "Nesting is deeper than the limit.", "Flatten it."))
     if problems:
         raise FileError(problems)
     return data
