@@ -66,7 +66,11 @@ def host_on_cloud_run(
 
 def _built(graph: Graph, service: RunService) -> pulumi.Output[str]:
     """The service waits for its image, so a build that fails leaves the running revision alone."""
-    build = next(each for each in graph.wiring.owned_of(Build) if each.service == service.resource)
+    build = service.build
+    assert build
+    for shared in graph.providing((build.repository, "image")):
+        assert isinstance(shared, resources.Image)
+        return shared.image
     grants = [grant for grant in graph.wiring.grants if grant.member == build.account.member]
     apis = (api for api in graph.wiring.apis if api.project == build.project)
     opts = graph.after(*apis, build.repository, *(grant.key for grant in grants))

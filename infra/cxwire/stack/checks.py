@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 
+from cxwire.cards.mcp import McpDocument
 from cxwire.document import KeyPath
 from cxwire.stack.model import (
     MAX_TOOLS_PER_AGENT,
@@ -65,16 +66,20 @@ def _misfits(call: CallEntry, remote: RemoteEntry, stack: Stack) -> Iterator[Ref
         if remote.speaks not in protocols and getattr(call.settings if path[1:] else call, path[-1]):
             yield Refusal(f"`{path[-1]}` does not apply to {_PROTOCOLS[remote.speaks]}.", "Remove it.", path)
     if isinstance(remote, WithAnyProtocol) and remote.openapi:
-        offered = remote.openapi.operations
-        for index, operation in enumerate(call.operations or ()):
-            if operation not in offered:
-                cause = f"The OpenAPI document has no operation {quoted(operation)}."
-                yield Refusal(cause, suggestion(operation, offered), ("operations", index))
-    if call.account and remote.via == "bridge":
-        yield Refusal("A bridge calls under its own account.", "Remove `account`.", ("account",))
-    elif call.account and "@" in call.account and not stack.lists(project := account_project(call.account)):
+        yield from _not_offered(call, remote.openapi.operations, "The OpenAPI document has no operation")
+    if isinstance(remote, WithAnyProtocol) and isinstance(remote.mcp, McpDocument):
+        yield from _not_offered(call, remote.mcp.tools, f"{remote.mcp.file.name} defines no tool")
+    if call.account and "@" in call.account and not stack.lists(project := account_project(call.account)):
         cause = f"The account is in {quoted(project)}, which `projects` does not list."
         yield Refusal(cause, "List that project.", ("account",))
+
+
+def _not_offered(call: CallEntry, offered: Collection[str], cause: str) -> Iterator[Refusal]:
+    for index, operation in enumerate(call.operations or ()):
+        if operation not in offered:
+            yield Refusal(
+                f"{cause} {quoted(operation)}.", suggestion(operation, offered), ("operations", index)
+            )
 
 
 def _claims(stack: Stack) -> Iterator[Claim]:

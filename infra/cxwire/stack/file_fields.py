@@ -1,6 +1,7 @@
 """Keys that name a file, which is read while the stack is validated: cards, documents, certificates."""
 
 import base64
+import contextlib
 import glob
 import os
 import re
@@ -8,9 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import PlainValidator, TypeAdapter, ValidationError, ValidationInfo, WithJsonSchema
 
 from cxwire.cards import Card, CardError, parse_card, read_card
+from cxwire.cards.mcp import McpDocument, read_mcp
 from cxwire.cards.model import CardFault
 from cxwire.cards.openapi import ApiDocument, read_openapi
 from cxwire.document import read_bytes
@@ -18,6 +20,7 @@ from cxwire.errors import InputError
 from cxwire.stack.references import declared
 from cxwire.stack.values import Refusal
 
+_SWITCH = TypeAdapter(bool)
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 
 
@@ -76,6 +79,17 @@ def _document(path: Path) -> ApiDocument:
     return read_openapi(read_bytes(path), path)
 
 
+def _definitions(path: Path) -> McpDocument:
+    return read_mcp(read_bytes(path), path)
+
+
+def _mcp(value: Any, info: ValidationInfo) -> Any:
+    """YAML's values arrive as text, so `true` has been taken for a path."""
+    with contextlib.suppress(ValidationError):
+        return _SWITCH.validate_python(value.name if isinstance(value, Path) else value)
+    return _read(value, info, "tool definitions", _definitions)
+
+
 def _certificate(path: Path) -> bytes:
     """The certificate in a PEM or DER file, as DER. The length in its header shows whether it is whole."""
     content = read_bytes(path)
@@ -119,6 +133,9 @@ OpenApiField = Annotated[
     ApiDocument,
     PlainValidator(lambda path, info: _read(path, info, "OpenAPI", _document)),
     WithJsonSchema({"type": "string"}),
+]
+McpField = Annotated[
+    bool | McpDocument, PlainValidator(_mcp), WithJsonSchema({"type": ["boolean", "string"]})
 ]
 CertificateField = Annotated[
     bytes,

@@ -186,14 +186,18 @@ class EngineHosting(Hosting):
 
 
 class BridgeHosting(Model):
-    """The Cloud Run service through which apps call a remote with `via: bridge`."""
+    """The Cloud Run services through which apps call a remote, one for each call."""
 
     project: OptionalProjectKey = Field(None, description="The entry of `projects`; the app's if unset.")
     region: Region | None = Field(
         None, description="us-central1 for an app in `us`, and europe-west1 for one in `eu`, if unset."
     )
-    service: ServiceId | None = Field(None, description="The service's name; bridge-KEY if unset.")
-    min_instances: int = Field(0, ge=0, le=10, description="Instances kept running, to spare a cold start.")
+    service: ServiceId | None = Field(
+        None, description="Its account's id, and the start of each service's name; bridge-KEY if unset."
+    )
+    min_instances: int | None = Field(
+        None, ge=0, le=10, description="Instances kept running, and billed: 1 for MCP and else 0, if unset."
+    )
 
 
 class Registration(Model):

@@ -20,6 +20,7 @@ _ANY_KIND = {
     "openapi",
     "mcp",
     "via",
+    "send",
     "bridge",
     "project",
     "region",

@@ -22,7 +22,13 @@ from cxwire.stack.references import Declared
 from cxwire.stack.values import Refusal
 from cxwire.text import looks_like_key, nearest, paste_hint, quoted, suggestion
 
-_FILE_KEYS = (("card",), ("openapi",), ("deploy", "source"), ("calls", "*", "tool", "ca_certs", "*"))
+_FILE_KEYS = (
+    ("card",),
+    ("openapi",),
+    ("mcp",),
+    ("deploy", "source"),
+    ("calls", "*", "tool", "ca_certs", "*"),
+)
 _MAP = ("This must be a map.", "Write `key: value` lines below it, indented, with a space after each colon.")
 _WRONG_TYPE = {
     "model_type": _MAP,

@@ -72,6 +72,10 @@ class ToolSettings(Model):
         | None
     ) = Field(None, description="For OpenAPI and MCP. The Service Directory service that leads to it.")
 
+    @property
+    def header_variables(self) -> list[str]:
+        return [value.rpartition(".")[2] for value in self.headers.values()]
+
 
 class CallEntry(Model):
     """One app calling one remote, through a tool or a toolset."""

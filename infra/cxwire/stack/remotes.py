@@ -1,7 +1,7 @@
 """The base classes of an entry of `remotes`. Each kind of remote is a module in `cxwire.wiring.kinds`."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
@@ -9,7 +9,7 @@ from cxwire.cards import Card
 from cxwire.cards.model import HTTP_JSON
 from cxwire.document import KeyPath
 from cxwire.stack.base import Model
-from cxwire.stack.file_fields import CardField, OpenApiField
+from cxwire.stack.file_fields import CardField, McpField, OpenApiField
 from cxwire.stack.hosting import BridgeHosting, Registration
 from cxwire.stack.values import Access, AnyPath, Granting, HandOver, HttpsUrl, Refusal, base_url
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SELECTS = "Selects this kind of remote."
 _CARD = "The agent card: a JSON or YAML file, relative to this file, or the card itself."
 Speaks = Literal["a2a", "openapi", "mcp"]
+Send = Literal["task", "conversation"]
 # Where it is made, what is claimed, and a value that is equal if two entries claim the same thing.
 Claim = tuple[KeyPath, str, Hashable]
 
@@ -35,15 +36,22 @@ class RemoteEntry(Callee):
     """An entry of `remotes`. Of each set in `exclusive`, a file's key replaces the inherited ones."""
 
     exclusive: ClassVar[tuple[set[str], ...]] = ()
+    third_party: ClassVar[bool] = False
 
     kind: str
     # It stands before `card`, since it decides which cards are accepted.
     via: Literal["bridge", "direct"] | None = Field(
         None,
-        description="For an agent that lacks A2A 1.0 over HTTP+JSON. `bridge`: apps call it through a "
-        "service that cxwire hosts. `direct`: as its card says; not confirmed on the live service.",
+        description="`bridge`: apps call it through a service that cxwire hosts, which translates and limits "
+        "what leaves. That is the default for a third party's agent, and for an MCP call with `operations`. "
+        "`direct`: CES calls it itself.",
     )
-    bridge: BridgeHosting | None = Field(None, description="Where the bridge runs, with `via: bridge`.")
+    send: Send | None = Field(
+        None,
+        description="What an app sends to an agent. `task`, a third party's default: only the task and the "
+        "call's `inputs`, through a bridge. `conversation`: the history too.",
+    )
+    bridge: BridgeHosting | None = Field(None, description="Where its bridges run.")
     card: CardField | None = Field(None, description=_CARD)
     registration: Registration | None = Field(
         None, alias="register", description="Publishes the card in Agent Registry; `true` for the defaults."
@@ -53,14 +61,31 @@ class RemoteEntry(Callee):
     def speaks(self) -> Speaks:
         return "a2a"
 
+    @property
+    def sent(self) -> Send:
+        """`send`, or its default."""
+        return self.send or ("task" if self.third_party and self.via == "bridge" else "conversation")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bridged_by_default(cls, data: Any) -> Any:
+        """CES sends the whole conversation to an agent, so only a bridge can send less."""
+        if not isinstance(data, dict) or data.get("via") or not data.get("card"):
+            return data
+        return data | {"via": "bridge"} if cls.third_party or data.get("send") == "task" else data
+
     @model_validator(mode="after")
     def _has_its_card(self) -> Self:
-        for key, value in (("via", self.via), ("register", self.registration)):
+        via = self.via and self.speaks != "mcp"
+        for key, value in (("via", via), ("send", self.send), ("register", self.registration)):
             if value and not self.card:
                 fix = "Add `card`." if self.speaks == "a2a" else "Remove it."
                 raise Refusal(f"`{key}` is for an A2A agent with a card.", fix, (key,))
-        if self.bridge and self.via != "bridge":
+        if self.bridge and (self.via or ("bridge" if self.speaks == "mcp" else None)) != "bridge":
             raise Refusal("`bridge` needs `via: bridge`.", "Add that, or remove this.", ("bridge",))
+        if self.send == "task" and self.via == "direct":
+            cause = "CES sends the conversation to an agent that it calls directly."
+            raise Refusal(cause, "Remove `via: direct`, or write `send: conversation`.", ("send",))
         return self
 
     def claims(self, name: str, stack: "Stack") -> Iterator[Claim]:
@@ -84,7 +109,11 @@ class WithAnyProtocol(RemoteEntry):
     openapi: OpenApiField | None = Field(
         None, description="An OpenAPI 3 document, relative to this file, in place of `card`."
     )
-    mcp: bool = Field(False, description="It is an MCP server (streamable HTTP), in place of `card`.")
+    mcp: McpField = Field(
+        False,
+        description="It is an MCP server (streamable HTTP), in place of `card`: `true`, or the file of its "
+        "tools' definitions that `cxwire import` saves. A bridge shows the model only those.",
+    )
 
     @property
     def speaks(self) -> Speaks:

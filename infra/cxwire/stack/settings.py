@@ -1,6 +1,7 @@
 """The settings of a stack that no grant, call or address reflects, as text for `plan` to compare."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cxwire.cards import Card
+from cxwire.cards.mcp import McpDocument
 from cxwire.stack.model import Stack
 
 # The entry's path, such as ("remotes", "crm") or ("apps", "support", "calls", "crm"): dotted key: text.
@@ -15,7 +17,7 @@ Settings = dict[tuple[str, ...], dict[str, str]]
 
 _COMPARED = {
     "apps": ("tools", "create", "card"),
-    "remotes": ("deploy", "card", "via", "bridge"),
+    "remotes": ("deploy", "card", "mcp", "via", "bridge"),
     "secrets": ("source", "version", "on_destroy", "locations"),
 }
 
@@ -39,6 +41,11 @@ def _flat(value: object, folder: Path, path: str = "") -> Iterator[tuple[str, st
             "streaming": value.streaming,
             "protocolVersion": value.interface.version,
             "skills": {skill.id: vars(skill) | {"id": None} for skill in value.skills},
+        }
+    if isinstance(value, McpDocument):
+        value = {
+            name: {key: json.dumps(inner, sort_keys=True) for key, inner in tool.items() if key != "name"}
+            for name, tool in value.tools.items()
         }
     if isinstance(value, BaseModel | dict):
         for key, inner in dict(value).items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from cxwire.document import KeyPath
+from cxwire.stack.model import CallEntry
 from cxwire.stack.remotes import Callee
 from cxwire.stack.values import Refusal, account_project
 from cxwire.wiring.bridges import bridge_for
@@ -11,6 +12,7 @@ from cxwire.wiring.iam import QUOTA_CONSUMER, CustomRole, Grant, GrantKey, Need,
 from cxwire.wiring.model import Connection
 from cxwire.wiring.owned import Account
 from cxwire.wiring.scope import Scope
+from cxwire.wiring.sends import Sends
 from cxwire.wiring.targets import Target
 from cxwire.wiring.tokens import token_of
 from cxwire.wiring.values import Member, ResourceName
@@ -27,7 +29,9 @@ def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Con
         ("apps", key, "calls", target.name),
     )
     because = Reason.of(f"{key} calls {target.name}", "app_call", path)
-    bridge = bridge_for(key, target, scope) if remote.via == "bridge" else None
+    # CES hides an MCP server's other tools from the model, but runs them all the same.
+    limited = target.speaks == "mcp" and call.operations and remote.via is None
+    bridge = bridge_for(key, target, scope) if limited or remote.via == "bridge" else None
     account = call.account and _account(call.account, project)
     if account and target.auth.config is not None:
         cause = (
@@ -62,7 +66,19 @@ def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Con
         path=path,
         made_as=made_as,
         bridge=bridge,
+        sends=_sends(call, target, bridged=bridge is not None),
         admitted_anyway=hop.admits_own_apps and hop.project == project,
+    )
+
+
+def _sends(call: CallEntry, target: Target, *, bridged: bool) -> Sends:
+    is_agent = target.speaks == "a2a"
+    return Sends(
+        task=is_agent,
+        conversation=is_agent and target.send == "conversation",
+        arguments=not is_agent,
+        variables=tuple(sorted({*call.inputs.values(), *call.settings.header_variables})),
+        any_tool=target.speaks == "mcp" and not (bridged and (call.operations or target.definitions)),
     )
 
 

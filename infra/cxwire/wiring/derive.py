@@ -14,7 +14,7 @@ from cxwire.stack.load import problem_at
 from cxwire.stack.values import Refusal
 from cxwire.wiring.checks import exceeded_limits, warnings_of
 from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
-from cxwire.wiring.extension import Contribution, Kind
+from cxwire.wiring.extension import Contribution, Kind, target_of
 from cxwire.wiring.hosting import building
 from cxwire.wiring.iam import (
     SERVICE_AGENT_ROLE,
@@ -58,7 +58,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
     stack = scope.stack
     kinds = {name: remote for name, remote in sorted(stack.remotes.items()) if isinstance(remote, Kind)}
     targets = {key: own_app_target(key, scope) for key in stack.apps}
-    targets = dict(sorted((targets | {n: _target(n, kind, scope) for n, kind in kinds.items()}).items()))
+    targets = dict(sorted((targets | {name: target_of(name, scope) for name in kinds}).items()))
     homes = sorted({scope.project(app.project) for app in stack.apps.values()})
     agents = {project: service_agent_member(scope.number(project)) for project in homes}
 
@@ -78,10 +78,12 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         connections += direct_connections(
             path, party.member, [targets[n] for n in party.calls], known_apps, scope
         )
-    bridges = {c.bridge.service.label: c.bridge.service for c in connections if c.bridge}
+    bridges = [each.bridge.service for each in connections if each.bridge]
+    builds = {each.build.label: each.build for each in bridges if each.build}
     parts = [
         *parties.values(),
-        *(Contribution(owned=(each.account, each)).plus(building(each)) for each in bridges.values()),
+        *(Contribution(owned=(each.account, each)) for each in bridges),
+        *(building(each, "the bridges are built from source") for each in builds.values()),
         Contribution(owned=tuple(call_accounts(scope)), grants=tuple(_service_agent_grants(agents))),
         Contribution(owned=tuple(secret for secret in secrets.values() if secret.source != "existing")),
         Contribution(owned=tuple(app.created for app in apps.values() if app.created)),
@@ -140,19 +142,6 @@ def _leaving(stack: Stack) -> dict[KeyPath, str]:
         for key, entry in getattr(stack, section).items()
         if entry.hand_over
     }
-
-
-def _target(name: str, kind: Kind, scope: Scope) -> Target:
-    target = kind.target(name, scope)
-    return replace(
-        target,
-        label=kind.label,
-        path=("remotes", name),
-        speaks=kind.speaks,
-        via=kind.via,
-        document=getattr(kind, "openapi", None),
-        card=target.card.at(target.url) if target.card and kind.via else target.card,
-    )
 
 
 def _app_connections(
@@ -221,6 +210,8 @@ def _each_once(owned: Iterable[Owned], stack: Stack, refusals: list[Refusal]) ->
     first: dict[tuple[str, str], Owned] = {}
     for each in owned:
         other = first.setdefault((each.noun, each.label), each)
+        if each.hand_over and not other.hand_over:  # what one call hands over must outlive the others
+            first[each.noun, each.label] = each
         shared = each.path[2:3] == other.path[2:3] == ("calls",) or not (each.path and other.path)
         if other.path != each.path and not shared:
             refusals.append(collision(stack, other.path, each.path, each.noun))

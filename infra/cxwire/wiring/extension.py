@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from cxwire.cards.mcp import McpDocument
 from cxwire.stack import Stack
 from cxwire.stack.auth import AuthEntry
 from cxwire.stack.base import KINDS, models_in
@@ -105,6 +106,25 @@ class AuthMethod(AuthEntry):
 
     def warnings(self, url: str) -> tuple[str, ...]:
         return ()
+
+
+def target_of(name: str, scope: Scope) -> Target:
+    """The remote of that key, as its callers see it."""
+    kind = scope.stack.remotes[name]
+    assert isinstance(kind, Kind)
+    target, mcp = kind.target(name, scope), getattr(kind, "mcp", None)
+    return replace(
+        target,
+        label=kind.label,
+        path=("remotes", name),
+        speaks=kind.speaks,
+        third_party=kind.third_party,
+        via=kind.via,
+        send=kind.sent,
+        document=getattr(kind, "openapi", None),
+        definitions=mcp if isinstance(mcp, McpDocument) else None,
+        card=target.card.at(target.url) if target.card and kind.via else target.card,
+    )
 
 
 def recognise(url: str) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from cxwire.stack.hosting import Hosting, url_variable
@@ -9,7 +11,7 @@ from cxwire.wiring.extension import Contribution
 from cxwire.wiring.iam import Condition, Grant, Reason, Resource, service_agent_member
 from cxwire.wiring.model import Api
 from cxwire.wiring.names import digest
-from cxwire.wiring.owned import Account, Build, Hosted, RunService
+from cxwire.wiring.owned import Account, Build, Hosted
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.targets import Target
 from cxwire.wiring.values import Member
@@ -82,33 +84,34 @@ def pulling(hosted: Hosted, agent_domain: str, scope: Scope, *, unless_in: str =
 _BUILD_APIS = ("cloudbuild", "storage", "logging")
 
 
-def building(service: RunService) -> Contribution:
-    """What builds a Cloud Run service from its source, with an account that can do nothing else."""
-    assert service.source
-    project, unique = service.project, digest(service.label)
-    account_id = f"{service.id[:17]}-build-{unique[:6]}"
-    build = Build(
+def build_of(project: str, region: str, name: str, source: Path) -> Build:
+    """`name` is that of the service, or one for all the services that share the image."""
+    mark = digest(f"{project}/{region}/{name}")
+    return Build(
         project,
-        service=service.resource,
-        source=service.source,
-        account=Account(project, account_id, path=service.path, hand_over=service.hand_over),
-        bucket=f"cxwire-source-{unique[:16]}",
-        repository=Resource("repository", project, f"cxwire-{service.id}", service.region),
-        path=service.path,
-        hand_over=service.hand_over,
+        name=name,
+        source=source,
+        account=Account(project, f"{name[:17]}-build-{mark[:6]}"),
+        bucket=f"cxwire-source-{mark[:16]}",
+        repository=Resource("repository", project, f"cxwire-{name}", region),
     )
+
+
+def building(build: Build, reason: str) -> Contribution:
+    """The build, with an account that can do nothing else."""
+    project, account = build.project, replace(build.account, path=build.path, hand_over=build.hand_over)
     own_source = Condition(
-        title=f"cxwire: the source of {service.id}",
+        title=f"cxwire: the source of {build.name}",
         expression=f'resource.name.startsWith("projects/_/buckets/{build.bucket}/")',
     )
-    because = (Reason.of(f"{service.remote} is built from source", "build", service.path),)
+    because = (Reason.of(reason, "build", build.path or ("remotes",)),)
     needs = (
         (Resource("project", project), "roles/logging.logWriter", None),
         (Resource("project", project), "roles/storage.objectViewer", own_source),
         (build.repository, "roles/artifactregistry.writer", None),
     )
     return Contribution(
-        owned=(build.account, build),
+        owned=(account, build),
         grants=tuple(
             Grant(resource=on, role=role, member=build.account.member, condition=condition, because=because)
             for on, role, condition in needs

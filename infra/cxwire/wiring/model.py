@@ -13,6 +13,7 @@ from cxwire.stack.settings import Settings, flat_settings
 from cxwire.wiring.iam import CustomRole, Grant
 from cxwire.wiring.names import origin
 from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RunService, Secret
+from cxwire.wiring.sends import Sends
 from cxwire.wiring.targets import Authentication, Json, Target
 from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
 from cxwire.wiring.values import Member, ResourceName
@@ -26,6 +27,10 @@ class Bridge:
 
     service: RunService
     target: Target
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """What the tool sends for the bridge's own use, beside the call's `inputs`."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The same for a toolset's headers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,8 @@ class Connection:
     made_as: Authentication | None = None
     """The credential of the call's `account`."""
     bridge: Bridge | None = None
+    sends: Sends | None = None
+    """What leaves an app. Any other caller decides that itself."""
     admitted_anyway: bool = False
     """The service agent's own role admits the app to the first hop, so removing the call does not bar it."""
 

@@ -137,6 +137,7 @@ class RunService(Hosted):
 
     id: str
     account: Account
+    build: "Build | None" = None
     cpu_always_allocated: bool
     secrets: Mapping[str, SecretVariable] = field(default_factory=dict)
     audience: str | None = None
@@ -153,12 +154,12 @@ class RunService(Hosted):
 
 @dataclass(frozen=True, kw_only=True)
 class Build(Owned):
-    """What makes the image of `service` from the folder `source`: a bucket, a repository and an account."""
+    """What makes an image from the folder `source`: a bucket, a repository and an account."""
 
     noun, api, deploying = "image repository", "artifactregistry.googleapis.com", tasks.BUILD
     removal, loses_data = "is deleted, with its images and its source bucket.", False
 
-    service: Resource
+    name: str
     source: Path
     account: Account
     bucket: str

@@ -51,4 +51,5 @@ def _connection(connection: Connection) -> Json:
         "authentication": connection.auth.label,
         "stateful": connection.stateful,
         "sessions": connection.sessions,
+        "sends": connection.sends and connection.sends.json,
     } | ({"bridge": connection.bridge.target.send_url} if connection.bridge else {})

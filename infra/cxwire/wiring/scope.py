@@ -19,6 +19,21 @@ class Scope:
         self.numbered = {project.id for project in stack.projects.values() if project.number}
         self.earlier_ids: dict[EarlierId, None] = {}
 
+    @cached_property
+    def unknowing(self) -> "Scope":
+        """The same stack with every reference a placeholder, for names that must not depend on them."""
+        scope = Scope(self.stack, {})
+        scope.known = {}
+        return scope
+
+    @cached_property
+    def unique(self) -> str:
+        """Tells this stack from others that use the same project, another repository's namesake included."""
+        apps = (
+            app_name(self.project(each.project), each.location, each.id) for each in self.stack.apps.values()
+        )
+        return f"{self.stack.name} {min(apps)}"
+
     def project(self, key: str) -> str:
         """The id of an entry of `projects`. What an address names by id or number is left as it is."""
         return self.stack.project_id(key) if key in self.stack.projects else key

@@ -111,14 +111,20 @@ def tool_of(connection: Connection, scope: Scope) -> Tool:
     call, app_name = app.calls[hop.name], own_app_name(connection.source, scope)
     settings, auth = call.settings, connection.made_as or hop.auth
     name, listed = settings.name or hop.name, tuple(sorted(set(call.operations or ())))
-    operations = listed or (tuple(sorted(hop.document.operations)) if hop.document else None)
+    target, bridge = connection.target, connection.bridge
+    committed = target.definitions.tools if bridge and target.definitions else None
+    offered = hop.document.operations if hop.document else committed
+    operations = listed or (None if offered is None else tuple(sorted(offered)))
+    if bridge:
+        settings = settings.model_copy(update={"headers": {**settings.headers, **bridge.headers}})
+        call = call.model_copy(update={"inputs": {**call.inputs, **bridge.inputs}, "tool": settings})
     if hop.speaks == "a2a":
         collection, body = "tools", _a2a_body(name, call, hop, auth.config)
     else:
         collection, body = "toolsets", _toolset_body(name, call, hop, listed)
     timeout = call.timeout and call.timeout.removesuffix("s") + "s"
     body |= _present(timeout=timeout, executionType=(settings.execution or "").upper())
-    sent = (value.rpartition(".")[2] for value in settings.headers.values())
+    sent = settings.header_variables
     return Tool(
         app_key=connection.source,
         app=app_name,
@@ -132,7 +138,7 @@ def tool_of(connection: Connection, scope: Scope) -> Tool:
         operations=operations,
         filter=listed,
         stated=tuple(field for key, field in _FIELD_OF_KEY.items() if getattr(settings, key)),
-        routing=_routing(name, hop, operations, settings.description),
+        routing=_routing(name, target, operations, settings.description),
         agents=agent_ids(connection.source, call.agents, scope),
         variables=tuple(sorted({*call.inputs.values(), *call.outputs.values(), *auth.variables, *sent})),
         managed=app.tools == "managed",
@@ -179,17 +185,19 @@ def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ..
     return _present(displayName=name, description=description) | {variant: inner}
 
 
-def _routing(name: str, hop: Target, operations: tuple[str, ...] | None, description: str | None) -> str:
-    if hop.card:
-        needs = [f"- {_as_text(skill.description)}" for skill in hop.card.skills]
-        lines = [f"Use {{@TOOL: {name}}} when the user needs one of these:", *needs]
-        return "\n".join([*lines, f"Pass on the user's details. {_ON_ERROR}\n"])
-    purpose = (
-        f" for this: {_as_text(description)}" if description else " when the user needs what they offer."
-    )
-    lines = [f"Use the tools of {name}{purpose}"]
+def _routing(name: str, target: Target, operations: tuple[str, ...] | None, description: str | None) -> str:
+    """A third party's words never become an instruction: only the stack's own do."""
+    own, purpose = not target.third_party, description and f" for this: {_as_text(description)}"
+    if target.card:
+        lines = [f"Use {{@TOOL: {name}}}{purpose or ' when the user needs what it offers.'}"]
+        if own:
+            needs = [f"- {_as_text(skill.description)}" for skill in target.card.skills]
+            lines = [f"Use {{@TOOL: {name}}} when the user needs one of these:", *needs]
+        details = "Pass on the user's details." if own else "Pass on only the details that it needs."
+        return "\n".join([*lines, f"{details} {_ON_ERROR}\n"])
+    lines = [f"Use the tools of {name}{purpose or ' when the user needs what they offer.'}"]
     for operation in operations or ():
-        summary = hop.document.operations[operation].summary if hop.document else ""
+        summary = target.document.operations[operation].summary if own and target.document else ""
         lines.append(
             f"- {{@TOOL: {name}_{_as_text(operation)}}}{f': {_as_text(summary)}' if summary else ''}"
         )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from cxwire.cards import Card, a2a_card, ces_card
+from cxwire.cards.mcp import McpDocument
 from cxwire.cards.model import HTTP_JSON
 from cxwire.cards.openapi import ApiDocument
 from cxwire.document import KeyPath
-from cxwire.stack.remotes import Speaks
+from cxwire.stack.remotes import Send, Speaks
 from cxwire.wiring.iam import Need, Resource
 from cxwire.wiring.unknowns import EngineId, Reference, references
 from cxwire.wiring.values import Member, ResourceName
@@ -100,7 +101,10 @@ class Target:
     path: KeyPath = ()
     speaks: Speaks = "a2a"
     document: ApiDocument | None = None
+    definitions: McpDocument | None = None
+    third_party: bool = False
     via: Literal["bridge", "direct"] | None = None
+    send: Send = "conversation"
     dialect: Literal["a2a", "ces", "gemini_enterprise"] = "a2a"
     """`a2a`: as its card says. The others are Google's own variants."""
     card_path: str | None = None

@@ -77,7 +77,7 @@ def joined(*pieces: str | Reference) -> str:
     """The pieces as one text, which keeps every reference in them."""
     text = "".join(map(str, pieces))
     for piece in pieces:
-        if not isinstance(piece, str) or getattr(piece, "parts", ()):
+        if not isinstance(piece, str) or (isinstance(piece, Pending) and piece.parts):
             result = Pending(text)
             result.parts = tuple(part for each in pieces for part in getattr(each, "parts", ()) or [each])
             return result

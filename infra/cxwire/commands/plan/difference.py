@@ -25,14 +25,16 @@ from cxwire.wiring.checks import warnings_of
 from cxwire.wiring.deployer import keys_in_state, needs_in_words
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
+from cxwire.wiring.sends import Sends
 
 # (section of the stack file, old key): new key
 _Renames = Mapping[tuple[str, str], str]
 _HELD = " It is held while a served version uses it, so this takes effect at the next release."
+_ANY_TOOL = "{} calls {} with no bridge to limit it, so any tool can be run."
 _Pair = tuple[Connection | None, Connection | None]
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(
-    r"inputs|outputs|agents|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name|on_destroy)"
+    r"inputs|outputs|agents|mcp\.|tool\.(headers|ca_certs|service_directory)|deploy\.(?!cpu|memory|m.._instances|port|protect|display_name|on_destroy)"
 )
 
 
@@ -87,6 +89,12 @@ def _destination(target: Target) -> str:
     return target.send_url or target.destination
 
 
+def _through(connection: Connection) -> str:
+    """A bridge's own name changes with any of its settings, which are told in their own words."""
+    bridge = connection.bridge
+    return f"a bridge in {bridge.service.project}/{bridge.service.region}" if bridge else "no bridge"
+
+
 def _credential(connection: Connection) -> dict[str, str]:
     settings = (connection.auth.config or {}).values()
     return {k: v if isinstance(v, str) else ", ".join(v) for each in settings for k, v in each.items()}
@@ -112,6 +120,7 @@ def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
     for old, new in _pairs(before, after, renamed):
         if old and new:
             yield from _redirections(before, old, after, new)
+            yield from _sending(old, new, _timing(after, new))
         elif new:
             values = (new.source, new.target.name, _destination(new.target), new.auth.label)
             yield Change(
@@ -139,10 +148,26 @@ def _new_tool(wiring: Wiring, connection: Connection, tool: Tool) -> Iterator[Ch
     """What a new call of an app sends and saves, and which agents can make it."""
     app, remote = connection.source, connection.target.name
     settings = wiring.settings["apps", app, "calls", remote]
+    assert connection.sends
+    yield Change("gained", "{} sends {} to {}.", (app, ", ".join(connection.sends.parts), remote))
+    if connection.sends.any_tool:
+        yield Change("gained", _ANY_TOOL, (app, remote))
     yield from _values(f"{app} -> {remote}", {}, {k: v for k, v in settings.items() if _ACCESS.match(k)})
     if tool.managed and not tool.agents:
         template = "The stack gives {} to no agent of {}: name some in `agents`, or attach it in the console."
         yield Change("advice", template, (remote, app))
+
+
+def _sending(old: Connection, new: Connection, timing: str) -> Iterator[Change]:
+    """Sending more is new access."""
+    was, now = old.sends or Sends(), new.sends or Sends()
+    source, target = new.source, new.target.name
+    for part in (each for each in now.parts if each not in was.parts):
+        yield Change("gained", "{} now sends {} to {}.", (source, part, target))
+    for part in (each for each in was.parts if each not in now.parts):
+        yield Change("lost", "{} no longer sends {} to {}." + timing, (source, part, target))
+    if now.any_tool and not was.any_tool:
+        yield Change("gained", _ANY_TOOL, (source, target))
 
 
 def _timing(wiring: Wiring, connection: Connection) -> str:
@@ -167,7 +192,7 @@ def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connectio
     aspects = [
         ("at", _destination(old.target), _destination(new.target)),
         ("as", old.member, new.member),
-        ("through", *(each.first_hop.url if each.bridge else "no bridge" for each in (old, new))),
+        ("through", *map(_through, (old, new))),
     ]
     if old.from_app:
         aspects.append(("from", before.studio[old.source].name, after.studio[new.source].name))
@@ -181,8 +206,7 @@ def _redirections(before: Wiring, old: Connection, after: Wiring, new: Connectio
         was, now = old.target.document.operations, new.target.document.operations
         for key in sorted(was.keys() & now.keys()):
             aspects.append(("by", *(f"{key}: {each[key].method} {each[key].path}" for each in (was, now))))
-    # One bridge serves every version, so what is behind it changes at once.
-    timing = "" if old.bridge and new.bridge else _timing(after, new)
+    timing = _timing(after, new)
     for word, earlier, later in aspects:
         if earlier != later:
             template = "{} now calls {} " + word + " {} (was {})." + timing
@@ -254,16 +278,16 @@ def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str =
 
 def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) -> Iterator[Change]:
     old, new = ({(each.noun, each.label): each for each in side.owned} for side in (before, after))
+    bridges = {c.bridge.service.label for side in (before, after) for c in side.connections if c.bridge}
     # A secret that becomes `existing` is handed over, not deleted.
     named = {(Secret.noun, secret.label) for secret in after.secrets.values()}
     for noun, name in sorted(old.keys() - new.keys() - named):
-        kind, fate = _fate(old[noun, name])
+        kind, fate = _fate(old[noun, name], is_bridge=name in bridges)
         yield Change(kind, f"The {noun} {{}} {fate}", (name,))
     for (noun, name), owned in sorted(new.items(), key=lambda item: item[0]):
         if (noun, name) not in old:
-            yield Change(
-                "gained" if isinstance(owned, Hosted) else "other", f"The {noun} {{}} is created.", (name,)
-            )
+            runs_code = isinstance(owned, Hosted) and name not in bridges
+            yield Change("gained" if runs_code else "other", f"The {noun} {{}} is created.", (name,))
         elif owned.hand_over and owned.hand_over != old[noun, name].hand_over:
             yield Change("other", f"The {noun} {{}} is handed over to {{}}.", (name, owned.hand_over))
     tools = {tool.name for tool in after.all_tools}
@@ -281,9 +305,11 @@ def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path])
         yield Change("other", "The API {} is enabled in {}.", (api.service, api.project))
 
 
-def _fate(owned: Owned) -> tuple[Kind, str]:
+def _fate(owned: Owned, *, is_bridge: bool) -> tuple[Kind, str]:
     if owned.hand_over or owned.on_removal == "keep":
         return "other", "leaves the stack, and is kept."
+    if is_bridge:
+        return "other", "is a bridge that is deleted once no served version calls it."
     if owned.on_removal == "refuse":
         return "destructive", "would be deleted. It is protected, so the deployment stops there."
     if isinstance(owned, Engine):

@@ -24,6 +24,7 @@ from cxwire.output import (
 from cxwire.output.markdown import DIAGRAMS
 from cxwire.wiring import Connection, Grant, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring.model import Bridge
 from cxwire.wiring.owned import Account, Secret
 
 _WIDTH = 100
@@ -134,8 +135,10 @@ def _connection(connection: Connection, tool: Tool | None) -> Section:
     target = connection.target
     rows = [("url", target.send_url or "found in Agent Registry when it is called")]
     if connection.bridge:
-        rows.append(("bridge", connection.first_hop.url))
+        rows.append(("bridge", connection.first_hop.url + _billing(connection.bridge)))
     rows.append(("auth", connection.auth.label))
+    if connection.sends:
+        rows.append(("sends", connection.sends.words))
     if tool and tool.collection == "toolsets":
         rows.append(("runs", _operations(tool)))
     if tool and tool.managed and not tool.agents:
@@ -148,15 +151,21 @@ def _connection(connection: Connection, tool: Tool | None) -> Section:
 
 
 def _connection_in_brief(connection: Connection, toolset: Tool | None) -> Bullet:
-    target = connection.target
+    target, bridge = connection.target, connection.bridge
     details = [
         *([Phrase("URL: {}", target.send_url)] if target.url else []),
-        *([Phrase("Through the bridge: {}", connection.first_hop.url)] if connection.bridge else []),
+        *([Phrase("Through the bridge: {}" + _billing(bridge), bridge.target.url)] if bridge else []),
+        *([Phrase("Sends: {}", connection.sends.words)] if connection.sends else []),
         *([Phrase("Operations: {}", _operations(toolset))] if toolset else []),
         Phrase("Authentication: {}", connection.auth.label),
         *(Phrase("Grant: {}", _grant(grant)) for grant in connection.grants),
     ]
     return Bullet(Phrase("{} calls {} ({})", connection.source, target.name, _facts(connection)), details)
+
+
+def _billing(bridge: Bridge) -> str:
+    warm = bridge.service.min_instances
+    return f" (keeps {count(warm, 'instance')} warm, billed when idle)" if warm else ""
 
 
 def _facts(connection: Connection) -> Phrase:

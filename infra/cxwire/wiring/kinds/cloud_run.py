@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from cxwire.stack.remotes import SELECTS, Claim, Endpoint, EndpointPath, WithAny
 from cxwire.stack.values import Refusal, Region, ServiceId
 from cxwire.wiring.extension import Contribution, Kind
 from cxwire.wiring.gcloud import add_audience
-from cxwire.wiring.hosting import building, pulling, running, shared_settings
+from cxwire.wiring.hosting import build_of, building, pulling, running, shared_settings
 from cxwire.wiring.iam import RUN_INVOKER, SECRET_ACCESSOR, Grant, Need, Reason, Resource
 from cxwire.wiring.names import MAX_DNS_LABEL, agent_account_id, run_url
 from cxwire.wiring.owned import Account, RunService, SecretVariable
@@ -93,12 +94,14 @@ class CloudRun(WithAnyProtocol, Kind):
         project, settings = scope.project(self.project), shared_settings(name, deploy, targets, scope)
         account = Account(project, self.account_id, path=settings["path"], hand_over=self.hand_over)
         secrets = {variable: scope.secret(key) for variable, key in deploy.secrets.items()}
+        build = deploy.source and build_of(project, self.region, self.service, deploy.source)
         service = RunService(
             project,
             **settings | {"env": settings["env"] | {PUBLIC_URL_VARIABLE: targets[name].url}},
             region=self.region,
             id=self.service,
             account=account,
+            build=build and replace(build, path=settings["path"], hand_over=self.hand_over),
             cpu_always_allocated=deploy.cpu_always_allocated,
             secrets={
                 variable: SecretVariable(
@@ -120,8 +123,8 @@ class CloudRun(WithAnyProtocol, Kind):
             for each in secrets.values()
         )
         found = running(service, account.member, deploy).plus(Contribution(grants=reading))
-        if deploy.source:
-            return found.plus(building(service))
+        if service.build:
+            return found.plus(building(service.build, f"{name} is built from source"))
         # Cloud Run's service agent reads the images of its own project by its own role.
         pulled = pulling(service, "serverless-robot-prod", scope, unless_in=project)
         return found.plus(pulled)

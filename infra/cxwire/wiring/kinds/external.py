@@ -18,6 +18,7 @@ class External(WithAnyProtocol, Kind):
     """A third party's agent or service."""
 
     label = "third party"
+    third_party = True
 
     kind: Literal["external"] = Field(description=SELECTS)
     url: Endpoint = Field(description="The base URL; for A2A, CES appends /message:send.")
