@@ -1,4 +1,4 @@
-"""The addresses and operations of an OpenAPI document that is stored in an app."""
+"""The addresses, operations and session markers of an OpenAPI document that is stored in an app."""
 
 import contextlib
 import json
@@ -9,13 +9,21 @@ from typing import Any
 
 import yaml
 
+from cxwire.cards.openapi.markers import MARKER, expression_of, input_of, is_marker
+from cxwire.cards.openapi.model import target
+
 Json = dict[str, Any]
 
+UNKNOWN = "$context.(unknown)"
+"""Stands for what a document sends, where that cannot be told."""
+
+# An earlier cxwire wrote this into its outlines, and dropped the markers.
+_WITHOUT_MARKERS = {"title": "Outline", "version": "1"}
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 
 
 def outline(text: str, clean: Callable[[str], str] = str) -> Json:
-    """A document with only the servers and operations of `text`. One that cannot be parsed has neither."""
+    """A document with only the servers, the operations and the markers' values of `text`."""
 
     def servers(owner: Json) -> Json:
         listed = owner.get("servers")
@@ -31,8 +39,33 @@ def outline(text: str, clean: Callable[[str], str] = str) -> Json:
 
     document = _parsed(text)
     paths = {clean(key): path(_mapping(item)) for key, item in _mapping(document.get("paths")).items()}
-    head = {"openapi": "3.0.0", "info": {"title": "Outline", "version": "1"}}
-    return head | servers(document) | {"paths": paths}
+    head = {"openapi": "3.0.0", "info": {"title": "Outline", "version": "2"}}
+    sent = [{MARKER: expression_of(each)} for each in marked_values(text)]
+    return head | servers(document) | {"paths": paths} | ({"x-markers": sent} if sent else {})
+
+
+@lru_cache(256)
+def marked_values(text: str) -> tuple[str, ...]:
+    """What the document asks CES to send, as `inputs` spells it. A component that nothing uses is skipped."""
+    document = _parsed(text)
+    is_unknown = document.get("info") == _WITHOUT_MARKERS or (not document and MARKER in text.lower())
+    values, seen = {UNKNOWN} if is_unknown else set(), set()
+    components = _mapping(document.get("components"))
+    waiting: list[object] = [each for key, each in document.items() if key != "components"]
+    values |= {input_of(each) or UNKNOWN for key, each in document.items() if is_marker(key)}
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str):  # a reference, or a discriminator's name for a schema
+            waiting.append(
+                _mapping(target(document, value) or _mapping(components.get("schemas")).get(value)) or None
+            )
+        elif isinstance(value, dict | list) and id(value) not in seen:  # YAML's aliases may form a circle
+            seen.add(id(value))
+            waiting += value.values() if isinstance(value, dict) else value
+            values |= {input_of(each) or UNKNOWN for key, each in _mapping(value).items() if is_marker(key)}
+            for reference in filter(None, map(_mapping(value).get, ("$ref", "$dynamicRef"))):
+                waiting.append(target(document, str(reference)) or components)
+    return tuple(sorted(values))
 
 
 @lru_cache(256)
@@ -44,6 +77,7 @@ def addresses(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(server["url"] for owner in owners for server in owner.get("servers", ())))
 
 
+@lru_cache(8)
 def _parsed(text: str) -> Json:
     with contextlib.suppress(ValueError, RecursionError):  # YAML refuses the tabs that may indent JSON
         return _mapping(json.loads(text.encode()))

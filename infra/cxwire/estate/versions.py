@@ -17,7 +17,7 @@ from cxwire.estate.bodies import (
     VersionBody,
 )
 from cxwire.estate.model import Estate
-from cxwire.estate.outline import addresses
+from cxwire.estate.outline import addresses, marked_values
 from cxwire.wiring.values import ResourceName
 
 DRAFT = "-"
@@ -103,7 +103,7 @@ class Use:
 
     `type` is the key that holds its backend, such as `mcpToolset`; `auth` is the key in its
     `apiAuthentication`, or "". `resources` are reached by name, not by URL: a connection, a data store.
-    `variables` are the app's own that are sent.
+    `variables` are those that are sent, with an OpenAPI document's markers as `inputs` spells them.
     """
 
     name: ResourceName
@@ -160,6 +160,7 @@ def use_of(body: ToolBody | AgentBody, estate: Estate) -> Use:
         # A tool maps the remote's names to the app's; a hand-off agent does the reverse.
         *(mapping.values() if kind == "remoteAgentTool" else mapping),
         *(each.removeprefix(_VARIABLE) for each in in_headers if each.startswith(_VARIABLE)),
+        *(marked_values(backend["openApiSchema"]) if "openApiSchema" in backend else ()),
     ]
     name = named(body.get("name")) or ResourceName("")
     return Use(

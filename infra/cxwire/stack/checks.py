@@ -20,7 +20,7 @@ from cxwire.stack.values import Refusal, account_project
 from cxwire.text import quoted, suggestion
 
 _ONLY_FOR: dict[tuple[str, ...], set[Speaks]] = {
-    ("inputs",): {"a2a"},
+    ("inputs",): {"a2a", "openapi"},
     ("outputs",): {"a2a"},
     ("stateful",): {"a2a"},
     ("operations",): {"openapi", "mcp"},
@@ -50,7 +50,7 @@ def refusals(stack: Stack) -> Iterator[Refusal]:
 def _beyond_limits(app: AppEntry, stack: Stack) -> Iterator[Refusal]:
     toolsets = sum(name in stack.remotes and stack.remotes[name].speaks != "a2a" for name in app.calls)
     per_agent = Counter(agent for name in app.calls for agent in app.agents_of(name))
-    variables = {v for call in app.calls.values() for v in (*call.inputs.values(), *call.outputs.values())}
+    variables = {v for call in app.calls.values() for v in call.variables}
     for count, limit, what in (
         (len(app.calls) - toolsets, MAX_TOOLS_PER_APP, "tools in an app"),
         (toolsets, MAX_TOOLSETS_PER_APP, "toolsets in an app"),

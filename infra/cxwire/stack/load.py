@@ -17,6 +17,7 @@ from cxwire.stack.base import UnknownKey
 from cxwire.stack.checks import refusals
 from cxwire.stack.file_fields import UnusableFile
 from cxwire.stack.inherit import BLOCKS, SECTIONS, drop_disabled, read_with_parents, relative_to_file
+from cxwire.stack.inputs import input_problems
 from cxwire.stack.model import Stack
 from cxwire.stack.references import Declared
 from cxwire.stack.values import Refusal
@@ -72,6 +73,7 @@ def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
         stack._name, stack._source = path.stem, document
         stack._files = frozenset([*read, *(each.resolve() for each, _ in declared.files)])
         problems += [problem_at(document, each.path, each.cause, each.fix) for each in refusals(stack)]
+        problems += input_problems(stack)
     if problems or not stack:
         raise FileError(problems)
     return stack

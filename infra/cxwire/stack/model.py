@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from cxwire.cards.openapi.markers import BUILT_IN, expression_of, input_of
 from cxwire.document import Node
 from cxwire.errors import Location
 from cxwire.stack.base import KINDS, Model, OneOf
@@ -34,6 +35,7 @@ from cxwire.stack.values import (
     Variable,
     rule,
 )
+from cxwire.text import suggestion
 
 _DIRECTORY_SERVICE = r"projects/[\w.:-]+/locations/[a-z\d-]+/namespaces/[a-z\d-]+/services/[a-z\d-]+"
 MAX_TOOLS_PER_APP = 200
@@ -77,11 +79,23 @@ class ToolSettings(Model):
         return [value.rpartition(".")[2] for value in self.headers.values()]
 
 
+def _input(typed: str) -> str:
+    if value := input_of(expression_of(typed)):
+        return value
+    if typed.startswith("$"):
+        raise Refusal("CES offers no such value.", suggestion(typed, [f"$context.{n}" for n in BUILT_IN]))
+    raise Refusal("This is not a valid variable name.", "Use A-Z, a-z, 0-9 and _, with no digit first.")
+
+
 class CallEntry(Model):
     """One app calling one remote, through a tool or a toolset."""
 
     agents: Annotated[tuple[CesId, ...], Many] = Field((), description="Ids of the agents that get the tool.")
-    inputs: dict[Label, Variable] = Field({}, description="Remote variable: the app variable sent as it.")
+    inputs: dict[Label, Annotated[str, AfterValidator(_input)]] = Field(
+        {},
+        description="Remote variable, or OpenAPI parameter: the app variable sent as it. OpenAPI also takes "
+        "a built-in value, such as `$context.session_id`.",
+    )
     outputs: dict[Label, Variable] = Field(
         {}, description="Remote variable: the app variable it is saved in."
     )
@@ -113,6 +127,12 @@ class CallEntry(Model):
     @property
     def settings(self) -> ToolSettings:
         return self.tool or _UNSTATED
+
+    @property
+    def variables(self) -> set[str]:
+        """Those that `inputs` and `outputs` name, which the app must declare."""
+        named = (*self.inputs.values(), *self.outputs.values())
+        return {each.partition(".")[0] for each in named if not each.startswith("$")}
 
 
 _UNSTATED = ToolSettings.model_construct()

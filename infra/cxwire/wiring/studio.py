@@ -140,7 +140,7 @@ def tool_of(connection: Connection, scope: Scope) -> Tool:
         stated=tuple(field for key, field in _FIELD_OF_KEY.items() if getattr(settings, key)),
         routing=_routing(name, target, operations, settings.description),
         agents=agent_ids(connection.source, call.agents, scope),
-        variables=tuple(sorted({*call.inputs.values(), *call.outputs.values(), *auth.variables, *sent})),
+        variables=tuple(sorted({*call.variables, *auth.variables, *sent})),
         managed=app.tools == "managed",
         adopt=call.adopt,
         path=connection.path,
@@ -173,7 +173,7 @@ def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ..
         for label, der in settings.ca_certs.items()
     ]
     inner = _present(
-        openApiSchema=document and upload_text(document, hop.url, listed or None),
+        openApiSchema=document and upload_text(document, hop.url, listed or None, call.inputs),
         serverAddress=None if document else hop.url,
         apiAuthentication=hop.auth.config,
         customHeaders=dict(sorted(settings.headers.items())),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from cxwire.document import Node
 from cxwire.errors import Problem
 from cxwire.text import quoted, suggestion
 
@@ -55,6 +56,7 @@ class ApiDocument:
     operations: Mapping[str, Operation]
     data: Tree = field(repr=False)
     file: Path = field(compare=False)
+    source: Node = field(compare=False, repr=False)
 
     def unknown(self, ids: Iterable[str]) -> list[Problem]:
         """A problem for each of `ids` that is no operation here."""

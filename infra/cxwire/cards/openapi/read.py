@@ -48,6 +48,7 @@ def read_openapi(content: bytes, path: Path) -> ApiDocument:
         operations={each.id: each for each in _operations(data)},
         data=data,
         file=path,
+        source=root,
     )
 
 

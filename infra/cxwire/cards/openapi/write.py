@@ -1,12 +1,15 @@
 """The document that a toolset gets: one address, the listed operations, and only what those refer to."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import yaml
 
 from cxwire.cards.openapi import scalars
+from cxwire.cards.openapi.markers import Marker, add_markers, markers_in, unmarked, with_places
 from cxwire.cards.openapi.model import METHODS, ApiDocument, Tree, keys_of, objects, path_items, target
 from cxwire.cards.openapi.read import address, as_yaml
 from cxwire.errors import InputError
@@ -16,11 +19,50 @@ _CUT = ("servers", "server", "callbacks", "links", "security")
 _SECTIONS = ("parameters", "responses", "headers", "examples", "requestBodies")
 
 
-def upload_text(document: ApiDocument, url: str, operations: Collection[str] | None = None) -> str:
-    """YAML for a toolset that calls `url`, cut down to `operations` unless that is None."""
+@dataclass(frozen=True)
+class Inputs:
+    """The markers in what would be uploaded, and the names of the arguments that could be given one."""
+
+    markers: list[Marker]
+    unmarked: set[str]
+
+    def key_of(self, marker: Marker) -> str:
+        """Its key in `inputs`. That has the operation if the name alone would say more than the document."""
+        is_shared = marker.name in self.unmarked or len(self._values[marker.name]) > 1
+        return marker.full_name if is_shared else marker.name
+
+    @cached_property
+    def entries(self) -> dict[str, str]:
+        """The `inputs` that state the markers, and add none."""
+        return {self.key_of(marker): marker.value for marker in self.markers if marker.value}
+
+    @cached_property
+    def _values(self) -> dict[str, set[str | None]]:
+        values: dict[str, set[str | None]] = {}
+        for marker in self.markers:
+            values.setdefault(marker.name, set()).add(marker.value)
+        return values
+
+
+def inputs_of(document: ApiDocument, operations: Collection[str] | None = None) -> Inputs:
+    upload = _cut_down(with_places(document.data), operations)
+    return Inputs(markers_in(upload), {name for name, _ in unmarked(upload)})
+
+
+def upload_text(
+    document: ApiDocument,
+    url: str,
+    operations: Collection[str] | None = None,
+    inputs: Mapping[str, str] | None = None,
+) -> str:
+    """YAML for a toolset that calls `url`, cut down to `operations` unless that is None.
+
+    Each argument that `inputs` names gets a marker. Loading a stack checks those that the document has.
+    """
     if problems := document.unknown(operations or ()):
         raise InputError.of(problems)
     upload = _cut_down(document.data, operations)
+    add_markers(upload, inputs or {})
     head = {"openapi": upload["openapi"], "info": upload["info"], "servers": [{"url": str(url)}]}
     return scalars.dump(head | upload)
 
@@ -90,7 +132,7 @@ def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:
             if keys[-2:] == ("discriminator", "mapping"):
                 for name, to in each.items():
                     keep(f"#/components/schemas/{to}")
-                    each[name] = keep(str(to))
+                    each[name] = keep(to) if isinstance(to, str) else to
                 continue
             for key in _CUT:
                 each.pop(key, None)
