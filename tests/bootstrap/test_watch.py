@@ -72,7 +72,7 @@ def test_one_issue_is_opened_kept_up_to_date_closed_and_reopened(github):
     assert STRANGER not in github.run({("audit", "prod"): STRANGER})
     (issue,) = github.issues
     assert STRANGER in issue["body"] and "Fine." not in issue["body"]
-    github.run({("verify", "dev"): "A grant is missing."})
+    github.run({("verify --remotes", "dev"): "A grant is missing."})
     assert "A grant is missing." in issue["body"] and STRANGER not in issue["body"]
     github.run({})
     assert issue["state"] == "closed" and "missing" not in issue["body"]
@@ -96,7 +96,7 @@ def test_only_a_repository_known_to_be_private_gets_details(github, repository):
 
 def test_the_clouds_text_stays_text_and_every_check_fits(github):
     hostile = "```\n@everyone <img src=x> [a](https://example.com)\n" * 5_000
-    github.run({("verify", "dev"): hostile, ("audit", "prod"): STRANGER})
+    github.run({("verify --remotes", "dev"): hostile, ("audit", "prod"): STRANGER})
     body = github.issues[0]["body"]
     outside = re.sub(r"(?s)<pre>.*?</pre>", "", cmarkgfm.github_flavored_markdown_to_html(body))
     assert len(body) <= 65_536 and STRANGER in body and "everyone" not in outside
@@ -104,6 +104,6 @@ def test_the_clouds_text_stays_text_and_every_check_fits(github):
 
 def test_what_a_check_prints_is_captured_and_its_failure_seen(github, tmp_path, capfd):
     write_files(tmp_path, {"stacks/dev.yaml": "aps: {}"})
-    check = watch.run_check("verify", "dev")
+    check = watch.run_check("verify --remotes", "dev")
     assert not check.passed and "stacks/dev.yaml:1" in check.output
     assert capfd.readouterr() == ("", "")

@@ -7,15 +7,19 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp.types import EmbeddedResource, ResourceLink, TextResourceContents
 from starlette.responses import JSONResponse
 
+from cxwire.cloud.a2a import Destination
 from cxwire.cloud.importing.entry import suggested_auth
+from cxwire.cloud.mcp import McpClient
 from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
 from tests.console import ORDERS
+from tests.manuals import manuals
 from tests.servers import serving
-from tests.wired import APP, CES, cxwire, wired
+from tests.wired import APP, CES, STACK, cxwire, wired
 
 SAVED = Path("stacks/cards/new.json")
 ENGINE = "https://us-east1-aiplatform.googleapis.com/v1beta1/projects/acme-agents-dev/locations/us-east1/reasoningEngines/7"
@@ -102,7 +106,8 @@ def test_registry_agents_are_imported_by_display_name_or_resource_name(google):
 def test_a_card_that_differs_is_replaced_only_when_asked():
     run(card())
     run(card())
-    assert "--force" in run(card(version="2"), expect=2).stderr
+    said = run(card(version="2"), expect=2).stderr
+    assert "--force" in said and 'version was "1.0.0", and is "2"' in said
     assert json.loads(SAVED.read_text())["version"] == "1.0.0"
 
 
@@ -186,10 +191,34 @@ def test_an_openapi_document_and_an_mcp_address_are_imported():
     assert (target.speaks, target.url) == ("mcp", address)
 
 
-def test_nothing_is_said_of_the_schemes_of_a_server_that_was_not_asked():
-    said = run("https://docs.example.com/mcp/").stderr
-    assert "the server was not contacted" in said
-    assert "security scheme" not in said
+def test_importing_a_document_again_shows_what_changed():
+    for operation, status in (("get_order", 0), ("read_order", 2)):
+        Path("api.yaml").write_text(ORDERS.replace("get_order", operation))
+        said = run("api.yaml", expect=status).stderr
+    assert 'operationId was "get_order", and is "read_order"' in said
+
+
+def test_an_mcp_servers_tools_are_saved_from_the_server_or_from_a_file(tmp_path):
+    saved, text = Path("stacks/specs/new.json"), STACK.replace("{kind: id_token}", "{kind: none}")
+    with manuals() as vendor, wired(tmp_path, text=text, served={"signed": vendor.url}):
+        vendor.refuses = lambda request: 401
+        refused = run("https://d.example.com/mcp")
+        assert "mcp: true" in refused.stdout and "were not saved" in refused.stderr and not saved.exists()
+        vendor.refuses = lambda request: None
+        target = pasted(run("https://d.example.com/mcp"))
+    assert list(target.definitions.tools) == ["search", "count", "delete_all"] and not vendor.ran
+    saved.rename("tools.json")
+    assert "mcp: specs/new.json" in run("tools.json").stdout
+    assert saved.read_text() == Path("tools.json").read_text()
+
+
+def test_an_mcp_result_gives_the_text_of_a_resource():
+    text = TextResourceContents(uri="file:///loaf.txt", text="Prove overnight.")
+    with manuals() as vendor:
+        parts = [EmbeddedResource(resource=text), ResourceLink(name="bun", uri="file:///bun.txt")]
+        vendor.server.tool(name="read")(lambda: parts)
+        outcome = McpClient(Destination(url=vendor.url)).run("read", {})
+    assert outcome.text == "Prove overnight.\n[resource_link file:///bun.txt]"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -200,8 +229,14 @@ def test_a_file_is_saved_as_plain_utf_8(encoding):
     assert SAVED.read_bytes() == text.encode()
 
 
-def test_a_card_with_only_json_rpc_gets_a_bridge():
-    assert "via: bridge" in run({"description": "Helps.", "url": "https://new.example.com"}).stdout
+@pytest.mark.parametrize("host", ["new.example.com", "new-271828182845.us-east1.run.app"])
+def test_a_card_with_only_json_rpc_and_a_bearer_token_plans_with_a_bridge(host):
+    schemes = {"jwt": {"type": "http", "scheme": "bearer"}}
+    entry = run({"description": "Helps.", "url": f"https://{host}/rpc", "securitySchemes": schemes}).stdout
+    assert ("via" in entry, "bearer" in entry) == (host.endswith(".app"), host.endswith(".com"))
+    call = "apps: {support: {calls: {new: {agents: root-agent}}}}"
+    Path("stacks/next.yaml").write_text(f"extends: dev.yaml\n{call}\n{entry}")
+    assert [bool(c.bridge) for c in wire(load_stack("next")).connections if c.target.name == "new"] == [True]
 
 
 def test_what_cannot_be_used_saves_nothing():

@@ -13,7 +13,7 @@ _MARKER = "<!-- cxwire watch -->"
 _TITLE = "cxwire: the scheduled check needs attention"
 _NO_DETAILS = (
     "This repository is public, so the findings are not shown. "
-    "Run `cxwire verify -s STACK` and `cxwire audit -s STACK` for each stack."
+    "Run `cxwire verify --remotes -s STACK` and `cxwire audit -s STACK` for each stack."
 )
 
 
@@ -27,7 +27,7 @@ class Check:
 def watch(stacks: Sequence[str], environment: Mapping[str, str]) -> str | None:
     """The address of the issue, or None if all is clean. Nothing that a check prints reaches the log."""
     github = Repository(environment, denied="The job needs `issues: write`, and the repository needs issues.")
-    checks = [run_check(command, stack) for stack in stacks for command in ("verify", "audit")]
+    checks = [run_check(command, stack) for stack in stacks for command in ("verify --remotes", "audit")]
     failed = [each for each in checks if not each.passed]
     issue = github.own_issue(_MARKER)
     if not failed:
@@ -46,7 +46,7 @@ def watch(stacks: Sequence[str], environment: Mapping[str, str]) -> str | None:
 
 def run_check(command: str, stack: str) -> Check:
     """In a process of its own, so that even a crash is a result, and is as private as any."""
-    words = [sys.executable, "-m", "cxwire", command, f"--stack={stack}"]
+    words = [sys.executable, "-m", "cxwire", *command.split(), f"--stack={stack}"]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return Check(f"cxwire {command} -s {stack}", done.returncode == 0, done.stdout.decode(errors="replace"))
 

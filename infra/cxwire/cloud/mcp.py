@@ -5,9 +5,9 @@ import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cxwire.cloud.a2a import CallError, Destination
 from cxwire.cloud.a2a.client import access_advice
@@ -36,16 +36,32 @@ class _Tool(Wire):
     input_schema: _Schema = _Schema()
 
 
-class _Content(Wire):
-    type: str = "text"
+class _Resource(Wire):
     text: str | None = None
+    uri: str = ""
+
+
+class _Content(_Resource):
+    type: str = "text"
+    resource: _Resource = _Resource()
+
+    @property
+    def words(self) -> str:
+        """Its text, or else what kind of thing it is, and where."""
+        texts = (each for each in (self.text, self.resource.text) if each is not None)
+        return next(texts, f"[{self.type} {self.uri or self.resource.uri}".rstrip() + "]")
+
+
+def _whole(definition: Json) -> Json:
+    _Tool.model_validate(definition)
+    return definition
 
 
 class _Result(Wire):
     """The result of any of the requests that are made."""
 
     protocol_version: str = Field(_PROTOCOL, pattern=r"^[-\w.]+$")
-    tools: list[_Tool] = Field(default_factory=list)
+    tools: list[Annotated[Json, AfterValidator(_whole)]] = Field(default_factory=list)
     next_cursor: str = ""
     content: list[_Content] = Field(default_factory=list)
     structured_content: Any = None
@@ -61,17 +77,28 @@ class McpClient:
     def __init__(self, destination: Destination, *, timeout: float = TIMEOUT_SECONDS) -> None:
         self._destination, self._timeout = destination, timeout
 
-    def offers(self) -> list[Offer]:
+    def definitions(self) -> list[Json]:
+        """Each tool, as the server defines it."""
         with self._session() as ask:
             return _listed(ask)
+
+    def offers(self) -> list[Offer]:
+        return [
+            Offer(
+                id=tool.name,
+                summary=" ".join(tool.description.split()),
+                arguments={name: name in tool.input_schema.required for name in tool.input_schema.properties},
+            )
+            for tool in map(_Tool.model_validate, self.definitions())
+        ]
 
     def run(self, name: str, arguments: Mapping[str, Any]) -> Outcome:
         check_size(arguments)
         with self._session() as ask:
-            if name not in (names := [each.id for each in _listed(ask)]):
+            if name not in (names := [str(each["name"]) for each in _listed(ask)]):
                 raise InputError(f"The server has no operation {quoted(name)}.", suggestion(name, names))
             result = ask("tools/call", {"name": name, "arguments": dict(arguments)})
-        texts = [f"[{each.type}]" if each.text is None else each.text for each in result.content]
+        texts = [each.words for each in result.content]
         if not texts and result.structured_content is not None:
             texts = [json.dumps(result.structured_content, ensure_ascii=False)]
         return Outcome(text="\n".join(texts), failed=result.is_error)
@@ -110,16 +137,12 @@ class McpClient:
                     pass
 
 
-def _listed(ask: _Ask) -> list[Offer]:
-    offers: list[Offer] = []
+def _listed(ask: _Ask) -> list[Json]:
+    tools: list[Json] = []
     page = _Result()
     for _ in range(_MAX_PAGES):
         page = ask("tools/list", {"cursor": page.next_cursor} if page.next_cursor else {})
-        for tool in page.tools:
-            arguments = {name: name in tool.input_schema.required for name in tool.input_schema.properties}
-            offers.append(
-                Offer(id=tool.name, summary=" ".join(tool.description.split()), arguments=arguments)
-            )
+        tools += page.tools
         if not page.next_cursor:
-            return offers
+            return tools
     raise CallError("tools/list", 0, f"the list has more than {_MAX_PAGES} pages.", "See the server's logs.")

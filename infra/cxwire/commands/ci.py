@@ -78,7 +78,7 @@ def settings(stack_name: str | None) -> None:
 
 @ci.command()
 def watch() -> None:
-    """Run `verify` and `audit` for every stack, and keep one GitHub issue up to date with what they find.
+    """Run `verify --remotes` and `audit` for every stack, and keep one GitHub issue with what they find.
 
     The issue is closed when all is clean. In a public repository it holds no details; the log never does.
 

@@ -16,7 +16,7 @@ from cxwire.commands.options import (
     stack_option,
     tell,
 )
-from cxwire.errors import InputError
+from cxwire.errors import CxwireError, InputError
 from cxwire.files import write_atomically
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @project_option
 @location_option
 @click.option("--mcp", is_flag=True, help="SOURCE is an MCP server, though its address does not end in /mcp.")
-@click.option("--force", is_flag=True, help="Replace a saved card that differs.")
+@click.option("--force", is_flag=True, help="Replace a saved file that differs.")
 @click.option("--not-a-key", "keyless", is_flag=True, help="Keep what looks like a key in SOURCE.")
 @format_option()
 def import_card(
@@ -45,10 +45,10 @@ def import_card(
     keyless: bool,
     output_format: str,
 ) -> None:
-    """Save a card or an OpenAPI document in stacks/, and print its entry for the stack file.
+    """Save a card, an OpenAPI document or MCP tools in stacks/, and print the entry for the stack file.
 
     SOURCE is a file, a URL, `registry:` and an agent's display name, or an agent's resource name.
-    An MCP server's address is not contacted.
+    If a saved file differs, the difference is shown, and only --force replaces it.
 
     \b
     Examples:
@@ -63,8 +63,9 @@ def import_card(
 
     from cxwire.cards import CardError
     from cxwire.cards.openapi.keys import errors_without_keys
+    from cxwire.cloud.identity import Identity
     from cxwire.cloud.importing.entry import propose
-    from cxwire.cloud.importing.sources import Source, without_keys
+    from cxwire.cloud.importing.sources import from_mcp, without_keys
     from cxwire.stack import find_root
     from cxwire.stack.values import Name
     from cxwire.wiring import load_wiring
@@ -78,7 +79,15 @@ def import_card(
     stacks = find_root() / "stacks"
     wiring = load_wiring(stack_name) if stack_name else None
     with errors_without_keys():
-        found = Source(url=source, mcp=True) if mcp else _read(source, wiring, project, location)
+        if "://" in source and (mcp or re.match(r"[^?#]*//[^?#]+/mcp/?(\?|$)", source)):
+            found = from_mcp(source, Identity(), wiring, name)
+        else:
+            found = _read(source, wiring, project, location)
+        if mcp and not found.mcp:
+            raise InputError(f"{source} is neither an MCP server's address nor a saved `tools/list` result.")
+        if found.unread and (stacks / "specs" / f"{name}.json").exists():
+            fix = "If it needs a credential, add `-s STACK`, and give the address as the stack has it."
+            raise CxwireError(f"The tools could not be read again. {found.unread}", fix)
         found = found if keyless else without_keys(found)
         try:
             proposal = propose(found, name, wiring)
@@ -87,7 +96,7 @@ def import_card(
 
     shown = proposal.file and os.path.relpath(stacks / proposal.file)
     if shown:
-        _save(Path(shown), found.text, force=force)
+        _save(Path(shown), found, force=force)
         tell(f"Saved {shown}.")
     if wiring and name in wiring.targets:
         proposal.notes.append(f"The stack already has an entry named {name}.")
@@ -116,9 +125,13 @@ def _read(source: str, wiring: "Wiring | None", project: str | None, location: s
     return from_registry(find_agent(registries, wanted), Identity())
 
 
-def _save(path: Path, text: str, *, force: bool) -> None:
-    if not force and os.path.lexists(path) and path.read_bytes() != text.encode():
-        raise InputError(
-            f"{path} exists, and differs.", "Add `--force` to replace it, or choose another name."
-        )
-    write_atomically(path, text)
+def _save(path: Path, source: "Source", *, force: bool) -> None:
+    from cxwire.cloud.importing.sources import changes_since
+
+    if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == source.text.encode()):
+        lines = changes_since(path, source) if path.is_file() else []
+        tell("\n  ".join([f"Compared with {path}:", *lines]))
+        if not force:
+            fix = "Add `--force` to replace it, or choose another name."
+            raise InputError(f"{path} exists, and differs.", fix)
+    write_atomically(path, source.text)

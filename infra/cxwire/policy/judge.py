@@ -17,7 +17,7 @@ from cxwire.policy.unknown import Undecided
 from cxwire.policy.waivers import accepts, concerns, too_broad
 from cxwire.text import suggestion
 from cxwire.wiring import Known, ProjectNumber, Wiring, load_wiring
-from cxwire.wiring.model import AUDIT_RULES
+from cxwire.wiring.model import AUDIT_RULES, REMOTE_RULES
 
 
 class Judge:
@@ -112,9 +112,10 @@ class Judge:
         )
 
     def _unused_waivers(self) -> Iterator[Finding]:
-        stack, ids = self._stack.declared, [*(rule.id for rule in RULES), *AUDIT_RULES]
+        stack, ids = self._stack.declared, [*(rule.id for rule in RULES), *AUDIT_RULES, *REMOTE_RULES]
         for index, waiver in enumerate(stack.waivers):
-            if index not in self._used_waivers and waiver.rule not in AUDIT_RULES:
+            of_remote = waiver.rule in REMOTE_RULES and waiver.subject in stack.targets
+            if index not in self._used_waivers and waiver.rule not in AUDIT_RULES and not of_remote:
                 rule, cause = UNUSED_WAIVER, f"No finding of {waiver.rule} has this subject."
                 if why := too_broad(waiver.subject):
                     rule, cause = BROAD_WAIVER, why

@@ -146,6 +146,8 @@ class App:
 
 # Waivers of these rules are for `cxwire audit`, which says when one matches nothing.
 AUDIT_RULES = AUDIT_INBOUND, AUDIT_OUTBOUND = "audit-inbound", "audit-outbound"
+# And these are for `cxwire verify --remotes`.
+REMOTE_RULES = REMOTE_CHANGED, REMOTE_UNREAD = "remote-changed", "remote-unread"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,11 +43,20 @@ def propose(source: Source, name: str, wiring: Wiring | None) -> ImportedEntry:
     """The entry for a source. Raises `CardError` for a card that no app could use."""
     notes = list(source.notes)
     entry: Json
+    file = None
     if source.mcp:
         entry = {**recognise(_base_url(source, "", notes, exact=True)), "mcp": True}
+        if source.unread:
+            notes.append(
+                f"Its tools were not saved. {source.unread.removesuffix('.')}. Once the stack has this entry "
+                "and its credential, import it again with `-s STACK`."
+            )
+        else:
+            entry["mcp"] = file = f"specs/{name}.json"
+            notes.append("List the tools that an app may run in its call's `operations`.")
     elif source.document:
         entry = {**recognise(_base_url(source, next(iter(source.document.servers), ""), notes))}
-        entry["openapi"] = f"specs/{name}{source.suffix}"
+        entry["openapi"] = file = f"specs/{name}{source.suffix}"
     elif source.url and is_proxied(source.url):
         entry = _proxied(source, notes)
     else:
@@ -55,11 +64,11 @@ def propose(source: Source, name: str, wiring: Wiring | None) -> ImportedEntry:
         card = card.at(source.url or "")
         rest = card.interface.binding == HTTP_JSON
         entry = {**recognise(_base_url(source, card.interface.url, notes, exact=not rest))}
-        entry["card"] = f"cards/{name}{source.suffix}"
+        entry["card"] = file = f"cards/{name}{source.suffix}"
         notes += card.notes
         if rest and not card.interface.is_legacy:
             notes += card.warnings
-        else:
+        elif entry["kind"] != "external":  # a third party is called through a bridge anyway
             entry["via"] = "bridge"
             notes.append(
                 f"It speaks A2A {card.interface.version} over {card.interface.binding}, "
@@ -75,7 +84,7 @@ def propose(source: Source, name: str, wiring: Wiring | None) -> ImportedEntry:
         entry["auth"] = _auth(source, name, notes)
         if secret := entry["auth"].get("secret"):
             sections["secrets"] = {secret: {"source": "manual"}}
-    return ImportedEntry(sections=sections, notes=notes, file=entry.get("card") or entry.get("openapi"))
+    return ImportedEntry(sections=sections, notes=notes, file=file)
 
 
 def _proxied(source: Source, notes: list[str]) -> Json:
@@ -98,7 +107,7 @@ def _proxied(source: Source, notes: list[str]) -> Json:
 def _base_url(source: Source, claimed: str, notes: list[str], *, exact: bool = False) -> str:
     """A card may say where on its host the agent is, but not send the credential to another host."""
     own, given = _usable(claimed, exact), _usable(source.url or "", exact)
-    what = "document" if source.document else "card"
+    what = "file" if source.mcp else "document" if source.document else "card"
     if given and (source.registered or not own or urlsplit(own).netloc != urlsplit(given).netloc):
         if own != given and claimed:
             notes.append(f"The {what} gives its URL as {claimed}, which is not used.")
@@ -122,10 +131,15 @@ def _usable(url: str, exact: bool) -> str | None:
 
 
 def _auth(source: Source, name: str, notes: list[str]) -> Json:
+    if source.mcp and source.url and not source.unread:
+        notes.append(
+            "Check `auth`: a server that lists its tools to anyone may want a credential to run them."
+        )
+        return {"kind": "none"}
     auth = suggested_auth(source.data, name)
     if auth is None:
         if source.mcp:
-            lack = "the server was not contacted, so ask its owner how to authenticate"
+            lack = "ask the server's owner how to authenticate"
         elif any(requirements(source.data)):
             lack = "none of the schemes that it accepts is usable by CX Agent Studio"
         else:

@@ -1,5 +1,6 @@
-"""Gets a card or an OpenAPI document from a file, a URL or the registry. Nothing that it names is called."""
+"""Gets a card, an OpenAPI document or MCP tools from a file, a URL or the registry. Nothing is run."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,20 +9,23 @@ from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from cxwire.cards import parse_card
+from cxwire.cards.changes import changes, visible
+from cxwire.cards.mcp import read_mcp
 from cxwire.cards.openapi import ApiDocument, read_openapi
 from cxwire.cards.openapi.keys import keys_in_document
 from cxwire.cloud.a2a import AccessToken, CallError, Client, Destination, IdToken
 from cxwire.cloud.a2a.credentials import is_cloud_run
 from cxwire.cloud.a2a.transport import Deadline, exchange
-from cxwire.cloud.destinations import as_destination
+from cxwire.cloud.destinations import as_destination, destination_for
 from cxwire.cloud.identity import Identity
+from cxwire.cloud.mcp import McpClient
 from cxwire.cloud.registry import RegisteredAgent
 from cxwire.cloud.session import Json
 from cxwire.document import decode, read_bytes
-from cxwire.errors import InputError
+from cxwire.errors import CxwireError, InputError
 from cxwire.files import json_text
 from cxwire.text import keys_in, masked
-from cxwire.wiring import Resource, target_at
+from cxwire.wiring import Resource, Wiring, target_at
 from cxwire.wiring.names import CES_URL
 
 T = TypeVar("T")
@@ -37,7 +41,10 @@ _APP = r"(?://ces\.googleapis\.com/)?(projects/[^/]+/locations/[^/]+/apps/[^/]+(
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """What was imported. `text` is saved. `url` is the remote's base URL, if it was given."""
+    """What was imported. `text` is saved. `url` is the remote's base URL, if it was given.
+
+    `unread` says why an MCP server's tools are not in `text`.
+    """
 
     data: object = None
     text: str = ""
@@ -46,6 +53,7 @@ class Source:
     registered: RegisteredAgent | None = None
     document: ApiDocument | None = None
     mcp: bool = False
+    unread: str = ""
     notes: tuple[str, ...] = ()
 
 
@@ -64,6 +72,8 @@ def from_file(path: Path) -> Source:
 def _from_content(content: bytes, path: Path) -> Source:
     suffix = ".yaml" if path.suffix.lower() in (".yaml", ".yml") else ".json"
     text = decode(content, path)[0].encode().decode("utf-8-sig")  # it is saved as plain UTF-8
+    if _lists_tools(text):
+        return Source(data={"tools": [*read_mcp(content, path).tools.values()]}, text=text, mcp=True)
     if not _IS_OPENAPI.search(text.encode()):
         return Source(data=parse_card(content, path), text=text, suffix=suffix)
     document = read_openapi(content, path)
@@ -75,11 +85,34 @@ def _from_content(content: bytes, path: Path) -> Source:
     )
 
 
+def _lists_tools(text: str) -> bool:
+    try:
+        keys = json.loads(text).keys()
+    except (ValueError, RecursionError, AttributeError):
+        return False
+    return "tools" in keys and keys.isdisjoint({"description", "skills", "openapi"})
+
+
+def from_mcp(url: str, identity: Identity, wiring: Wiring | None, name: str) -> Source:
+    """The server's tools. It gets a credential only if the stack declares one for `name` at this address."""
+    anonymous = Destination(url=url)
+    target = wiring.targets.get(name) if wiring else None
+    try:
+        if wiring and target and target.url == url and not target.auth.variables:
+            tools = _tools(destination_for(wiring, name))
+        else:
+            tools = _privately(_tools, anonymous, identity)
+    except CxwireError as error:
+        return Source(url=url, mcp=True, unread=masked(error.cause))
+    if not tools:
+        return Source(url=url, mcp=True, unread="It lists none.")
+    content = visible(json_text({"tools": tools})).encode()
+    return replace(_from_content(content, Path("tools.json")), url=url)
+
+
 def from_url(url: str, identity: Identity) -> Source:
-    """`url` is an agent's base URL, the address of a card or of an OpenAPI document, or an MCP server's."""
+    """`url` is an agent's base URL, or the address of a card or of an OpenAPI document."""
     path = urlsplit(url).path
-    if re.search(r"/mcp/?$", path):
-        return Source(url=url, mcp=True)
     base = re.sub(rf"{_CARD_ENDING}|/message:(send|stream)$", "", url.rstrip("/"))
     if (there := target_at(base)) and there.auth.config is None:
         token = AccessToken(identity=identity, quota_project=there.project)
@@ -123,6 +156,16 @@ def without_keys(source: Source) -> Source:
     return replace(cleaned, url=url, registered=source.registered, notes=(note,))
 
 
+def changes_since(path: Path, source: Source) -> list[str]:
+    """How the source differs from a saved file."""
+    try:
+        saved = from_file(path)
+    except InputError:
+        return ["The saved file cannot be read, so it was not compared."]
+    new = _from_content(source.text.encode(), path)  # read as the saved one was, so that numbers compare
+    return [*changes(saved.data, new.data)] or ["Only the order, the layout or comments differ."]
+
+
 def is_proxied(url: str) -> bool:
     there = target_at(url)
     return bool(there and there.dialect == "gemini_enterprise")
@@ -130,6 +173,10 @@ def is_proxied(url: str) -> bool:
 
 def _card(destination: Destination) -> Json:
     return Client(destination, timeout=_TIMEOUT_SECONDS).card()
+
+
+def _tools(destination: Destination) -> list[Json]:
+    return McpClient(destination, timeout=_TIMEOUT_SECONDS).definitions()
 
 
 def _content(destination: Destination) -> bytes:
@@ -153,4 +200,4 @@ def _privately(fetch: Callable[[Destination], T], destination: Destination, iden
 
 
 def _fetched(card: Json, url: str | None) -> Source:
-    return Source(data=card, text=json_text(card).encode(errors="replace").decode(), url=url)
+    return Source(data=card, text=visible(json_text(card)), url=url)

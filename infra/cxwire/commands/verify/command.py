@@ -27,6 +27,9 @@ _POLL_SECONDS = 15
 @stack_option()
 @click.option("--before", is_flag=True, help="Only check that the current credentials can deploy the stack.")
 @click.option("--probe", is_flag=True, help="Also send one real message to each remote.")
+@click.option(
+    "--remotes", is_flag=True, help="Also compare each remote's card or tools with the committed ones."
+)
 @click.option("--as", "caller", metavar="CALLER", help="Send the probes as this caller of the stack.")
 @click.option(
     "--wait",
@@ -43,6 +46,7 @@ def verify(
     stack_name: str,
     before: bool,
     probe: bool,
+    remotes: bool,
     caller: str | None,
     wait: int,
     strict: bool,
@@ -58,10 +62,13 @@ def verify(
     Examples:
       cxwire verify -s dev
       cxwire verify -s prod --before
+      cxwire verify -s prod --remotes
       cxwire verify -s dev --probe --as contact-center --wait
     """
     if before and probe:
         raise click.UsageError("--before comes before there is anything to probe; leave one out.")
+    if before and remotes:
+        raise click.UsageError("--before checks only your permissions; leave it or --remotes out.")
     if caller and not probe:
         raise click.UsageError("--as applies only to --probe.")
     from cxwire.wiring import load_wiring
@@ -74,6 +81,7 @@ def verify(
     from cxwire.commands.verify import chains
     from cxwire.commands.verify.before import verify_before
     from cxwire.commands.verify.probe import probed
+    from cxwire.commands.verify.remotes import compared
     from cxwire.estate import Estate, read_for
     from cxwire.estate.access import access_without_state
     from cxwire.estate.scope import as_deployed
@@ -91,10 +99,14 @@ def verify(
             return verify_before(access, member) if before else chains.verify(access)
 
         estate = read_for(session, judge, known=known, progress=show_progress)
-        if not probe:
-            return judge(estate)
-        tell("Probing the remotes...")
-        return probed(judge(estate), access_without_state(wiring, others, estate), session, caller, earlier)
+        report = judge(estate)
+        if probe:
+            tell("Probing the remotes...")
+            report = probed(report, access_without_state(wiring, others, estate), session, caller, earlier)
+        if remotes:
+            tell("Reading the remotes' cards and tools...")
+            report = compared(report, access_without_state(wiring, others, estate), session)
+        return report
 
     report = _settled(look, wait)
     if output_format == "json":

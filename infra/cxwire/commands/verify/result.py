@@ -11,6 +11,7 @@ Pair = tuple[str, str]
 """A connection: who calls, and what is called."""
 
 _PROPAGATING = ("api", "service-agent", "account", "grant", "custom-role", "target", "probe", "permission")
+_LASTING = ("protocol", "remote-unread")
 _NAMED_CONNECTIONS = 5
 
 
@@ -20,6 +21,7 @@ class Verification:
 
     `answered` names the remotes that answered a probe, and `through_app` those that an app's tool reached.
     `listed` names the OpenAPI toolsets whose operations CES listed, for which it asks no server.
+    `unchanged` names the remotes that serve what is committed; it is None if they were not compared.
     """
 
     stack: str
@@ -29,6 +31,7 @@ class Verification:
     answered: frozenset[str] = frozenset()
     through_app: frozenset[str] = frozenset()
     listed: frozenset[str] = frozenset()
+    unchanged: frozenset[str] | None = None
 
     def failures(self, *, strict: bool = False) -> list[Finding]:
         return [each for each in self.findings if (each.fails_strictly if strict else each.fails)]
@@ -45,7 +48,7 @@ class Verification:
     def may_settle(self) -> bool:
         """Whether a failure is of a kind that Google takes minutes to show as repaired."""
         return any(
-            each.rule in _PROPAGATING or (each.severity == "unknown" and each.rule != "protocol")
+            each.rule in _PROPAGATING or (each.severity == "unknown" and each.rule not in _LASTING)
             for each in self.failures()
         )
 
@@ -63,7 +66,7 @@ class Verification:
             "answered": sorted(self.answered),
             "through_app": sorted(self.through_app),
             "listed": sorted(self.listed),
-        }
+        } | ({} if self.unchanged is None else {"unchanged": sorted(self.unchanged)})
 
     def document(self, *, strict: bool, before: bool) -> list[Block]:
         """Failures come last, where a terminal leaves them in view."""
@@ -91,6 +94,8 @@ class Verification:
             sentences.append(f"Remotes that answered the probe: {ways}.")
         if self.listed:
             sentences.append(f"OpenAPI toolsets listed, and not called: {len(self.listed)}.")
+        if self.unchanged is not None:
+            sentences.append(f"Remotes that serve what is committed: {len(self.unchanged)}.")
         if self.held:
             sentences.append(
                 f"Grants held: {len({(each.on, each.role, each.member) for each in self.held})}."
