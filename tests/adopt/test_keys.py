@@ -221,7 +221,7 @@ def test_a_key_of_any_shape_is_known_by_its_place(console, tmp_path, document):
     assert_absent(f"........{PASSWORD}", *said)
 
 
-def test_import_saves_and_prints_no_key(root, tmp_path):
+def test_import_saves_and_prints_no_key(console, tmp_path):
     chance = random.Random(1)
     for source in (tools()[0]["remoteAgentTool"]["agentCard"], DOCUMENT):
         key = SHAPES[6](chance)
@@ -232,10 +232,10 @@ def test_import_saves_and_prints_no_key(root, tmp_path):
             )
             assert said.exit_code in (0, 2)
             assert_absent(key, said)
-    said = cxwire("import", f"https://hooks.example.com/{key}/mcp", "--as", "new")
+    said = cxwire("import", f"https://hooks.example.com/{key}/mcp", "--as", "mcp")
     assert_absent(key, said)
     assert (
-        key in cxwire("import", f"https://hooks.example.com/{key}/mcp", "--as", "new", "--not-a-key").stdout
+        key in cxwire("import", f"https://hooks.example.com/{key}/mcp", "--as", "mcp", "--not-a-key").stdout
     )
 
 
