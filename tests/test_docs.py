@@ -40,14 +40,15 @@ def example_in(root, text):
 
 
 def assert_grants_as_said(path, text):
-    """Its `# Grants:` lines name each role and resource, but for the service agent's own role."""
+    """Its `# Grants:` lines name each role and resource, but for the service agent's own and a bridge's build."""
     said = {each for line in re.findall(r"# Grants: (.*)", text) for each in line.split("; ")}
     made = set()
-    for grant in (
-        each for each in wire(load_stack_file(path)).grants if each.role != "roles/ces.serviceAgent"
-    ):
+    for grant in wire(load_stack_file(path)).grants:
+        if grant.role == "roles/ces.serviceAgent" or grant.member.startswith("serviceAccount:bridges-"):
+            continue
         on = grant.resource
         name = "an engine" if on.kind == "engine" else on.id.partition("@")[0] or on.project
+        name = re.sub(r"^(bridge-.*)-[0-9a-f]{6}$", r"\1", name)
         made.add(f"{grant.role.rpartition('/')[2]} on {name}")
     assert made == said
 

@@ -30,7 +30,6 @@ from cxwire.wiring.sends import Sends
 # (section of the stack file, old key): new key
 _Renames = Mapping[tuple[str, str], str]
 _HELD = " It is held while a served version uses it, so this takes effect at the next release."
-_ANY_TOOL = "{} calls {} with no bridge to limit it, so any tool can be run."
 _Pair = tuple[Connection | None, Connection | None]
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(
@@ -123,11 +122,9 @@ def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
             yield from _sending(old, new, _timing(after, new))
         elif new:
             values = (new.source, new.target.name, _destination(new.target), new.auth.label)
-            yield Change(
-                "gained",
-                "{} can now call {} at {} ({})" + f"{', through a bridge' * bool(new.bridge)}.",
-                values,
-            )
+            template = "{} can now call {} at {} ({})" + f"{', through a bridge' * bool(new.bridge)}."
+            sent = (new.sends.words,) if new.sends else ()
+            yield Change("gained", template + " It sends {}." * len(sent), (*values, *sent))
             if new.from_app:
                 yield from _new_tool(after, new, tools[new.path])
         elif old:
@@ -145,13 +142,9 @@ def _call_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
 
 
 def _new_tool(wiring: Wiring, connection: Connection, tool: Tool) -> Iterator[Change]:
-    """What a new call of an app sends and saves, and which agents can make it."""
+    """A new call's variables and settings, and which agents can make it."""
     app, remote = connection.source, connection.target.name
     settings = wiring.settings["apps", app, "calls", remote]
-    assert connection.sends
-    yield Change("gained", "{} sends {} to {}.", (app, ", ".join(connection.sends.parts), remote))
-    if connection.sends.any_tool:
-        yield Change("gained", _ANY_TOOL, (app, remote))
     yield from _values(f"{app} -> {remote}", {}, {k: v for k, v in settings.items() if _ACCESS.match(k)})
     if tool.managed and not tool.agents:
         template = "The stack gives {} to no agent of {}: name some in `agents`, or attach it in the console."
@@ -167,7 +160,7 @@ def _sending(old: Connection, new: Connection, timing: str) -> Iterator[Change]:
     for part in (each for each in was.parts if each not in now.parts):
         yield Change("lost", "{} no longer sends {} to {}." + timing, (source, part, target))
     if now.any_tool and not was.any_tool:
-        yield Change("gained", _ANY_TOOL, (source, target))
+        yield Change("gained", "Nothing limits {} at {} any more: any tool can be run.", (source, target))
 
 
 def _timing(wiring: Wiring, connection: Connection) -> str:
