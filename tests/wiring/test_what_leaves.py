@@ -163,6 +163,6 @@ def test_a_third_partys_words_are_in_no_instruction(tmp_path):
 )
 def test_sending_more_is_new_access(tmp_path, edit, words):
     more, less = compared(tmp_path, {}, edit), compared(tmp_path, edit, {})
-    assert words in str([each.sentence().replace("`", "") for each in more.of_kind("gained")])
-    assert "no longer sends" in str([each.sentence() for each in less.of_kind("lost")])
+    assert words in str([str(each.sentence()) for each in more.of_kind("gained")])
+    assert "no longer sends" in str([str(each.sentence()) for each in less.of_kind("lost")])
     assert not less.of_kind("destructive") and not more.of_kind("destructive")
