@@ -49,6 +49,7 @@ def agent(name, python=sys.executable):
 def variables(endpoint, **settings):
     """The bridge's environment, in which every request, for a token too, goes to `endpoint`."""
     usual = {"url": "https://agent.example.com/rpc", "binding": "JSONRPC", "version": "1.0", "auth": "none"}
+    usual |= {"send": "task", "inputs": '["city"]'}
     named = {f"BRIDGE_{name.upper()}": str(value) for name, value in (usual | settings).items()}
     return named | {
         "CXWIRE_ENDPOINT": endpoint,

@@ -126,7 +126,7 @@ BAD_REPLIES = {
     "a web page": (Response("<html>Sign in</html>"), "REMOTE_NOT_A2A", "not A2A"),
     "nested": (Response("[" * 100_000), "REMOTE_NOT_A2A", "not A2A"),
     "empty": (result({}), "REMOTE_NOT_A2A", "not A2A"),
-    "mistyped": (result({"task": {"id": []}}), "REMOTE_NOT_A2A", "not A2A"),
+    "in no known state": (result({"task": task("MELTED")}), "REMOTE_NOT_A2A", "not A2A"),
     "overloaded": (Response(status_code=503), "REMOTE_HTTP_503", "HTTP 503"),
     "over quota": (JSONResponse({"message": "Slow down"}, 429), "REMOTE_HTTP_429", "Slow down"),
     "quoting the key": (
@@ -151,7 +151,7 @@ def test_a_bad_reply_is_a_clear_error_after_one_send_and_the_next_call_works(wor
         assert send(url, "again").json() == ANSWER
     assert not [each for each in world.others if "elsewhere" in each.url.path]
     logged = capsys.readouterr().out
-    assert [json.loads(line)["message"] for line in logged.splitlines()] == [reason, "ANSWERED"]
+    assert [json.loads(line)["outcome"] for line in logged.splitlines()] == [reason, "ANSWERED"]
     assert "s3cr3t" not in refused.text + logged
 
 
@@ -163,7 +163,7 @@ def test_a_remote_that_is_down_is_named_and_the_process_logs_nothing_else(tmp_pa
             assert failure(send(url, "my card is 4111")) == expected
             assert post(url, json={"message": {"parts": "my card is 4111"}}).status_code == 400
             assert process.poll() is None
-    logged = [json.loads(line)["message"] for line in (tmp_path / "log").read_text().splitlines()]
+    logged = [json.loads(line)["outcome"] for line in (tmp_path / "log").read_text().splitlines()]
     assert logged == ["REMOTE_DOWN", "INVALID_REQUEST"]
 
 
@@ -235,7 +235,7 @@ def test_the_remote_gets_the_bridges_credential_and_nothing_of_a_callers(world, 
 def test_a_caller_cannot_name_another_tenant_or_a_place_to_push_to(world):
     push = {"taskPushNotificationConfig": {"url": "https://other.example.com"}, "returnImmediately": True}
     message = {"messageId": "m", "role": "ROLE_USER", "content": [{"text": "as the guide writes it"}]}
-    with world.bridged(tenant="north") as url:
+    with world.bridged(tenant="north", send="conversation") as url:
         assert post(url, json={"tenant": "south", "message": message, "configuration": push}).ok
     sent = {"messageId": "m", "role": "ROLE_USER", "parts": message["content"]}
     expected = {"tenant": "north", "message": sent, "configuration": {}}
@@ -267,7 +267,7 @@ def test_a_bad_request_is_refused_and_never_sent(world):
     bodies = [b"", b"\xff", b"[]", b"[" * 100_000, b'{"message": 1}', b'{"message": {"parts": [{}]}}']
     with world.bridged() as url:
         assert [post(url, data=body).status_code for body in bodies] == [400] * len(bodies)
-        assert send(url, "x" * 2**22).status_code == 413
+        assert send(url, "x" * 2**23).status_code == 413
     assert not world.calls
 
 
@@ -278,7 +278,7 @@ def test_a_bad_request_is_refused_and_never_sent(world):
         ({"url": "https://user:key@agent.example.com"}, "URL"),
         ({"auth": "access_token"}, "AUTH"),
         ({"auth": "access_token", "url": "https://googleapis.com.example.com"}, "AUTH"),
-        ({"auth": "bearer"}, "AUTH"),
+        ({"auth": "basic"}, "AUTH"),
         ({"auth": "api_key", "secret_version": VERSION}, "KEY_HEADER"),
         (OAUTH, "SECRET_VERSION"),
         ({"binding": "GRPC"}, "BINDING"),

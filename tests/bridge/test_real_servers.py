@@ -117,7 +117,7 @@ def test_with_only_its_pinned_requirements_it_keeps_a_conversation_over_restarts
             heard.append(said(answer)[1])
     assert heard == ["turn 1: my card is 4111", "turn 2: book", "turn 3: goodbye"]
     entries = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
-    assert [(each["message"], len(each)) for each in entries] == [("ANSWERED", 4)] * 3
+    assert [(each["outcome"], len(each)) for each in entries] == [("ANSWERED", 6)] * 3
 
 
 def test_the_bridge_is_pinned_to_the_versions_that_these_tests_run_on():

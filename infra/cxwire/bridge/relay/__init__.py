@@ -1,1 +1,1 @@
-"""A service that takes A2A 1.0 over HTTP+JSON and calls one remote agent in that agent's own dialect."""
+"""A service that takes an app's calls, and passes on to one remote only what the stack allows."""

@@ -1,120 +1,124 @@
 """The remote agent: one send in its own dialect, then its task followed to the end."""
 
 import asyncio
-import json
-import re
-import uuid
-from urllib.parse import quote, quote_plus
+from typing import Any
 
-import httpx
-from a2a.client.transports import ClientTransport, JsonRpcTransport, RestTransport
-from a2a.compat.v0_3.jsonrpc_transport import CompatJsonRpcTransport
-from a2a.compat.v0_3.rest_transport import CompatRestTransport
-from a2a.types import AgentCard, GetTaskRequest, SendMessageRequest, SendMessageResponse, Task, TaskState
-from google.protobuf.json_format import MessageToDict
-
-from .credentials import Credential
-from .failures import Failure, explained, not_a2a
-from .network import Network
+from .bodies import MAX_ANSWER, MAX_RECEIVED, MAX_SENT, MIB, TooLarge, encode, parse
+from .calls import Call, Response
+from .failures import Failure, no_credential, refused, too_slow
+from .network import Answer
+from .outgoing import TOKEN_VARIABLE, outgoing
+from .protocol import OTHER_ERROR, Dialect, RemoteError, is_working, read_error, read_reply
+from .sender import Sender
 from .settings import Settings
 
-_DIALECTS = {
-    ("JSONRPC", "1.0"): JsonRpcTransport,
-    ("JSONRPC", "0.3"): CompatJsonRpcTransport,
-    ("HTTP+JSON", "1.0"): RestTransport,
-    ("HTTP+JSON", "0.3"): CompatRestTransport,
-}
-_WORKING = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
-_PASSING = {"REMOTE_DOWN", *(f"REMOTE_HTTP_{status}" for status in (429, 500, 502, 503, 504))}
+_PASSING = {"REMOTE_DOWN", "NO_CREDENTIAL", *(f"REMOTE_HTTP_{each}" for each in (429, 500, 502, 503, 504))}
+_ANSWERED = ("TASK_STATE_COMPLETED", "TASK_STATE_INPUT_REQUIRED")
+_MAX_FIELDS = 100_000
 
 
 class Remote:
-    """The one destination. It keeps nothing between calls but its credential."""
+    """The one destination. It keeps nothing between calls."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._host = settings, httpx.URL(settings.url).host
-        http = httpx.AsyncClient(
-            transport=_SignedIn(settings), headers={"A2A-Version": settings.version}, trust_env=False
-        )
-        dialect = _DIALECTS[settings.binding, settings.version]
-        self._agent: ClientTransport = dialect(http, AgentCard(), settings.url.partition("?")[0])
+    def __init__(self, settings: Settings, sender: Sender) -> None:
+        self._settings, self._sender, self._host = settings, sender, sender.host
+        self._dialect = Dialect(settings.binding, settings.version, settings.tenant)
 
-    async def ask(self, request: SendMessageRequest) -> dict[str, object]:
-        """The remote's message or task, as A2A 1.0 writes it in JSON."""
-        request.tenant = self._settings.tenant
-        request.configuration.return_immediately = False
-        request.configuration.ClearField("task_push_notification_config")  # it names another destination
+    async def ask(self, call: Call) -> Response:
+        """Responds with the remote's message or task, as A2A 1.0 writes it in JSON."""
         state = "The message is not sent again; the remote may still act on it."
         try:
             async with asyncio.timeout(self._settings.timeout):
-                reply = await self._agent.send_message(request)
-                if reply.HasField("task") and reply.task.status.state in _WORKING:
-                    state = f"Its task {reply.task.id[:100]} is still working."
-                    reply = SendMessageResponse(task=await self._finished(reply.task))
-            if reply.HasField("message"):  # Gemini Enterprise gives its messages no id
-                reply.message.message_id = reply.message.message_id or str(uuid.uuid4())
-            elif not reply.task.id:
-                raise not_a2a(self._host)
-            return MessageToDict(reply)
+                method, url, content, token = self._request(call, await call.json(MAX_RECEIVED))
+                limit = MAX_ANSWER + len(content)  # a task repeats the message in its history
+
+                async def exchange(method: str, url: str, content: bytes = b"") -> Response | str:
+                    send, headers = self._sender.send, self._dialect.headers
+                    return self._read(
+                        call, await send(method, url, content, headers=headers, token=token, limit=limit)
+                    )
+
+                reply, pause = await exchange(method, url, content), 0.05
+                while isinstance(reply, str):
+                    state = f"Its task {reply[:100]} is still working."
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 1.5, 1)
+                    method, url, body = self._dialect.get_task(self._settings.url, reply)
+                    try:
+                        reply = await exchange(method, url, encode(body) if body else b"")
+                    except Failure as failure:
+                        if failure.reason not in _PASSING:  # unlike a send, it is safe to repeat
+                            raise
+                return reply
         except TimeoutError:
-            late = f"{self._host} did not finish within {self._settings.timeout:g} s."
-            raise Failure(504, "REMOTE_TOO_SLOW", f"{late} {state}") from None
-        except Exception as error:
-            raise explained(error, self._host) from None
+            raise too_slow(self._host, self._settings.timeout, state) from None
 
-    async def _finished(self, task: Task) -> Task:
-        pause = 0.05
-        while task.status.state in _WORKING:
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 1)
-            try:
-                task = await self._agent.get_task(GetTaskRequest(id=task.id, tenant=self._settings.tenant))
-            except Exception as error:
-                if explained(error, self._host).reason not in _PASSING:  # unlike a send, safe to repeat
-                    raise
-        return task
+    def _request(self, call: Call, received: Any) -> tuple[str, str, bytes, str]:
+        """The method, URL and body to send, and the caller's token."""
+        try:
+            request, token = outgoing(received, self._settings)
+            call.context_id = request["message"].get("contextId")
+            method, url, body = self._dialect.send(self._settings.url, request)
+            if len(content := encode(body)) > MAX_SENT:
+                raise TooLarge(f"is larger than {MAX_SENT // MIB} MiB")
+        except TooLarge as error:
+            raise Failure(413, "REQUEST_TOO_LARGE", f"The message {error}.") from None
+        except (ValueError, TypeError):
+            wanted = "a text part" if self._settings.send == "task" else "parts"
+            message = f"The body must be an A2A 1.0 request with a message that has {wanted}."
+            raise Failure(400, "INVALID_REQUEST", message) from None
+        token = token if isinstance(token, str) else ""
+        if self._settings.auth == "bearer" and not token:
+            raise no_credential(f"the call has no text in the variable {TOKEN_VARIABLE}.")
+        return method, url, content, token
+
+    def _read(self, call: Call, answer: Answer) -> Response | str:
+        """The response to the app, or the id of a task that is still working."""
+        try:
+            if not answer.ok:
+                raise _error_in(answer)
+            reply = read_reply(_few_fields(parse(answer.content)), self._dialect)
+            item = reply.get("task") or reply["message"]
+            call.context_id = item.get("contextId", call.context_id)
+            if is_working(reply):
+                return str(item["id"])
+            state = item["status"]["state"] if "task" in reply else _ANSWERED[0]
+            return Response(
+                200, encode(reply), "ANSWERED" if state in _ANSWERED else state.replace("_STATE", "")
+            )
+        except RemoteError as error:
+            raise self._failure(error, answer) from None
+        except TooLarge as error:
+            raise Failure(502, "REMOTE_TOO_LARGE", f"The answer of {self._host} {error}.") from None
+        except ValueError:
+            message = f"The answer of {self._host} is not A2A as its card describes it."
+            raise Failure(502, "REMOTE_NOT_A2A", message) from None
+
+    def _failure(self, error: RemoteError, answer: Answer) -> Failure:
+        words = error.message[:500]
+        # These statuses say more than any body: the credential was refused, or the remote is overloaded.
+        if error.reason != OTHER_ERROR and answer.status not in (401, 403, 429, 502, 503, 504):
+            return Failure(error.code, error.reason, words, a2a_status=error.status)
+        if not answer.ok:
+            return refused(self._host, answer.status, words)
+        return Failure(502, OTHER_ERROR, f"{self._host} answered with an error: {words}")
 
 
-class _SignedIn(httpx.AsyncBaseTransport):
-    """Adds the credential below a2a-sdk, whose errors quote the request's URL."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._network = settings, Network(settings.endpoint)
-        self._credential = Credential(settings, self._network)
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        settings, secret = self._settings, await self._credential.value()
-        query, headers = [settings.url.partition("?")[2], request.url.query.decode()], request.headers.copy()
-        if settings.auth == "api_key" and settings.key_query:
-            query.append(f"{settings.key_query}={quote(secret, safe='')}")
-        elif settings.auth == "api_key":
-            headers[settings.key_header] = secret
-        elif secret:
-            headers["Authorization"] = f"Bearer {secret}"
-        url = request.url.copy_with(query="&".join(filter(None, query)).encode() or None)
-        signed = httpx.Request(request.method, url, headers=headers, content=request.content)
-        answer = await self._network.handle_async_request(signed)
-        if answer.status_code in (401, 403):
-            self._credential.forget()
-        return httpx.Response(answer.status_code, content=_tidied(answer, secret))
-
-
-def _tidied(answer: httpx.Response, secret: str) -> bytes:
-    """The body, without the credential that an error may quote, or a time that a2a-sdk refuses."""
+def _error_in(answer: Answer) -> RemoteError:
     try:
-        body = json.loads(answer.content)
-    except (ValueError, RecursionError):
-        return b""
-    match body:
-        case (
-            {"result": {"task": {"status": dict(status)}}}
-            | {"result": {"status": dict(status)}}
-            | {"task": {"status": dict(status)}}
-            | {"status": dict(status)}
-        ) if not re.search(r"T.*(Z|[+-]\d\d:\d\d)$", str(status.get("timestamp"))):
-            status.pop("timestamp", None)  # many servers write it without a zone
-    text = json.dumps(body)
-    if secret and (answer.is_error or (isinstance(body, dict) and body.get("error"))):
-        for spelling in (json.dumps(secret)[1:-1], quote(secret, safe=""), quote_plus(secret)):
-            text = text.replace(spelling, "[credential]")
-    return text.encode()
+        return read_error(parse(answer.content))
+    except ValueError:
+        return read_error(None)
+
+
+def _few_fields(body: Any) -> Any:
+    """The reader rebuilds all but data and metadata, which costs far more time and memory than parsing."""
+    found = [body]
+    for each in found:
+        inside = each if isinstance(each, list | dict) else ()
+        if len(found) + len(inside) > _MAX_FIELDS:
+            raise TooLarge(f"has more than {_MAX_FIELDS:,} values outside its data and metadata")
+        if isinstance(each, dict):
+            inside = [value for key, value in each.items() if key not in ("data", "metadata")]
+        found += inside
+    return body

@@ -1,55 +1,65 @@
-"""The side that the app calls. Cloud Run has checked the caller, and no header of the call is passed on."""
+"""The side that the app calls, as plain ASGI. Cloud Run has checked the caller."""
 
+import asyncio
 import json
+import re
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from a2a.types import SendMessageRequest
-from a2a.utils.proto_utils import parse_lenient
-from google.protobuf.json_format import ParseError
-from starlette.applications import Starlette
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
-from starlette.routing import Route
-
+from .calls import Call, Handler, Response
 from .failures import Failure
-from .network import MAX_MIB, bounded
 from .remote import Remote
+from .sender import Sender
 from .settings import Settings
 
 
-def application(settings: Settings) -> Starlette:
-    remote = Remote(settings)
-
-    async def send(request: Request) -> JSONResponse:
-        began = time.monotonic()
-        try:
-            reply = await remote.ask(await _read(request))
-            response, outcome = JSONResponse(reply), "ANSWERED"
-        except Failure as failure:
-            response, outcome = JSONResponse(failure.body(), failure.code), failure.reason
-        entry = {
-            "severity": "INFO" if response.status_code == 200 else "WARNING",
-            "message": outcome,
-            "status": response.status_code,
-            "milliseconds": round(1000 * (time.monotonic() - began)),
-        }
-        print(json.dumps(entry), flush=True)
-        return response
-
-    return Starlette(routes=[Route("/message:send", send, methods=["POST"])])
+def _routes(settings: Settings) -> dict[str, Handler]:
+    """The handler of a POST, by path."""
+    sender = Sender(settings)
+    if settings.binding == "MCP":
+        return {}
+    return {"/message:send": Remote(settings, sender).ask}
 
 
-async def _read(request: Request) -> SendMessageRequest:
-    too_large = Failure(413, "REQUEST_TOO_LARGE", f"The message is larger than {MAX_MIB} MiB.")
+def application(settings: Settings) -> Callable[[Any, Any, Any], Awaitable[None]]:
+    routes, large = _routes(settings), asyncio.Lock()
+
+    async def serve(scope: Any, receive: Any, send: Any) -> None:
+        handler = routes.get(scope["path"])
+        if handler and scope["method"] == "POST":
+            headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+            response = await _logged(handler, Call(headers, receive, large), settings.connection)
+        else:  # not a call, and not logged: an MCP client asks for a stream as a matter of course
+            message = f"This bridge takes only a POST to {' or '.join(routes)}."
+            response = Response.of(Failure(405 if handler else 404, "NOT_SERVED", message))
+        headers = {"content-type": "application/json", "content-length": str(len(response.content))}
+        headers |= {"allow": "POST"} if response.status == 405 else {}
+        headers |= {name.lower(): value for name, value in response.headers.items()}
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": response.status, "headers": raw})
+        await send({"type": "http.response.body", "body": response.content})
+
+    return serve
+
+
+async def _logged(handler: Handler, call: Call, connection: str) -> Response:
+    began = time.monotonic()
     try:
-        body = json.loads(await bounded(request.stream(), too_large))
-        # Google's guide writes `content` where the protocol has `parts`.
-        body["message"].setdefault("parts", body["message"].get("content"))
-        sent = parse_lenient(body, SendMessageRequest())
-        if sent.message.parts and all(part.WhichOneof("content") for part in sent.message.parts):
-            return sent
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError, ClientDisconnect):
-        pass
-    raise Failure(
-        400, "INVALID_REQUEST", "The body must be an A2A 1.0 request with a message that has parts."
-    )
+        response = await handler(call)
+    except Failure as failure:
+        response = Response.of(failure)
+    except Exception as error:  # its text, and so a traceback, may quote a message
+        response = Response.of(Failure(500, "BRIDGE_ERROR", f"The bridge failed: {type(error).__name__}."))
+    context = call.context_id
+    is_id = isinstance(context, str) and re.fullmatch(r"[\w.:/=+-]+", context, re.ASCII)
+    entry = {
+        "severity": "INFO" if response.outcome == "ANSWERED" else "WARNING",
+        "connection": connection,
+        "outcome": response.outcome,
+        "contextId": str(context)[:200] if is_id else "",
+        "status": response.status,
+        "milliseconds": round(1000 * (time.monotonic() - began)),
+    }
+    print(json.dumps(entry), flush=True)
+    return response

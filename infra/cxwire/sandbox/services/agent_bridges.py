@@ -49,9 +49,11 @@ def bridge_variables(service: Json) -> dict[str, str]:
 def through_bridge(request: Request, service: Json) -> HttpReply:
     """As on Cloud Run, the first request starts an instance."""
     account = service["template"].get("serviceAccount", "none")
+    own = {name: value for name, value in bridge_variables(service).items() if name.startswith("BRIDGE_")}
     variables = {
-        name: value for name, value in bridge_variables(service).items() if name.startswith("BRIDGE_")
-    } | {
+        # An earlier release's bridge has no such setting, and its image passes the conversation on.
+        "BRIDGE_SEND": "conversation",
+        **own,
         "K_SERVICE": service["name"].rpartition("/")[2],
         "CXWIRE_ENDPOINT": request.endpoint,
         "GCE_METADATA_HOST": f"{request.endpoint.removeprefix('http://')}/{METADATA_HOST}/{account}",
