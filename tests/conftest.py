@@ -17,6 +17,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# They start first, so that the run does not end with one worker still on them.
+LONG = ("tests/test_live.py", "tests/test_packaging.py", "tests/bootstrap/test_engine.py", "tests/lifecycle/")
+
 # With a token set, nothing asks google.auth.default(), which would probe the metadata server.
 os.environ.update(GOOGLE_OAUTH_ACCESS_TOKEN="owner", NO_GCE_CHECK="true", PULUMI_SKIP_UPDATE_CHECK="true")
 os.environ.pop("CXWIRE_ENDPOINT", None)
@@ -48,4 +51,4 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = item.originalname if item.get_closest_marker("engine") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
-    items.sort(key=lambda item: item.get_closest_marker("engine") is None)
+    items.sort(key=lambda item: (item.get_closest_marker("engine") is None, not item.nodeid.startswith(LONG)))

@@ -154,7 +154,7 @@ def test_what_the_stack_created_and_still_uses_is_not_deleted_unless_it_is_hande
         p.write({"stacks/dev.yaml": stack_text(referring)})
         refused = p.up(expect=None)
         assert refused.code != 0
-        for name in (member, "/services/weather", f"/reasoningEngines/{engine}"):
+        for name in (member.partition(":")[2], "us-central1/weather", f"us-central1/{engine}"):
             assert name in refused.output.partition("would delete")[2]
 
         p.write({"stacks/dev.yaml": stack_text(as_member)})

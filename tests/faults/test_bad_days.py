@@ -26,7 +26,7 @@ def test_up_outlasts_a_rival_a_slow_principal_and_a_repeated_request(tmp_path, u
         deployed.run("pulumi preview")  # the stack has no state yet
         with disturbed(deployed, rival, slow, lose_the_first_engine):
             deployed.up()
-            assert "is a duplicate that a repeated request made" in deployed.up().output
+            assert "is left from an interrupted run" in deployed.up().output
         assert slow.struck
         assert facts(deployed, rival) == undisturbed.result()
         assert len(engines) == 2

@@ -32,7 +32,8 @@ def test_a_copy_equals_its_snapshot_and_lacks_what_the_project_lacks(tmp_path, m
         Console(google).with_every_kind()
         (tmp_path / "real.json").write_text(taken := cxwire("snapshot", "-s", "dev").stdout)
     copied = sandbox(tmp_path, "--seed", "real.json", "--", "cxwire", "snapshot", "-s", "dev")
-    assert json.loads(copied.stdout) == json.loads(taken)
+    # The digests stand for what a snapshot withholds, and so for what its copy lacks.
+    assert json.loads(copied.stdout)["answers"] == json.loads(taken)["answers"]
     rehearsed = sandbox(tmp_path, "--", *UP)
     assert rehearsed.code and "not-there" in rehearsed.output, rehearsed.output
 

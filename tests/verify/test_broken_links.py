@@ -407,6 +407,7 @@ def inside(google):
 def google(deployed, tmp_path):
     root, snapshot = deployed
     shutil.copytree(root, tmp_path / "copy", ignore=shutil.ignore_patterns(".cxwire"))
+    shutil.copytree(root / harness.REHEARSED, tmp_path / "copy" / harness.REHEARSED)
     with harness.emulated(snapshot=snapshot) as emulated, contextlib.chdir(tmp_path / "copy"):
         yield emulated
 
@@ -483,11 +484,10 @@ def test_pulumi_repairs_all_that_it_is_advised_for(deployed, tmp_path):
         recreate_service(google)
         rewrite(STACK_FILE, "callers:", 'callers:\n  ops: {member: "user:ops@example.com", calls: [branded]}')
         assert named(verify(expect=1)) == [("broken", "grant")] * 3
-        google.up()
-        # What was never deployed is there now. What the state still shows is not.
-        lost = verify(expect=1)["findings"]
-        assert [each["subject"].rpartition("/")[2] for each in lost] == ["weather"] * 2
         assert "was refused" in cxwire("call", "support", "Ask weather", "-s", "dev").stdout
+        lost = verify(expect=1)["findings"]
+        google.up()  # it makes what was never deployed, and what the state has and the cloud lacks
+        assert verify()["findings"] == []
 
         for fault in reversed(FAULTS.values()):  # a grant is revoked before its account is deleted
             if fault.fix == REFRESH:

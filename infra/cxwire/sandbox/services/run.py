@@ -137,7 +137,7 @@ def _as_v1(service: Json) -> Json:
     settings = {name: json.dumps(service[field]) for name, field in _FIELDS.items() if field in service}
     if ingress := _INGRESS.get(service["ingress"]):
         settings["ingress"] = ingress
-    containers = [{"image": each["image"]} for each in service["template"]["containers"]]
+    containers = [{"image": each.get("image", "")} for each in service["template"].get("containers", ())]
     return {
         "apiVersion": "serving.knative.dev/v1",
         "kind": "Service",
