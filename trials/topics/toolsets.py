@@ -53,3 +53,21 @@ def mcp_toolset(run: Run) -> Outcome:
     sent, answer = _called(run, {"mcpToolset": server})
     audience = sent.get("audience", "").rstrip("/")
     return verdict(CODE_WORD in answer and audience == run.site.witness, f"Audience {audience}. {answer}")
+
+
+@trial
+def mcp_listing(run: Run) -> Outcome:
+    name = f"extra_{uuid.uuid4().hex[:8]}"
+    server = {"serverAddress": f"{run.site.witness}/mcp/", "apiAuthentication": ID_TOKEN}
+    run.open_witness()
+    with run.made(
+        "front", "toolsets", {"displayName": name, "mcpToolset": server}, toolsetId=name
+    ) as toolset:
+        url, raw = f"{CES}/{toolset['name']}:retrieveTools", {"bypassPersistenceConfig": True}
+        run.session.request_once("POST", url, raw)  # so that a cache, if there is one, is filled
+        sent, answer = run.seen(
+            lambda: run.session.request_once("POST", url, raw)["tools"][0]["mcpTool"]["name"]
+        )
+    methods = [each["method"] for each in sent]
+    holds = methods[:1] == ["initialize"] and "tools/list" in methods and "word" in answer
+    return verdict(holds, f"It sent {', '.join(methods)}. {answer}")

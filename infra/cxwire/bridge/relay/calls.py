@@ -12,13 +12,14 @@ from .failures import Failure
 
 @dataclass
 class Call:
-    """Header names are in lower case. A handler sets `context_id` for the log."""
+    """Header names are in lower case. A handler sets `context_id` or `tool` for the log."""
 
     headers: Mapping[str, str]
     receive: Callable[[], Awaitable[Mapping[str, Any]]]
     large: asyncio.Lock
     """Held while a large body is read, so that the others wait in their sockets and not in memory."""
     context_id: object = None
+    tool: str | None = None
 
     async def json(self, limit: int = MAX_SENT) -> Any:
         """The body, which can be read once. Raises `Failure`."""

@@ -38,7 +38,8 @@ class Network:
         host = httpx.URL(url).host
         if self._endpoint and not url.startswith(f"{self._endpoint}/"):
             url = f"{self._endpoint}/{url.partition('://')[2]}"
-        request = httpx.Request(method, url, headers=headers, content=content)
+        raw = {name.encode(): value.encode("latin-1") for name, value in headers.items()}  # as they arrived
+        request = httpx.Request(method, url, headers=raw, content=content)
         # A compressed answer has no bounded size.
         request.headers.update({"Accept-Encoding": "identity", "User-Agent": "cxwire-bridge"})
         try:
