@@ -11,6 +11,7 @@ from cxwire.deploy import resources
 from cxwire.deploy.archive import build_context
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.state import name_of
+from cxwire.estate.bridges import seal
 from cxwire.wiring.bridges import SOURCE as BRIDGE
 from cxwire.wiring.model import Api
 from cxwire.wiring.owned import Build, RunService
@@ -50,12 +51,13 @@ def host_on_cloud_run(
         "containers": [container],
         **({"timeout": f"{service.timeout_seconds}s"} if service.timeout_seconds else {}),
     }
+    mark, is_bridge = graph.mark_of(service), service.source == BRIDGE
     return gcp.cloudrunv2.Service(
         name_of(service),
         project=service.project,
         location=service.region,
         name=service.id,
-        description=graph.mark_of(service),
+        description=graph.filled(service.env, lambda env: f"{seal(env)} {mark}") if is_bridge else mark,
         ingress="INGRESS_TRAFFIC_ALL",  # CES calls from outside the project's network; IAM keeps it private
         custom_audiences=[service.audience] if service.audience else None,
         deletion_protection=service.on_removal == "refuse",

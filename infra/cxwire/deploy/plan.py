@@ -29,8 +29,9 @@ from cxwire.deploy.state import (
     subject_of,
 )
 from cxwire.errors import Problem
-from cxwire.estate import Query, UnreadableError, ask
+from cxwire.estate import Query, UnreadableError, ask, use_of
 from cxwire.estate.access import Access, Row, Subject, identity
+from cxwire.estate.bridges import KEY
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Resource, Tool, Wiring, gcloud
 from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, Owned, RegistryEntry, RunService, Secret
@@ -75,6 +76,8 @@ class Step:
     """The name of a hosted agent or a registry entry that Pulumi is to import."""
     leftovers: tuple[str, ...] = ()
     """The addresses of namesakes that an interrupted run made. They are deleted first."""
+    awaited_key: str = ""
+    """A version of a secret that this run makes. The tool is not pointed at it until it has a value."""
 
     @property
     def retained(self) -> bool:
@@ -199,13 +202,13 @@ class _Rules:
         if self._is_ours(subject):
             written = json.loads(self.state.outputs(subject)["body"])
             step = ours(Action.UPDATE, "It is the stack's.", shared=self._adopted(subject, tool))
-            return self._key_refusal(tool, written) or step
+            return self._with_a_working_key(step, tool, written)
         differing = differences(DeclaredTool(tool.body, tool.stated), live, by_id=self.access.estate.by_id)
         if tool.adopt:
             step = ours(
                 Action.TAKE_OVER, _overwriting(tool, live, differing), notable=bool(differing), shared=ADOPTED
             )
-            return self._key_refusal(tool, live) or step
+            return self._with_a_working_key(step, tool, live)
         if differing:
             return self._refuse_unless_recorded(taken(tool.name, live, differing))
         return Step(
@@ -383,18 +386,26 @@ class _Rules:
         reason = f"{problem.cause} Unless an earlier run of this stack made it, `up` will stop."
         return Step(Action.UPDATE, reason, problem.fix, notable=True, removal=Removal.DELETE)
 
-    def _key_refusal(self, tool: Tool, before: Body) -> Step | None:
-        """A tool that works is not pointed at a key that does not."""
-        estate, version = self.access.estate, key_version(tool.body)
-        if not version or references(version) or version == estate.by_id(key_version(dict(before)) or ""):
-            return None
+    def _with_a_working_key(self, step: Step, tool: Tool, before: Any) -> Step:
+        """A tool that works is not pointed at a key that does not, nor at a bridge that has such a key."""
+        estate, call = self.access.estate, next(c for c in self.wiring.connections if c.path == tool.path)
+        version = call.bridge.service.env.get(KEY) if call.bridge else key_version(tool.body)
+        if not version or references(version):
+            return step
+        use = use_of(before, estate)
+        if call.bridge and tool.url in use.urls:  # a bridge that keeps its name keeps its key
+            return step
+        bridge = None if use.secret_version else self.access.bridge_of(use)
+        if version == (bridge.onward if bridge else use).secret_version:
+            return step
         secret = ResourceName(version).parent
         if Resource("secret", secret.project, secret.id) in self._to_come:
-            return None  # it can get a value only once this run has made it, so the tool's own provider stops
+            # It can get a value only once this run has made it, so the tool's own provider stops.
+            return replace(step, awaited_key=version)
         found = estate.answer(ask.secret_version(version))
         if found is None or (isinstance(found, dict) and found.get("state") != "ENABLED"):
             return _refusal(unusable_key(tool.name, version))
-        return None
+        return step
 
     def _own_marks(self, subject: str, owned: Owned) -> set[str | None]:
         """The first release's marks name no owner. A run that changed `owner` may have stopped halfway."""

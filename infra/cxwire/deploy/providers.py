@@ -38,6 +38,8 @@ class ToolProvider(Provider):
         return super().diff(_id, {"agents": _news.get("agents")} | _olds, {"agents": None} | _news)
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
+        if (key := new.get("awaited_key")) and secrets.lacks_version(session, key):
+            raise CxwireError.of([tools.unusable_key(self.name(new), key)])
         earlier = _wish(old | {"body": old.get("written", old["body"])}) if old else None
         tools.put_tool(
             session, self.name(new), _wish(new), new["variables"], earlier=earlier, adopt=new["adopt"]

@@ -24,7 +24,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
 
     `body` is the REST Tool as JSON text. `stated` names its optional fields that must be as `body` has them.
     `agents` are the ids of those that an `Attachment` is about to give it to. A new number in `restored`
-    has it written again.
+    has it written again. It is not written while the secret version `awaited_key` has no value.
     """
 
     _provider_class = providers.ToolProvider
@@ -40,13 +40,15 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         stated: Sequence[str] = (),
         agents: Sequence[str] = (),
         restored: int = 0,
+        awaited_key: str = "",
         opts: Options = None,
     ) -> None:
         props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
         super().__init__(
             self._provider_class(),
             f"{short(app)}/{tool_id}",
-            props | _present(stated=list(stated), agents=list(agents), restored=restored),
+            props
+            | _present(stated=list(stated), agents=list(agents), restored=restored, awaited_key=awaited_key),
             opts,
         )
 

@@ -50,6 +50,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -
         stated=tool.stated,
         agents=tool.agents,
         restored=serial if graph.restores(tool) else 0,
+        awaited_key=graph.step(tool).awaited_key,
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)

@@ -13,16 +13,28 @@ from typing import Any
 
 from cxwire.cloud.ownership import owner_of
 from cxwire.estate import ask
-from cxwire.estate.model import Estate, UnreadableError
-from cxwire.estate.needs import IamCheck, Regions, User, apps_in, iam_checks, may_call_any_service, users_in
+from cxwire.estate.bridges import LiveBridge, bridge_in
+from cxwire.estate.model import Estate, Unreadable, UnreadableError
+from cxwire.estate.needs import (
+    IamCheck,
+    Regions,
+    User,
+    apps_in,
+    iam_checks,
+    may_call_any_service,
+    possible_bridge,
+    service_agent_of,
+    users_in,
+)
 from cxwire.estate.policies import account_named, grants_on, key_of
 from cxwire.estate.versions import Use
 from cxwire.wiring import Grant, Known, ProjectNumber, Resource, Wiring
 from cxwire.wiring.deployer import owned_by_others
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.names import origin
+from cxwire.wiring.owned import RunService
 from cxwire.wiring.unknowns import references
-from cxwire.wiring.values import ResourceName
+from cxwire.wiring.values import Member, ResourceName
 
 Subject = Grant | Resource | ResourceName
 """A grant; a service, engine, secret, account or repository; or an app."""
@@ -109,6 +121,9 @@ class Access:
     _policies: dict[Resource, dict[Hashable, Grant]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+    _bridges: dict[Resource, LiveBridge | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def row(self, subject: Subject) -> Row:
         return Row(subject, self)
@@ -131,10 +146,39 @@ class Access:
         return self._policies[on]
 
     def checks(self, app: ResourceName, use: Use) -> list[IamCheck]:
-        """What IAM checks when a tool of that app calls. It raises if the app's project could not be read."""
+        """What IAM checks when a tool of that app calls, on both sides of any bridge."""
+        return [check for _, checks in self.hops(app, use) for check in checks]
+
+    def hops(self, app: ResourceName, use: Use) -> list[tuple[Use, list[IamCheck]]]:
+        """The tool's call and then its bridge's, with their checks. It raises if the project is unread."""
+        found = [(use, self._checks(service_agent_of(self.estate, app), use))]
+        if bridge := self.bridge_of(use):
+            found.append((bridge.onward_of(use), self._checks(bridge.member, bridge.onward)))
+        return found
+
+    def bridge_of(self, use: Use) -> LiveBridge | None:
+        """The bridge that a tool calls, declared or not."""
+        service = possible_bridge(self.estate, use)
+        return self.bridge_at(service) if service else None
+
+    def bridge_at(self, service: Resource) -> LiveBridge | None:
+        """The service as it is live, if it is a bridge; as the state has it, if it could not be read."""
+        if service not in self._bridges:
+            body: Body | Unreadable | None = self.estate.answer(ask.service(service))
+            if isinstance(body, Unreadable):
+                body = self.state.hosted.get(service) if self.state else None
+            self._bridges[service] = bridge_in(self.estate, service, body)
+        return self._bridges[service]
+
+    @cached_property
+    def declared_bridges(self) -> Mapping[Resource, RunService]:
+        calls = (each for stack in (*self.others, self.wiring) for each in stack.connections)
+        return {each.bridge.service.resource: each.bridge.service for each in calls if each.bridge}
+
+    def _checks(self, caller: Member, use: Use) -> list[IamCheck]:
         # A state lists the services that the stack no longer names. Without one, they are searched for.
         searched = () if self.state else self.own_projects
-        return list(iam_checks(self.estate, app, use, self._services, self.regions, searched))
+        return list(iam_checks(self.estate, caller, use, self._services, self.regions, searched))
 
     def is_provided_for(self, check: IamCheck) -> bool:
         """Whether the stack declares a grant that passes this check."""
@@ -146,7 +190,7 @@ class Access:
 
     def withdraws(self, user: User) -> bool:
         """Whether `withdraw` names the tool, or another that has its address or its key."""
-        return "all" in self.wiring.withdraw or not self._withdrawn.isdisjoint(_traces(user.use))
+        return "all" in self.wiring.withdraw or not self._withdrawn.isdisjoint(self._traces(user.use))
 
     def rests_on(self, subject: Subject) -> Iterator[Subject]:
         """What must stay for as long as this does, unless a stack declares it and so says what it needs."""
@@ -154,10 +198,23 @@ class Access:
             yield from filter(None, (subject.resource, account_named(subject.member)))
         elif isinstance(subject, Resource) and (settings := self._left_running(subject)):
             member, text = runs_as(settings), json.dumps(settings)
-            yield from self._grants_by_member.get(member or "", ())
+            grants, ours = self._grants_by_member.get(member or "", []), self.state.ours if self.state else ()
+            if bridge := subject.kind == "run_service" and self.bridge_at(subject):
+                yield from self._behind(bridge, grants)
+                ours = [each for each in ours if isinstance(each, Resource) and each.kind == "repository"]
+            else:
+                yield from grants
             yield from filter(None, [account_named(member or "")])
-            ours = self.state.ours if self.state else ()
             yield from (each for each in ours if any(name in text for name in self._addresses(each)))
+
+    def _behind(self, bridge: LiveBridge, grants: list[Grant]) -> Iterator[Subject]:
+        """What its own call needs. Its account's other `grants` are for other bridges of the same remote."""
+        checks = self._checks(bridge.member, bridge.onward)
+        for check in checks:
+            yield check.target
+            yield from () if self.is_provided_for(check) else filter(check.passes_with, grants)
+        if not checks and not bridge.onward.auth:  # another of Google's APIs, such as Gemini Enterprise
+            yield from (each for each in grants if each.resource.kind == "project")
 
     @cached_property
     def uses(self) -> "Uses":
@@ -234,8 +291,17 @@ class Access:
             each
             for use in uses
             if not names_of_tool(use).isdisjoint(self.wiring.withdraw)
-            for each in _traces(use)
+            for each in self._traces(use)
         }
+
+    def _traces(self, use: Use) -> set[str]:
+        """What two tools have in common if they are the same tool, or call the same remote."""
+        hops = [use, bridge.onward] if (bridge := self.bridge_of(use)) else [use]
+        return {
+            *(f"tool {name}" for name in names_of_tool(use)),
+            *(url.rstrip("/") for hop in hops for url in hop.urls),
+            *(hop.secret_version.parent for hop in hops if hop.secret_version),
+        } - {""}
 
     def _left_running(self, resource: Resource) -> Body | None:
         """The settings of a service or an engine that cxwire hosts, and that no stack hosts any more."""
@@ -343,7 +409,7 @@ class Uses:
     def _add_app(self, app: ResourceName, project: str) -> None:
         try:
             for user in users_in(self._access.estate, app):
-                self._add(user, self._access.checks(app, user.use))
+                self._add(user, self._access.hops(app, user.use))
         except UnreadableError as error:
             self._note(project, error)
 
@@ -351,11 +417,11 @@ class Uses:
         if not error.refusal.api_disabled:  # then no app of that project is serving
             self.unread.setdefault(project, error)
 
-    def _add(self, user: User, checks: list[IamCheck]) -> None:
+    def _add(self, user: User, hops: list[tuple[Use, list[IamCheck]]]) -> None:
         self.users.append(user)
-        self._unplaced |= may_call_any_service(user.use)
+        self._unplaced |= any(may_call_any_service(use) for use, _ in hops)
         waiting: list[Subject] = []
-        for check in checks:
+        for check in (each for _, checks in hops for each in checks):
             for on in check.policies:
                 self._checks[on].append((user, check))
                 self.resources.append(on)
@@ -380,16 +446,6 @@ def runs_as(settings: Body) -> str | None:
 def names_of_tool(use: Use) -> set[str]:
     """What `withdraw` may call it."""
     return {use.label, use.name.id}
-
-
-def _traces(use: Use) -> set[str]:
-    """What two tools have in common if they are the same tool, or call the same remote."""
-    secret = use.secret_version.parent if use.secret_version else ""
-    return {
-        *(f"tool {name}" for name in names_of_tool(use)),
-        *(url.rstrip("/") for url in use.urls),
-        secret,
-    } - {""}
 
 
 def identity(subject: Subject) -> Hashable:

@@ -4,8 +4,11 @@ Each class lists the fields that cxwire reads, and a snapshot keeps no others. T
 a type of its own, such as `Url` or `Code`, which says how much of it a snapshot keeps.
 """
 
+import hashlib
 import json
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, GetPydanticSchema
@@ -15,11 +18,44 @@ from cxwire.estate.outline import outline
 from cxwire.wiring.values import ResourceName
 
 WITHHELD = "(withheld)"
+# It makes guessing a short key in an address slow. Changing it would void every waiver that has a digest.
+_ROUNDS = 5_000
+_BRIDGE_ADDRESSES = ("BRIDGE_URL", "BRIDGE_TOKEN_URL")
+_BRIDGE_PLAIN = re.compile(
+    "BRIDGE_(BINDING|VERSION|TENANT|SEND|INPUTS|OPERATIONS|TIMEOUT_SECONDS|CONNECTION"
+    "|AUTH|SECRET_VERSION|KEY_HEADER|KEY_QUERY|CLIENT_ID|SCOPES|ACCOUNT)"
+)
 
 
 def bare_url(url: str) -> str:
     """The URL without its user, password, query and fragment."""
     return re.sub(r"(?<=//)[^/]*@", "", re.split(r"[?#]", url)[0])
+
+
+@lru_cache(4096)  # a draft and its versions mostly hold the same
+def slow_digest(text: str) -> str:
+    return hashlib.pbkdf2_hmac("sha256", text.encode(), b"cxwire audit", _ROUNDS, 10).hex()
+
+
+def bridge_settings(variables: Mapping[str, str]) -> dict[str, str]:
+    """What is kept of a service's environment: nothing, unless the service is a bridge.
+
+    A digest stands for an address's query and for a tool's definition. Of any variable that is not a
+    bridge's own, only the name is kept. Keeping it twice changes nothing.
+    """
+
+    def kept(name: str, value: str) -> str:
+        if not name.startswith("BRIDGE_"):
+            return WITHHELD
+        shown = bare_url(value) if name in _BRIDGE_ADDRESSES else ""
+        if _BRIDGE_PLAIN.fullmatch(name) or re.fullmatch("(#[0-9a-f]{20})?", value.removeprefix(shown)):
+            return value
+        return f"{shown}#{slow_digest(value)}"
+
+    is_bridge = "BRIDGE_URL" in variables and not variables.keys().isdisjoint(
+        {"BRIDGE_BINDING", "BRIDGE_AUTH"}
+    )
+    return {name: kept(name, value) for name, value in sorted(variables.items())} if is_bridge else {}
 
 
 def _variable_only(value: str) -> str:
@@ -116,8 +152,25 @@ class SecretVersionBody(TypedDict, total=False):
     state: str
 
 
+class EnvVar(TypedDict, total=False):
+    name: str
+    value: str
+
+
+def _bridges_only(env: list[EnvVar]) -> list[EnvVar]:
+    kept = bridge_settings({each.get("name", ""): each.get("value", "") for each in env})
+    return [{"name": name, "value": value} for name, value in kept.items()]
+
+
+class Container(TypedDict, total=False):
+    env: Annotated[list[EnvVar], AfterValidator(_bridges_only)]
+
+
 class RevisionTemplate(TypedDict, total=False):
+    """An earlier release's snapshot has no `containers`."""
+
     serviceAccount: str
+    containers: list[Container]
 
 
 class ServiceBody(TypedDict, total=False):

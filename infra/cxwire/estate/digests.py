@@ -1,19 +1,15 @@
 """Digests of what a snapshot withholds and that decides where data goes, so that a change to it shows."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
-from cxwire.estate.bodies import bare_url
+from cxwire.estate.bodies import bare_url, slow_digest
 from cxwire.estate.model import Estate
 from cxwire.estate.versions import Use, Version, backend_of, use_of
 
 PARTS = ("tools", "toolsets", "agents", "guardrails")
 CODE, REQUEST = "code", "request"
-# It makes guessing a short key in an address slow. Changing it would void every waiver that has a digest.
-_ROUNDS = 5_000
 
 
 def digests_in(estate: Estate) -> dict[str, dict[str, str]]:
@@ -63,9 +59,4 @@ def code_in(value: object) -> Iterator[str]:
 
 
 def _digest(texts: list[str]) -> str:
-    return _hashed(json.dumps(texts))
-
-
-@lru_cache(4096)  # a draft and its versions mostly hold the same
-def _hashed(text: str) -> str:
-    return hashlib.pbkdf2_hmac("sha256", text.encode(), b"cxwire audit", _ROUNDS, 10).hex()
+    return slow_digest(json.dumps(texts))

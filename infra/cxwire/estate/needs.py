@@ -116,21 +116,23 @@ def _ask_together(estate: Estate, questions: Collection[ask.Query[object]]) -> N
         estate.answer(each)
 
 
+def service_agent_of(estate: Estate, app: ResourceName) -> Member:
+    project = estate[ask.project(app.project)] or {}
+    return service_agent_member(project.get("name", "").removeprefix("projects/"))
+
+
 def iam_checks(
     estate: Estate,
-    app: ResourceName,
+    agent: Member,
     use: Use,
     services: Collection[Resource] = (),
     regions: Regions = (),
     projects: Collection[str] = (),
 ) -> Iterator[IamCheck]:
-    """The checks in the order in which a call meets them.
+    """The checks on a call that `agent` makes, a service agent or a bridge, in the order that it meets them.
 
     `services` and `regions` are as for `service_at`. If those fail, every region of `projects` is searched.
     """
-    agent = service_agent_member(
-        (estate[ask.project(app.project)] or {}).get("name", "").removeprefix("projects/")
-    )
 
     def check(resource: Resource, role: str, member: Member = agent, called: str = "") -> IamCheck:
         return IamCheck(Grant(resource=resource, role=role, member=member), ResourceName(called) or None)
@@ -155,6 +157,12 @@ def may_call_any_service(use: Use) -> bool:
     """Whether it sends Google's token to an address that could be an older or a custom one of Cloud Run's."""
     named = (_APP.match(url) or _ENGINE.match(url) or _SERVICE.fullmatch(host_of(url)) for url in use.urls)
     return use.auth in _GOOGLE_TOKENS and not all(named)
+
+
+def possible_bridge(estate: Estate, use: Use) -> Resource | None:
+    """The service that a tool calls as it would a bridge: with Google's token, at an address that names it."""
+    named = (service_at(estate, url) for url in use.urls if use.auth in _GOOGLE_TOKENS)
+    return next(filter(None, named), None)
 
 
 def service_at(

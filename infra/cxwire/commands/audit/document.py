@@ -58,8 +58,8 @@ def _rows(audit: Audit) -> dict[str, list[dict[str, Any]]]:
         fields.update(subject=finding.subject, fix=finding.fix, waived=finding.waived or "")
         return fields
 
-    rows = {"inbound": [], "outbound": [row(dict(vars(line))) for line in audit.outbound]}
-    rows |= {"powers": [], "future": []}
+    outbound = [row(vars(line) | {"sends": line.sends and line.sends.json}) for line in audit.outbound]
+    rows = {"inbound": [], "outbound": outbound, "powers": [], "future": []}
     for line in audit.inbound:
         fields = row(line._asdict())
         key = "future" if fields.pop("later") else "inbound" if line.power == CALL else "powers"
@@ -151,7 +151,8 @@ def _routes(lines: Iterable[Outbound]) -> Iterator[tuple[Finding, Bullet]]:
         facts = [
             Phrase("By {} ({}), in {}", line.tool, Phrase(line.type), joined(line.served_by)),
             Phrase(f"credential: {line.auth}"),
-            *([Phrase("variables: {}", joined(line.variables))] if line.variables else []),
+            *([Phrase("sends: {}", line.sends.words)] if line.sends else []),
+            *([Phrase("only these tools: {}", joined(line.operations))] if line.operations else []),
             *([Phrase("through the bridge {}", line.via)] if line.via else []),
         ]
         yield line.finding, Bullet(Phrase("out: {} reaches {}", line.app, line.url), [joined(facts, "; ")])

@@ -5,20 +5,24 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from cxwire.estate import DRAFT, UnreadableError, Use, Version, served_versions, use_of
+from cxwire.estate import DRAFT, UnreadableError, Use, Version, ask, served_versions, use_of
 from cxwire.estate.access import Access
 from cxwire.estate.bodies import bare_url
+from cxwire.estate.bridges import LiveBridge, sends_of
 from cxwire.estate.digests import CODE, PARTS, REQUEST, address_digests, code_in, place_of
 from cxwire.estate.links import fixes
+from cxwire.estate.needs import possible_bridge
 from cxwire.estate.reach.search import Unknowns
 from cxwire.estate.versions import bodies_in
 from cxwire.output import Finding
-from cxwire.wiring import Connection, Resource, Tool
+from cxwire.wiring import Resource, Tool
 from cxwire.wiring.model import AUDIT_OUTBOUND
+from cxwire.wiring.sends import Sends
 from cxwire.wiring.tool_fields import VARIANTS
 
 _ANYWHERE, _IN_DRAFT, _OWN_IDENTITY = "anywhere", "draft", "service agent"
 _DIGEST = ", digest "
+NO_BRIDGES = "A snapshot from an earlier cxwire lacks the settings of bridges, so where they lead is unknown."
 _AUTH = {
     "": "default Google token",
     "apiKeyConfig": "API key",
@@ -35,7 +39,7 @@ class Exit:
     """One way out of an app. `url` is an address, a resource's name or `anywhere`.
 
     `credential` names the secret or the account, and `use` the tool. The digests stand for what is not shown:
-    the address's query, and the code or the rest of the request.
+    the address's query, and the code or the rest of the request. `sends` is None for what is not a call.
     """
 
     tool: str
@@ -46,12 +50,16 @@ class Exit:
     variables: tuple[str, ...] = ()
     address_digest: str = ""
     content_digest: str = ""
+    sends: Sends | None = field(default=None, compare=False)
     use: Use | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outbound:
-    """An exit as it is listed: by its final destination, if it goes `via` a bridge."""
+    """An exit as it is listed: by its final destination, if it goes `via` a bridge.
+
+    `operations` are the only tools of an MCP server that the bridge runs.
+    """
 
     app: str
     tool: str
@@ -59,6 +67,8 @@ class Outbound:
     url: str
     auth: str
     variables: tuple[str, ...]
+    sends: Sends | None
+    operations: tuple[str, ...] | None
     via: str | None
     served_by: tuple[str, ...]
     finding: Finding
@@ -79,19 +89,20 @@ class Destinations:
 
     def lines(self, key: str) -> Iterator[Outbound]:
         wiring, estate = self.access.wiring, self.access.estate
-        calls = {each.path: each for each in wiring.connections if each.source == key}
         tools = [tool for tool in wiring.all_tools if tool.app_key == key]
-        declared: dict[Exit, list[tuple[Exit, Connection]]] = {}
+        declared: dict[Exit, list[Exit]] = {}
         for tool in tools:
             use = self._use(tool.body)
             for each in _exits_of(use, {} if estate.digests is None else address_digests(use)):
-                declared.setdefault(_route(each), []).append((each, calls[tool.path]))
+                declared.setdefault(_route(each), []).append(each)
         for found, served_by in self._exits(wiring.studio[key].name).items():
-            alike = declared.get(_route(found), ())
-            call = next((call for each, call in alike if {*found.variables} <= {*each.variables}), None)
-            finding = Finding(severity="declared", rule=AUDIT_OUTBOUND, subject=_subject(key, found))
-            finding = finding if call else self._undeclared(finding, key, found, served_by, tools)
-            for each in self._beyond(found, call) if call and call.bridge else [found]:
+            is_declared = any(_covers(each, found) for each in declared.get(_route(found), ()))
+            bridge = self._bridge(found)
+            mend = self._mending(bridge) if bridge else ""
+            for each in _beyond(found, bridge) if bridge else [found]:
+                finding = Finding(severity="declared", rule=AUDIT_OUTBOUND, subject=_subject(key, each))
+                if mend or not is_declared:
+                    finding = self._undeclared(finding, key, found, served_by, tools, mend)
                 yield Outbound(
                     app=key,
                     tool=found.tool,
@@ -99,7 +110,9 @@ class Destinations:
                     url=each.url,
                     auth=each.auth,
                     variables=each.variables,
-                    via=None if each is found else found.url,
+                    sends=each.sends,
+                    operations=bridge.operations if bridge and each.sends else None,
+                    via=found.url if bridge else None,
                     served_by=tuple(served_by),
                     finding=finding,
                 )
@@ -126,15 +139,33 @@ class Destinations:
                 self.unknown.unread(f"all of {what} of {app}", error)
         return found
 
-    def _beyond(self, hop: Exit, call: Connection) -> list[Exit]:
-        """Where a bridge sends what it gets."""
-        card = {"supportedInterfaces": [{"url": call.target.destination}]}
-        use = self._use({"remoteAgentTool": {"agentCard": card, "apiAuthentication": call.auth.config or {}}})
-        found = list(_exits_of(replace(use, variables=hop.variables), {}))
-        return [replace(each, auth="none") for each in found] if call.auth.anonymous else found
+    def _bridge(self, found: Exit) -> LiveBridge | None:
+        """The bridge at its address. If one is to be expected there and cannot be seen, the audit says so."""
+        access, use = self.access, found.use and replace(found.use, urls=(found.url,))
+        if not use or not (service := possible_bridge(access.estate, use)):
+            return None
+        stems = ("bridge-", *(each.id.rpartition("-")[0] for each in access.declared_bridges))
+        if not (bridge := access.bridge_at(service)) and service.id.startswith(stems):
+            try:
+                body = access.estate[ask.service(service)]
+                if body and "containers" not in body.get("template", {}):
+                    self.unknown.add(NO_BRIDGES)
+                elif service in access.declared_bridges:
+                    self.unknown.add(f"The bridge {service.name} is gone, or lacks a bridge's settings.")
+            except UnreadableError as error:
+                self.unknown.unread(f"where the bridge {service.name} leads", error)
+        return bridge
+
+    def _mending(self, bridge: LiveBridge) -> str:
+        """The fix for a bridge that was changed by hand; "" for any other."""
+        declared = self.access.declared_bridges.get(bridge.service)
+        if not (changes := bridge.changes(declared)):
+            return ""
+        fix = fixes.redeploy(self.access.wiring) if declared else fixes.UNDO_IN_CLOUD_RUN
+        return f"The bridge {bridge.service.id} was changed by hand, in {', '.join(changes)}. {fix}"
 
     def _undeclared(
-        self, finding: Finding, key: str, found: Exit, served_by: list[str], tools: list[Tool]
+        self, finding: Finding, key: str, found: Exit, served_by: list[str], tools: list[Tool], mend: str
     ) -> Finding:
         wiring, use = self.access.wiring, found.use
         waivers = self._waivers.get(without_digest(finding.subject), {})
@@ -143,7 +174,9 @@ class Destinations:
         if reason := waivers.get(finding.subject) or next(iter(reasons), None):
             return replace(finding, severity="waived", waived=reason)
         ours = use and any(use.name.in_app == tool.name.in_app for tool in tools)
-        if _IN_DRAFT not in served_by:
+        if mend:
+            fix = mend
+        elif _IN_DRAFT not in served_by:
             if ours or use in self.held:
                 return replace(finding, severity="held")
             fix = f"The draft no longer has it. {fixes.run(fixes.release(wiring, key))}"
@@ -177,6 +210,18 @@ def _subject(app: str, found: Exit) -> str:
     digest = "-".join(filter(None, (found.address_digest, found.content_digest)))
     route = f"{app}: {found.tool} ({found.type}) sends {sent}to {found.url} with {found.auth}{credential}"
     return f"{route}{_DIGEST}{digest}" if digest else route
+
+
+def _covers(declared: Exit, found: Exit) -> bool:
+    return {*found.variables} <= {*declared.variables}
+
+
+def _beyond(hop: Exit, bridge: LiveBridge) -> Iterator[Exit]:
+    """Where a bridge sends what it gets. The digest stands for its settings too, and so for any query."""
+    assert hop.use
+    digest = "-".join(filter(None, (hop.address_digest, hop.content_digest, bridge.digest)))
+    for each in _exits_of(bridge.onward_of(hop.use), {REQUEST: digest}):
+        yield replace(each, url=bare_url(each.url), sends=each.sends and bridge.sends(hop.use))
 
 
 def _route(found: Exit) -> Exit:
@@ -216,6 +261,7 @@ def _exits_of(use: Use, digests: Mapping[str, str]) -> Iterator[Exit]:
         credential=(use.secret_version and use.secret_version.parent) or use.account or "",
         variables=use.variables,
         content_digest=digests.get(REQUEST, ""),
+        sends=sends_of(use),
         use=use,
     )
 
@@ -225,7 +271,7 @@ def _exits_of(use: Use, digests: Mapping[str, str]) -> Iterator[Exit]:
     yield from map(at, use.urls)
     yield from (at(name, auth=tool.auth if use.auth else _OWN_IDENTITY) for name in use.resources)
     if use.token_url:
-        yield at(use.token_url, type="tokenEndpoint", auth="OAuth client secret", variables=())
+        yield at(use.token_url, type="tokenEndpoint", auth="OAuth client secret", variables=(), sends=None)
     if not (use.urls or use.resources or use.type in _STAYS_INSIDE):
         yield tool
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from cxwire.commands.audit.outbound import Destinations, Outbound, without_digest
+from cxwire.commands.audit.outbound import NO_BRIDGES, Destinations, Outbound, without_digest
 from cxwire.estate import Estate
 from cxwire.estate.access import Access
 from cxwire.estate.links.held import Hold, holds
@@ -88,7 +88,7 @@ def changes(before: Audit, now: Audit) -> Audit:
     old_routes = {(route(each), each.served_by) for each in before.outbound}
     new_routes = set(map(route, now.outbound))
     unknown = {each for each in now.unknown if each.fails or each not in before.unknown}
-    unknown |= {each for each in (*before.unknown, *now.unknown) if each.cause == _NO_DIGESTS}
+    unknown |= {each for each in (*before.unknown, *now.unknown) if each.cause in (_NO_DIGESTS, NO_BRIDGES)}
     return replace(
         now,
         inbound=tuple(each for each in now.inbound if entry(each) not in old_entries),

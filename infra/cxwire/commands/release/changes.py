@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cxwire.estate import Estate, Version, use_of
+from cxwire.estate import Estate, Version, ask, use_of
 from cxwire.estate.bodies import bare_url
+from cxwire.estate.bridges import bridge_in, sends_of
+from cxwire.estate.needs import possible_bridge
 from cxwire.estate.versions import backend_of
 from cxwire.wiring.values import ResourceName
 
@@ -43,11 +45,12 @@ def changes(old: Version | None, new: Version) -> list[AppChange]:
     for key in dict.fromkeys([*after, *before]):
         was, now, label = before.get(key), after.get(key), labels[key]
         if was is None or now is None:
-            details = tuple(f"calls {url}" for url in _urls(now or was or {}))
+            facts = _call(new.estate, now or was or {})
+            details = tuple(f"{verb} {facts[verb]}" for verb in ("calls", "sends", "runs") if verb in facts)
             found.append(AppChange("added" if was is None else "removed", *key, label, details))
         elif was != now:
-            moved = [f"calls {', '.join(_urls(now)) or 'nothing'} (was {', '.join(_urls(was)) or 'nothing'})"]
-            details = (*(moved if _urls(was) != _urls(now) else ()), *_differences(was, now, names))
+            moved = _rerouting(_call(new.estate, was), _call(new.estate, now))
+            details = (*moved, *_differences(was, now, names))
             found.append(AppChange("changed", *key, label, details))
     return found
 
@@ -88,8 +91,26 @@ def _by_id(estate: Estate, value: Any) -> Any:
     return estate.by_id(value) if isinstance(value, str) and value.startswith("projects/") else value
 
 
-def _urls(body: Any) -> list[str]:
-    return [bare_url(url) for url in use_of(body, Estate()).urls]
+def _call(estate: Estate, body: Any) -> dict[str, str]:
+    """Where a tool's call ends and what it sends there, through any bridge. Each key begins a phrase."""
+    use = use_of(body, Estate())
+    facts = {"calls": ", ".join(map(bare_url, use.urls)), "sends": sends_of(use).words} if use.urls else {}
+    service = possible_bridge(estate, use)
+    if service and (bridge := bridge_in(estate, service, estate.found(ask.service(service)))):
+        facts = {
+            "calls": ", ".join(map(bare_url, bridge.onward.urls)),
+            "sends": bridge.sends(use).words,
+            "runs": ", ".join(bridge.operations or ()),
+            "through the bridge": service.id,
+            "with the bridge's key": bridge.onward.secret_version or "",
+        }
+    return {verb: fact for verb, fact in facts.items() if fact}
+
+
+def _rerouting(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    for verb in {**now, **was}:
+        if was.get(verb) != now.get(verb):
+            yield f"{verb} {now.get(verb, 'none')} (was {was.get(verb, 'none')})"
 
 
 def _differences(was: Fields, now: Fields, names: Mapping[str, str], parent: str = "") -> Iterator[str]:

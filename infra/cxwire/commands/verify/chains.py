@@ -16,6 +16,7 @@ from cxwire.estate.links.grants import grant_links
 from cxwire.estate.links.held import holds
 from cxwire.estate.links.resources import (
     app_links,
+    bridge_unchanged,
     credential_links,
     key_usable,
     member_links,
@@ -26,9 +27,9 @@ from cxwire.estate.links.versions import findings_in
 from cxwire.estate.needs import names_of
 from cxwire.estate.versions import Version
 from cxwire.output import Finding
-from cxwire.wiring import Connection, Grant, Tool
+from cxwire.wiring import Connection, Grant, Resource, Tool
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
-from cxwire.wiring.model import App
+from cxwire.wiring.model import App, Bridge
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedApp
@@ -61,7 +62,14 @@ def verify(access: Access) -> Verification:
     reported = {(each.subject, each.cause) for each, _ in found}
     found += [(each, []) for each in _hiding_holders(access) if (each.subject, each.cause) not in reported]
     pairs = sorted((each.source, each.target.name) for each in wiring.connections)
-    return Verification(stack=wiring.stack, findings=gathered(found), connections=tuple(pairs), held=held)
+    unlimited = [(c.source, c.target.name) for c in wiring.connections if c.sends and c.sends.any_tool]
+    return Verification(
+        stack=wiring.stack,
+        findings=gathered(found),
+        connections=tuple(pairs),
+        held=held,
+        any_tool=tuple(sorted(unlimited)),
+    )
 
 
 def _hiding_holders(access: Access) -> list[Finding]:
@@ -77,6 +85,7 @@ def _connection(access: Access, connection: Connection, tool: Tool | None) -> Ch
         yield from member_links(access, connection.member)
     if bridge:
         yield from target_links(access, bridge.target, from_app=True)
+        yield partial(bridge_unchanged, access, bridge.service.resource)
     for account in connection.made_as.acts_as if connection.made_as else ():
         yield from credential_links(access, account)
     from_outside = connection.from_app and not (tool and "serviceDirectoryConfig" in tool.stated)
@@ -89,9 +98,17 @@ def _connection(access: Access, connection: Connection, tool: Tool | None) -> Ch
         yield from grant_links(access, grant, names, spare=grant.manual and connection.admitted_anyway)
     if bridge or not tool:
         secrets = (need.resource for need in target.auth.needs if need.resource.kind == "secret")
-        yield from (partial(key_usable, access, secret) for secret in secrets)
+        yield from (partial(_key_without_tool, access, secret, bridge) for secret in secrets)
     if tool:
         yield from tool_links(access, tool)
+
+
+def _key_without_tool(access: Access, secret: Resource, bridge: Bridge | None) -> Finding | None:
+    """Only Pulumi's state says which version it stored last, so there the live bridge's own counts."""
+    stored = bridge and access.wiring.secrets[secret.id].source == "pulumi"
+    live = access.bridge_at(bridge.service.resource) if bridge and stored else None
+    version = live.onward.secret_version if live else None
+    return key_usable(access, secret, version.id if version else None)
 
 
 def _calling_app(access: Access, app: App, own_role: Grant) -> Chain:

@@ -28,6 +28,8 @@ class Verification:
     findings: Mapping[Finding, tuple[Pair, ...]]
     connections: tuple[Pair, ...] = ()
     held: tuple[Hold, ...] = ()
+    any_tool: tuple[Pair, ...] = ()
+    """The calls to an MCP server on which nothing limits the tools that can be run."""
     answered: frozenset[str] = frozenset()
     through_app: frozenset[str] = frozenset()
     listed: frozenset[str] = frozenset()
@@ -63,6 +65,7 @@ class Verification:
                 for finding, pairs in self.findings.items()
             ],
             "held": [hold.json() for hold in self.held],
+            "any_tool": [_ends(pair) for pair in self.any_tool],
             "answered": sorted(self.answered),
             "through_app": sorted(self.through_app),
             "listed": sorted(self.listed),
@@ -78,6 +81,7 @@ class Verification:
         else:
             summary = self._summary(len(failures))
         return [
+            *(Bullet(Phrase("note [operations] {} -> {}: any tool can be run.", *p)) for p in self.any_tool),
             *map(_held, self.held),
             *(_finding(each, self.findings[each], fails=each in failures) for each in findings),
             Paragraph(Phrase("{}: {}", self.stack, Phrase(summary))),

@@ -5,6 +5,8 @@ import shlex
 from cxwire.estate.versions import Use
 from cxwire.wiring import Wiring
 
+UNDO_IN_CLOUD_RUN = "Undo the change in Cloud Run, where the service's earlier revisions show the settings."
+
 
 def run(command: str) -> str:
     """A fix that is one command."""

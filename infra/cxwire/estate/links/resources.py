@@ -6,6 +6,7 @@ from cxwire.cloud.lookup import several_engines
 from cxwire.cloud.registry import registered_agent
 from cxwire.estate import ask
 from cxwire.estate.access import Access
+from cxwire.estate.bodies import bare_url
 from cxwire.estate.links import fixes
 from cxwire.estate.links.chain import Chain, fault
 from cxwire.estate.needs import host_of
@@ -249,6 +250,22 @@ def service_admits(
     return Finding(
         severity="unknown", rule="ingress", subject=service.name, cause=cause, fix=fix, tolerated=True
     )
+
+
+def bridge_unchanged(access: Access, service: Resource) -> Finding | None:
+    """Whether a bridge calls what it was deployed to call. No `up` changes one that is only held."""
+    declared, bridge = access.declared_bridges.get(service), access.bridge_at(service)
+    finding = partial(fault, rule="bridge", subject=service.name, fix=fixes.redeploy(access.wiring))
+    if bridge is None:
+        found = declared and access.estate[ask.service(service)]
+        return finding(cause="It does not have a bridge's settings.") if found else None
+    if not (changes := bridge.changes(declared)):
+        return None
+    now = f"It now calls {', '.join(map(bare_url, bridge.onward.urls)) or 'an address that is not shown'}."
+    if declared:
+        return finding(cause=f"It differs from the stack in {', '.join(changes)}. {now}")
+    cause = f"Its settings were changed after it was deployed. {now}"
+    return finding(severity="drifted", cause=cause, fix=fixes.UNDO_IN_CLOUD_RUN, tolerated=True)
 
 
 def _served_at(access: Access, service: Resource, host: str) -> Finding | None:

@@ -14,12 +14,13 @@ from cxwire.estate.links.chain import Chain, fault, follow
 from cxwire.estate.links.grants import admitted
 from cxwire.estate.links.resources import (
     account_usable,
+    bridge_unchanged,
     engine_exists,
     exists_in_studio,
     service_admits,
     version_usable,
 )
-from cxwire.estate.needs import host_of, names_of
+from cxwire.estate.needs import IamCheck, host_of, names_of
 from cxwire.output import Finding
 from cxwire.wiring.gcloud import allow_origins, gcloud_command
 from cxwire.wiring.names import origin
@@ -91,7 +92,12 @@ def _attached(agent: AgentBody) -> list[ResourceName]:
 
 
 def _links(access: Access, app: ResourceName, use: Use, peers: list[Use]) -> Chain:
-    found = access.checks(app, use)
+    for hop, checks in access.hops(app, use):
+        yield from _hop_links(access, hop, checks)
+    yield partial(origins_allowed, access, app, use, peers)
+
+
+def _hop_links(access: Access, use: Use, found: list[IamCheck]) -> Chain:
     for check in found:
         resource = check.grant.resource
         if check.called:
@@ -104,12 +110,12 @@ def _links(access: Access, app: ResourceName, use: Use, peers: list[Use]) -> Cha
             yield partial(engine_exists, access, resource, "It cannot be restored.")
         elif resource.kind == "run_service":
             yield partial(service_admits, access, resource, _audience(use), _GONE, from_app=True)
+            yield partial(bridge_unchanged, access, resource)
         yield partial(
             admitted, access, check.grant, names_of(check.called), fixes.run(gcloud_command(check.grant))
         )
     if not found:
         yield from (partial(_unplaced, url) for url in use.urls if host_of(url).endswith(".run.app"))
-    yield partial(origins_allowed, access, app, use, peers)
 
 
 def _audience(use: Use) -> str | None:
