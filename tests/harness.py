@@ -100,8 +100,12 @@ class Google:
             binding["condition"] = {"title": "rival", "expression": condition}
         self._change_policy(resource, lambda bindings: [*bindings, binding])
 
-    def revoke(self, resource, role, member):
+    def revoke(self, resource, role, member, condition=None):
+        """With a `condition`, only from the binding that has it."""
+
         def without(binding):
+            if condition not in (None, binding.get("condition", {}).get("expression")):
+                return binding
             return binding | {
                 "members": [m for m in binding["members"] if (binding["role"], m) != (role, member)]
             }

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from cxwire.commands.main import main
 from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.services.iam import add_account
+from cxwire.sandbox.services.run import service_outputs
 from cxwire.stack import load_stack
 from cxwire.wiring import wire
 from cxwire.wiring.owned import Build
@@ -46,26 +47,31 @@ remotes:
   billing: {kind: ces_app, project: agents, location: eu, app: billing, deployment: serving, card: *card}
   keyed:
     kind: external
+    via: direct
     url: https://a.example.com/keyed
     auth: {kind: api_key, header: X-Key, secret: key}
     card: *card
   queried:
     kind: external
+    via: direct
     url: https://a.example.com/queried
     auth: {kind: api_key, query: key, secret: key}
     card: *card
   crm:
     kind: external
+    via: direct
     url: https://crm.example.com
     auth: {kind: oauth, client_id: acme, secret: key, token_url: "https://login.example.com/token"}
     card: *card
-  personal: {kind: external, url: "https://b.example.com", auth: {kind: bearer, variable: token}, card: *card}
+  personal: {kind: external, via: direct, url: "https://b.example.com", auth: {kind: bearer, variable: token},
+    card: *card}
   delegated:
     kind: external
+    via: direct
     url: https://c.example.com
     auth: {kind: service_account, email: partner@acme-agents-dev.iam.gserviceaccount.com}
     card: *card
-  signed: {kind: external, url: "https://d.example.com", auth: {kind: id_token}, card: *card}
+  signed: {kind: external, via: direct, url: "https://d.example.com", auth: {kind: id_token}, card: *card}
   legacy:
     kind: cloud_run
     project: agents
@@ -109,14 +115,23 @@ def wired(root, *, served=None, text=STACK):
             *(each.repository for each in wiring.owned_of(Build)),
         ):
             google.cloud.add(made.full_name, {})
+        for service in (each.bridge.service for each in wiring.connections if each.bridge):
+            google.cloud.get(service.resource.full_name).update(_deployed(google, service))
         for grant in wiring.grants:
-            google.grant(grant.resource.full_name, grant.role, grant.member)
+            google.grant(grant.resource.full_name, grant.role, grant.member, grant.key[3] or None)
         for tool in wiring.tools:
             google.call("POST", f"{CES}/{APP}/tools", tool.body, toolId=tool.id)
         names = [tool.name for tool in wiring.tools]
         google.call("PATCH", f"{CES}/{APP}/agents/root-agent", {"tools": names}, updateMask="tools")
         google.wiring = wiring
         yield google
+
+
+def _deployed(google, service):
+    env = [{"name": name, "value": str(value)} for name, value in service.env.items()]
+    template = {"serviceAccount": service.account.email, "containers": [{"image": "bridge", "env": env}]}
+    outputs = service_outputs(google.cloud, service.resource.name)
+    return outputs | {"ingress": "INGRESS_TRAFFIC_ALL", "template": template, "etag": google.cloud.etag()}
 
 
 def cxwire(*arguments, expect=0, member="owner", env=None, input=None):

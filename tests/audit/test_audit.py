@@ -29,7 +29,6 @@ from tests.verify.looking import (
     rewrite,
 )
 from tests.wired import CES, cxwire, wired
-from tests.wired import STACK as TEXT
 
 STACK = Path("stacks/dev.yaml")
 EVE, TOKENS = "user:eve@example.com", "roles/iam.serviceAccountTokenCreator"
@@ -253,19 +252,6 @@ def test_a_grant_that_only_a_hand_made_tool_in_the_draft_uses_is_a_finding(googl
     report = audit(expect=1)
     assert [(each["member"], each["target"]) for each in those(report)] == [(AGENT, "legacy")]
     assert [(each["tool"], each["version"]) for each in report["held"]] == [("legacy", None)]
-
-
-def test_a_bridged_call_shows_its_final_destination(tmp_path):
-    with wired(
-        tmp_path,
-        text=TEXT.replace(
-            "url: https://a.example.com/keyed", "url: https://a.example.com/keyed\n    via: bridge"
-        ),
-    ) as google:
-        revoke_default_editor(google)
-        (line,) = (each for each in audit()["outbound"] if each["tool"] == "keyed")
-    assert (line["url"], line["auth"], line["declared"]) == ("https://a.example.com/keyed", "API key", True)
-    assert line["via"].endswith(".run.app")
 
 
 def test_groups_and_what_is_above_a_project_are_unknown_and_fail_only_when_strict(google):

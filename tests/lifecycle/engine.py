@@ -18,6 +18,7 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime.proto import resource_pb2
 from pulumi.runtime.stack import wait_for_rpcs
 
+from cxwire.cloud import builds
 from cxwire.deploy import Connections, connections, providers
 from cxwire.deploy.state import COMPONENT
 from cxwire.errors import CxwireError
@@ -31,10 +32,14 @@ _POLICIES = {
     "gcp:cloudrunv2/serviceIamMember:ServiceIamMember": (
         "//run.googleapis.com/projects/{project}/locations/{location}/services/{name}"
     ),
+    "gcp:artifactregistry/repositoryIamMember:RepositoryIamMember": (
+        "//artifactregistry.googleapis.com/projects/{project}/locations/{location}/repositories/{repository}"
+    ),
     "gcp:secretmanager/secretIamMember:SecretIamMember": (
         "//secretmanager.googleapis.com/projects/{project}/secrets/{id}"
     ),
 }
+_ACCOUNT, _SERVICE = "gcp:serviceaccount/account:Account", "gcp:cloudrunv2/service:Service"
 
 
 class Killed(Exception):
@@ -102,7 +107,8 @@ class _Run(Monitor):
         except (Killed, CxwireError) as error:
             self.error = self.error or error
             return self._undone(urn)
-        reply.object.update({key: each for key, each in state[urn]["outputs"].items() if key == "serial"})
+        outputs = state[urn]["outputs"]
+        reply.object.update({key: outputs[key] for key in outputs.keys() & {"serial", "image"}})
         return reply
 
     def _undone(self, urn):
@@ -163,6 +169,7 @@ class Engine:
                     as_one_identity=lambda opts: opts,
                     recorded_state=lambda: copy.deepcopy(self.state),
                 ),
+                mock.patch.object(builds, "_POLL_SECONDS", 0),
                 mock.patch.dict("os.environ", CXWIRE_GRANT_SECONDS="0"),
                 mock.patch.multiple(
                     pulumi.log, warn=lambda text, *_: said.append(text), debug=lambda *_: None
@@ -214,6 +221,8 @@ class Engine:
             self._moment()
             if provider:
                 outputs = (provider.update("id", outputs, inputs) if old else provider.create(inputs)).outs
+            elif request.type in (_ACCOUNT, _SERVICE):
+                outputs = inputs | self._host(request.type, inputs, exists=bool(old or request.importId))
             else:
                 self._at_google(request.type, outputs := inputs, self.google.grant)
             self._moment()
@@ -250,13 +259,41 @@ class Engine:
                 provider.delete("id", old["outputs"])
             elif old["type"] in _POLICIES:
                 self._at_google(old["type"], old["outputs"], self.google.revoke)
+            elif old["type"] in (_ACCOUNT, _SERVICE):
+                assert self.google.send("DELETE", old["outputs"]["url"]).status_code in (200, 404)
             self._moment()
+
+    def _host(self, token, inputs, *, exists):
+        """Makes or updates an account or a service, and gives its outputs."""
+        project, body = inputs["project"], {"description": inputs["description"]}
+        if token == _ACCOUNT:
+            accounts = f"iam.googleapis.com/v1/projects/{project}/serviceAccounts"
+            email = f"{inputs['accountId']}@{project}.iam.gserviceaccount.com"
+            made = self.google.send(
+                "POST", accounts, {"accountId": inputs["accountId"], "serviceAccount": body}
+            )
+            assert made.status_code in (200, 409), made.text
+            return {"email": email, "url": f"{accounts}/{email}"}
+        services = f"run.googleapis.com/v2/projects/{project}/locations/{inputs['location']}/services"
+        url, (container,) = f"{services}/{inputs['name']}", inputs["template"]["containers"]
+        body["template"] = {
+            "serviceAccount": inputs["template"]["serviceAccount"],
+            "containers": [{"image": container["image"], "env": container["envs"]}],
+        }
+        if exists:
+            self.google.call("PATCH", url, body)
+        else:
+            self.google.call("POST", services, body, serviceId=inputs["name"])
+        return {"url": url, "urls": self.google.call("GET", url)["urls"]}
 
     def _at_google(self, token, inputs, change):
         cloud = self.google.cloud
         if token in _POLICIES:
             resource = _POLICIES[token].format(id=inputs.get("secretId", "").rpartition("/")[2], **inputs)
-            change(resource, inputs["role"], inputs["member"])
+            if change == self.google.grant or resource in cloud.resources:
+                change(
+                    resource, inputs["role"], inputs["member"], inputs.get("condition", {}).get("expression")
+                )
         elif token == "gcp:projects/service:Service":
             cloud.enable(inputs["project"], inputs["service"])
         else:

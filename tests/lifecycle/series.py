@@ -12,20 +12,21 @@ import click
 
 from cxwire.errors import CxwireError
 from tests.harness import CES
-from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE, SERVICES, world_at
+from tests.lifecycle.world import BACKENDS, BRIDGED, BRIDGES, HOME, OWN_ROLE, SECRETS, SERVICES, world_at
+from tests.stacks import AGENT
 
 KEYS = ("alpha", "bravo", "charlie")
 STEPS = (*["edit", "interrupted edit", "release"] * 3, "roll back", "console", "destroy")
 HABITS = ("--target", "--replace", "--continue-on-error", "new parent")
 
 
-def run_series(root, seed, steps):
+def run_series(root, seed, steps, backends=(*BACKENDS, *BRIDGED)):
     """What was done, by kind. It fails at the first step that drops a call or takes something."""
     dice, done = random.Random(seed), []
     with world_at(root, dice) as world:
         for number in range(steps):
             owner = dice.choice([world.ours, world.ours, world.other])
-            done.append((owner.name, *_step(world, owner, dice, number)))
+            done.append((owner.name, *_step(world, owner, dice, number, backends)))
             assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
         for _ in range(2):
             for owner in (world.ours, world.other):
@@ -34,11 +35,11 @@ def run_series(root, seed, steps):
         for owner in (world.ours, world.other):
             owner.up()
         assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
-        assert not (spare := world.google.grants() - _needed(world)), (seed, spare, done)
+        assert not (spare := _spare(world)), (seed, spare, done)
     return Counter(each[1] for each in done)
 
 
-def _step(world, owner, dice, number):
+def _step(world, owner, dice, number, backends):
     kind = dice.choice([*STEPS, *HABITS])
     if kind == "destroy":
         with contextlib.suppress(CxwireError):  # it is refused while anything is in use
@@ -64,7 +65,7 @@ def _step(world, owner, dice, number):
     for key in dice.sample(KEYS, dice.randint(1, 2)):
         owner.calls = {
             name: each
-            for name, each in (owner.calls | {key: dice.choice([*BACKENDS, None, None])}).items()
+            for name, each in (owner.calls | {key: dice.choice([*backends, None, None])}).items()
             if each
         }
     owner.callers = set(dice.sample(["ana", "bo"], dice.randint(0, 2)))
@@ -104,8 +105,8 @@ def _with_a_habit(world, owner, kind, dice):
     return True
 
 
-def _needed(world):
-    """For the stacks as they stand, and for what a deployment serves because a release was refused."""
+def _spare(world):
+    """The grants and bridges that no stack needs, and no deployment that a refused release left in place."""
     served = str([each for name, each in world.google.cloud.resources.items() if "/deployments/" in name])
     snapshots = str(
         [
@@ -127,12 +128,22 @@ def _needed(world):
         *(BACKENDS[name][1] for name, mark in marks.items() if mark in snapshots),
     }
     for owner in (world.ours, world.other):
-        needed |= {BACKENDS[each][1] for each in owner.calls.values()}
+        needed |= {BACKENDS[each][1] for each in owner.calls.values() if each in BACKENDS}
         needed |= {
             (HOME, "roles/ces.client", f"principal://example.com/{owner.name}/{each}", None)
             for each in owner.callers
         }
-    return needed
+    tools = str([each for name, each in world.google.cloud.resources.items() if "/tools/" in name])
+    bridges = world.bridges()
+    called = {name: url for name, url in bridges.items() if f"//{name}-" in snapshots + tools}
+    for name, url in called.items():
+        account = f"serviceAccount:{name.rpartition('-')[0]}@acme-support-dev.iam.gserviceaccount.com"
+        key = f"{SECRETS}/{url.removeprefix('https://').partition('.')[0]}"
+        needed.add((f"{BRIDGES}/{name}", "roles/run.invoker", AGENT, None))
+        needed.add((key, "roles/secretmanager.secretAccessor", account, None))
+    building = any(each in BRIDGED for owner in (world.ours, world.other) for each in owner.calls.values())
+    grants = {each for each in world.google.grants() if not (building and "-build-" in each[2])}
+    return (grants - needed) | (bridges.keys() - called.keys())
 
 
 @click.command()

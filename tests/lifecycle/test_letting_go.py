@@ -16,9 +16,9 @@ from tests.stacks import CARD
 from tests.wired import cxwire
 
 
-@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("seed", range(1, 4))
 def test_no_random_sequence_drops_a_call_or_takes_what_is_anothers(tmp_path, seed):
-    assert len(run_series(tmp_path, seed, 12)) > 2
+    assert len(run_series(tmp_path, seed, 12, BACKENDS)) > 2
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from cxwire.cloud.ces import api
+from cxwire.sandbox.services.agent_bridges import bridge_variables
 from cxwire.wiring import load_wiring
 from tests.console import ID_TOKEN, a2a
 from tests.harness import CES, PULUMI_YAML, emulated, write_files
@@ -19,6 +20,7 @@ HOME, AGENTS = (
 )
 APPS = "projects/acme-support-dev/locations/us/apps"
 SERVICES = "//run.googleapis.com/projects/acme-agents-dev/locations/us-central1/services"
+BRIDGES = SERVICES.replace("agents", "support")
 SECRETS = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets"
 OWN_ROLE = (HOME, "roles/ces.serviceAgent", AGENT, None)
 _THERE = {"project": "agents", "region": "us-central1"}
@@ -39,6 +41,7 @@ BACKENDS = {
         name: (
             {
                 "kind": "external",
+                "via": "direct",
                 "url": f"https://{name}.example.com",
                 "auth": {"kind": "api_key", "header": "k", "secret": name},
             },
@@ -47,6 +50,8 @@ BACKENDS = {
         for name in ("tickets", "sales")
     },
 }
+# The same third parties, behind bridges.
+BRIDGED = {f"bridged-{name}": BACKENDS[name][0] | {"via": "bridge"} for name in ("tickets", "sales")}
 NORTH, SOUTH, THEIRS = (BACKENDS[name][1] for name in ("north", "south", "theirs"))
 
 
@@ -70,9 +75,7 @@ class Owner:
         calls = {key: {"agents": ["root-agent"]} for key in self.calls}
         stack = yaml.safe_load(PROJECTS) | {
             "apps": {self.name: {"location": "us", "deployment": "phone-line", "calls": calls}},
-            "remotes": {
-                key: BACKENDS[each][0] | {"card": yaml.safe_load(CARD)} for key, each in self.calls.items()
-            },
+            "remotes": {key: self._entry(key) for key in self.calls},
             "secrets": {each: {"source": "existing"} for each in ("tickets", "sales")},
             "callers": {
                 each: {"member": f"principal://example.com/{self.name}/{each}", "calls": [self.name]}
@@ -81,6 +84,14 @@ class Owner:
         }
         write_files(self.world.root, {f"stacks/{self.name}.yaml": json.dumps(_merged(stack, self.more))})
         return load_wiring(self.name, self.world.root)
+
+    def _entry(self, key):
+        """Two stacks cannot share a bridge's account, so the other owner names its own."""
+        backend, card = self.calls[key], {"card": yaml.safe_load(CARD)}
+        if backend not in BRIDGED:
+            return BACKENDS[backend][0] | card
+        named = {} if self is self.world.ours else {"bridge": {"service": f"{self.name}-{key}"}}
+        return BRIDGED[backend] | card | named
 
     def up(self, calls=None, **options):
         self.calls = self.calls if calls is None else calls
@@ -140,6 +151,14 @@ class World:
                 if "[Stand-in for" not in (answer := self.google.say(deployment, f"Ask {tool}")):
                     failed.append((owner.name, tool, answer))
         return failed
+
+    def bridges(self):
+        """Where each live bridge leads, by its name."""
+        return {
+            name.rpartition("/")[2]: settings["BRIDGE_URL"]
+            for name, body in self.google.cloud.resources.items()
+            if name.startswith("//run.") and (settings := bridge_variables(body))
+        }
 
     def taken_from_others(self):
         def attached(app):
