@@ -142,6 +142,34 @@ def test_an_unknown_task_is_not_taken_for_a_missing_agent(sdk_url, dialect):
     assert "Leave out `--task`" in raised.value.fix
 
 
+class _Impatient(DefaultRequestHandler):
+    async def on_message_send(self, params, context):
+        params.configuration.return_immediately = True
+        return await super().on_message_send(params, context)
+
+
+@every_dialect
+def test_a_task_that_is_still_working_is_followed_to_its_end(dialect):
+    impatient = _Impatient(Agent(), InMemoryTaskStore(), AgentCard())
+    rpc = create_jsonrpc_routes(impatient, "/", enable_v0_3_compat=True)
+    with serving(Starlette(routes=[*rpc, *create_rest_routes(impatient, enable_v0_3_compat=True)])) as url:
+        client = Client(Destination(url=url, dialect=dialect))
+        assert client.send("count", follow=False).unfinished
+        reply = client.send("count")
+    assert (reply.text, reply.state) == ("one, two", "completed")
+
+
+def test_only_the_asking_for_a_task_is_repeated_and_only_after_a_passing_failure():
+    working = JSONResponse({"task": {"id": "t", "status": {"state": "working"}}})
+    answers = [working, refusal(503, "busy"), working, refusal(404, "forgotten")]
+    with (
+        answering(lambda _: answers.pop(0)) as (url, seen),
+        pytest.raises(CallError, match="took the message"),
+    ):
+        Client(Destination(url=url)).send("hi")
+    assert [request.method for request, _ in seen] == ["POST", "GET", "GET", "GET"]
+
+
 def _info(reason):
     return [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason}]
 

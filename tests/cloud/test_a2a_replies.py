@@ -2,6 +2,7 @@
 
 import pytest
 
+from cxwire.bridge.relay.protocol import read_event
 from cxwire.cloud.a2a.reply import Transcript
 
 ANSWER = "High tide is at six."
@@ -47,7 +48,7 @@ def task(*artifacts, said=(), **more):
 def heard(events):
     """The reply's text, and what a stream would have shown."""
     transcript = Transcript()
-    shown = "".join(map(transcript.add, events))
+    shown = "".join(transcript.add(read_event(each)) for each in events)
     text = transcript.reply().text
     return text, shown + transcript.live.rest(text)
 

@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from starlette.responses import JSONResponse
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from cxwire.sandbox.services.gemini_enterprise import add_agent
 from tests.servers import serving
@@ -112,6 +114,76 @@ def test_an_answer_cannot_drive_the_terminal_and_a_failed_task_exits_1(google, m
         result = call("weather", "Hi", *flags, expect=1)
     assert "2J" in result.stdout
     assert not set(result.output) & set("\x1b\x07\x9b\r")
+
+
+def task(state, text=None, name="a"):
+    artifacts = [{"artifactId": name, "parts": [{"text": text}]}] if text else []
+    return {"task": {"id": "t", "status": {"state": state}, "artifacts": artifacts}}
+
+
+def status(state, *said):
+    message = {"parts": [{"text": each} for each in said]}
+    return {"statusUpdate": {"taskId": "t", "status": {"state": state, "message": message}}}
+
+
+def draft(text):
+    return {"artifactUpdate": {"taskId": "t", "artifact": {"artifactId": "a", "parts": [{"text": text}]}}}
+
+
+@pytest.fixture
+def scripted(google, monkeypatch):
+    """Calls an agent that sends `events`, or only the first unless it streams, and later holds `stored`."""
+
+    def run(events, stored, *flags, **options):
+        def answer(request):
+            if request.url.path.endswith(":stream"):
+                body = "".join(f"data: {json.dumps(each)}\n\n" for each in events)
+                return Response(body, media_type="text/event-stream")
+            return JSONResponse(stored["task"] if request.method == "GET" else events[0])
+
+        with serving(Starlette(routes=[Route("/{path:path}", answer, methods=["GET", "POST"])])) as url:
+            monkeypatch.setitem(google.cloud.served, "weather", url)
+            return call("weather", "Hi", *flags, **options)
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["--stream"]])
+@pytest.mark.parametrize(
+    "rest", [[], [status("completed")], [status("working", "Wait."), status("completed")]]
+)
+def test_an_answer_that_is_only_in_the_stored_task_is_asked_for(scripted, rest, flags):
+    result = scripted([task("submitted"), *rest], task("completed", "Sunny."), *flags)
+    assert result.stdout.splitlines()[-1] == "Sunny."
+    assert "changed" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        [draft("Sunny."), status("completed")],
+        [task("completed", "Sunny.", name="b")],
+        [],  # the stream ends early, and the stored task differs
+    ],
+)
+@pytest.mark.parametrize("first", ["Rain.", "Sunny. Or not."])
+def test_a_withdrawn_draft_is_followed_by_the_answer(scripted, first, rest):
+    result = scripted([task("working"), draft(first), *rest], task("completed", "Sunny."), "--stream")
+    assert result.stdout.splitlines()[-1] == "Sunny."
+    assert "changed its text" in result.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--stream"], ["--format", "json"]])
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (task("completed"), "holds no text"),
+        (task("working", "A draft."), "still working after 1 s"),
+        (task("crashed", "Oh."), "a state that A2A does not have"),
+    ],
+)
+def test_a_call_without_an_answer_exits_1(scripted, reply, said, flags):
+    assert said in scripted([reply], reply, "--timeout", "1", *flags, expect=1).stderr
 
 
 @pytest.mark.parametrize(

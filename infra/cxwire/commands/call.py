@@ -73,6 +73,7 @@ def call(
       cxwire call orders_api get_order --arg id=42 -s dev
     """
     from cxwire.cloud.a2a import Client
+    from cxwire.cloud.a2a.reply import squashed
     from cxwire.cloud.destinations import destination_for, target_named
     from cxwire.wiring import load_wiring
 
@@ -97,7 +98,8 @@ def call(
     if card:
         return show_json(client.card())
 
-    with _live_text() if stream else contextlib.nullcontext() as on_text:
+    shown: list[str] = []
+    with _live_text(shown) if stream else contextlib.nullcontext() as on_text:
         reply = client.send(
             text or "", context_id=context, task_id=task, variables=variables, on_text=on_text
         )
@@ -106,11 +108,20 @@ def call(
     if output_format == "json":
         show_json(dataclasses.asdict(reply))
     else:
-        if not stream:
+        if squashed("".join(shown)) != squashed(reply.text):
+            if shown:
+                tell("The agent changed its text after sending it. Its final answer follows.")
             show(reply.text)
         _tell_outcome(reply)
     if reply.failed:
         raise CxwireError(f"The task ended as {reply.state}.")
+    if reply.unfinished:
+        raise CxwireError(
+            f"The task was still {reply.state} after {timeout} s, and the agent may yet finish it.",
+            "Give it longer with `--timeout`.",
+        )
+    if not (reply.text or reply.variables or reply.closed):
+        raise CxwireError("The agent's answer holds no text, data or file.", "See the agent's logs.")
     return None
 
 
@@ -148,19 +159,17 @@ def _operate(
 
 
 @contextlib.contextmanager
-def _live_text() -> Iterator[Callable[[str], None]]:
-    """Prints pieces as they come, and ends their line even if the stream breaks."""
-    started = False
+def _live_text(shown: list[str]) -> Iterator[Callable[[str], None]]:
+    """Prints pieces as they come and adds them to `shown`. Ends their line even if the stream breaks."""
 
     def write(piece: str) -> None:
-        nonlocal started
-        started = True
+        shown.append(piece)
         click.echo(printable(piece), nl=False)
 
     try:
         yield write
     finally:
-        if started:
+        if shown:
             click.echo()
 
 
@@ -183,8 +192,6 @@ def _tell_outcome(reply: "Reply") -> None:
         tell(f"Variable {name} = {json.dumps(value, ensure_ascii=False)}")
     if reply.unread_context:
         tell("The answer has a context in a form that cxwire cannot read; `--format json` shows it.")
-    if reply.unfinished:
-        tell(f"The task {reply.task_id} is still running; `--stream` follows a task to its end.")
     if reply.closed:
         tell("The agent closed the session.")
     elif reply.context_id and not reply.failed:

@@ -277,7 +277,7 @@ def _parts(item: Json, nested: bool) -> list[Json]:
 
 
 def _part(raw: Any, nested: bool) -> Json:
-    """A part, or nothing if it is empty. One of a kind that A2A lacks becomes data, so that it is not lost."""
+    """A part, or nothing if it is empty. A kind that A2A lacks becomes data, so that it is not lost."""
     if not isinstance(raw, dict):
         return {"text": _text(raw)} if isinstance(raw, str) else {"data": raw}
     item = _fields(raw["root"] if isinstance(raw.get("root"), dict) else raw)  # pydantic's wrapper

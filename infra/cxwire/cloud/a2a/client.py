@@ -3,19 +3,32 @@
 import dataclasses
 import json
 import re
+import time
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from cxwire.bridge.relay.protocol import Request, is_working, read_event, read_reply
 from cxwire.cards import JSON_RPC, CardError, read_card
 from cxwire.cloud.a2a.credentials import AccessToken, IdToken
 from cxwire.cloud.a2a.destination import Destination, Dialect, find_card
 from cxwire.cloud.a2a.reply import CONTEXT_KEY, Reply, Transcript
-from cxwire.cloud.a2a.transport import TIMEOUT_SECONDS, CallError, Deadline, Proof, check_size, exchange
+from cxwire.cloud.a2a.transport import (
+    TIMEOUT_SECONDS,
+    Answer,
+    CallError,
+    ConnectionFailed,
+    Deadline,
+    Proof,
+    check_size,
+    exchange,
+)
 from cxwire.cloud.errors import LOGIN
 from cxwire.cloud.session import Json
 
 OnText = Callable[[str], object]
+_PASSING = (429, 500, 502, 503, 504)
 _NOT_A2A = (
     "This agent publishes no A2A interface. Choose one whose registry entry has an A2A_AGENT protocol; "
     "`cxwire discover` shows which do."
@@ -70,11 +83,15 @@ class Client:
         task_id: str | None = None,
         variables: Mapping[str, Any] | None = None,
         on_text: OnText | None = None,
+        follow: bool = True,
     ) -> Reply:
         """The agent's answer to `text`.
 
-        With `on_text`, it is streamed, and each piece is passed on as it arrives. An agent may replace what
-        it has sent, so the pieces need not add up to `Reply.text`.
+        A task that is still working is asked for until it ends, as a bridge does. It is returned unfinished
+        if the time runs out, or at once without `follow`.
+
+        With `on_text`, the answer is streamed, and each piece is passed on as it arrives. An agent may
+        replace what it has sent, so the pieces need not add up to `Reply.text`.
         """
         message: Json = {"messageId": str(uuid.uuid4()), "role": "ROLE_USER"}
         message |= {name: value for name, value in (("contextId", context_id), ("taskId", task_id)) if value}
@@ -83,20 +100,21 @@ class Client:
         check_size([message, text])
 
         deadline = Deadline(self._timeout)
-        first, *other = self.destination.dialect.text_fields
         try:
             proof = self.destination.proof(deadline)
         except CallError as error:
             raise explained(error, self.destination) from None
+        call = _Call(self.destination, proof, deadline, on_text)
         try:
             try:
-                return self._post(message | {first: [{"text": text}]}, proof, deadline, on_text)
+                call.send(message | {"parts": [{"text": text}]})
             except CallError as error:
-                # A request refused for its shape was not delivered, so this is not a repeat.
-                named = other and (first in error.reason or other[0] in error.reason)
-                if error.code != 400 or error.name or not named:
+                # The schema of CES says `parts`, and Google's guide says `content`. A request that was
+                # refused for its shape was not delivered, so this is not a repeat.
+                for_shape = error.code == 400 and error.name not in _BY_NAME and _says(error, "parts|content")
+                if not (for_shape and self.destination.dialect is Dialect.CES):
                     raise
-                return self._post(message | {other[0]: [{"text": text}]}, proof, deadline, on_text)
+                call.send(message | {"content": [{"text": text}]})
         except CallError as error:
             lost = (
                 error.name in ("METHOD_NOT_FOUND", "VERSION_NOT_SUPPORTED")
@@ -106,6 +124,9 @@ class Client:
             if lost and (mismatch := self._mismatch(lambda: find_card(self.destination, proof, deadline))):
                 raise error.advised(mismatch) from None
             raise explained(error, self.destination) from None
+        if follow:
+            call.follow()
+        return call.finish()
 
     def mismatch(self) -> str | None:
         """What is wrong, if the served card shows a transport or a version other than the destination's."""
@@ -130,48 +151,78 @@ class Client:
             f"called in {dialect.version} over {dialect.binding}. Import its card again."
         )
 
-    def _post(self, message: Json, proof: Proof, deadline: Deadline, on_text: OnText | None) -> Reply:
-        url = self.destination.method_url("message:stream" if on_text else "message:send")
-        body = _request(self.destination, message, streamed=on_text is not None)
-        headers = self.destination.dialect.headers
-        if on_text and self.destination.dialect.binding == JSON_RPC:
-            headers["Accept"] = "text/event-stream"
-        transcript = Transcript()
-        with exchange("POST", url, proof, deadline, headers, json=body) as answer:
-            mask = answer.mask
+
+class _Call:
+    """One message, and the requests that it takes to get its answer."""
+
+    def __init__(
+        self, destination: Destination, proof: Proof, deadline: Deadline, on_text: OnText | None
+    ) -> None:
+        self._url, self._wire = destination.url, destination.wire
+        self._proof, self._deadline, self._on_text = proof, deadline, on_text
+        self._mask, self._transcript = proof.mask(), Transcript()
+
+    def send(self, message: Json) -> None:
+        request = self._wire.send(self._url, {"message": message}, stream=self._on_text is not None)
+        if self._on_text is None:
+            self._transcript.add(self._ask(request))
+            return
+        accept = {"Accept": "text/event-stream"} if self._wire.binding == JSON_RPC else {}
+        with self._exchange(request, accept) as answer:
             for event in answer.events():
-                shown = transcript.add(event)
-                if on_text and (piece := mask.piece(shown)):
-                    on_text(piece)
-            reply = transcript.reply()
-            if on_text and (piece := mask.piece(transcript.live.rest(reply.text), last=True)):
-                on_text(piece)
-            return Reply(**{key: mask.value(value) for key, value in dataclasses.asdict(reply).items()})
+                self._show(self._transcript.add(read_event(event, self._wire)))
+            self._transcript.reply()  # raises if no event was A2A's
 
+    def follow(self) -> None:
+        """Asks for a task that is unfinished, or whose stream ended without its answer."""
+        first = self._transcript.reply()
+        left_out = self._on_text and first.state == "completed" and not self._transcript.has_answer
+        if not (first.task_id and (first.unfinished or left_out)):
+            return
+        try:
+            ended = self._ended(first.task_id)
+        except CallError as error:
+            if first.text and not first.unfinished:
+                return  # the statuses may have been the answer
+            fix = "The agent took the message, but did not give its task when asked for it. See its logs."
+            raise error.advised(fix) from None
+        if ended:
+            if not self._on_text:
+                self._transcript = Transcript()  # a bridge passes on only the task as it ends
+            self._show(self._transcript.add(ended))
 
-def _request(destination: Destination, message: Json, *, streamed: bool) -> Json:
-    dialect = destination.dialect
-    if dialect is Dialect.JSON_RPC_0_3:
-        parts = [{"kind": "text", **part} for part in message["parts"]]
-        message = message | {"kind": "message", "role": "user", "parts": parts}
-    request: Json = {"message": message}
-    if dialect in (Dialect.A2A_0_3, Dialect.JSON_RPC_0_3):
-        request["configuration"] = {"blocking": True}  # 1.0 waits for the answer unasked
-    if destination.tenant and dialect.version == "1.0":
-        request["tenant"] = destination.tenant
-    if dialect.binding != JSON_RPC:
-        return request
-    send, stream = (
-        ("SendMessage", "SendStreamingMessage")
-        if dialect.version == "1.0"
-        else ("message/send", "message/stream")
-    )
-    return {
-        "jsonrpc": "2.0",
-        "id": message["messageId"],
-        "method": stream if streamed else send,
-        "params": request,
-    }
+    def finish(self) -> Reply:
+        reply = self._transcript.reply()
+        self._show(self._transcript.live.rest(reply.text), last=True)
+        return Reply(**{key: self._mask.value(value) for key, value in dataclasses.asdict(reply).items()})
+
+    def _ended(self, task_id: str) -> Json | None:
+        """The task once it has ended, or None if the time runs out first."""
+        pause = 0.05
+        with suppress(TimeoutError):
+            while True:
+                try:
+                    if not is_working(reply := self._ask(self._wire.get_task(self._url, task_id))):
+                        return reply
+                except CallError as error:  # unlike a send, this is safe to repeat
+                    self._deadline.left()
+                    if not isinstance(error, ConnectionFailed) and error.code not in _PASSING:
+                        raise
+                time.sleep(min(pause, self._deadline.left()))
+                pause = min(pause * 1.5, 1)
+        return None
+
+    def _ask(self, request: Request) -> Json:
+        with self._exchange(request, {}) as answer:
+            return read_reply(answer.json(), self._wire)
+
+    def _exchange(self, request: Request, headers: dict[str, str]) -> AbstractContextManager[Answer]:
+        method, url, body = request
+        return exchange(method, url, self._proof, self._deadline, self._wire.headers | headers, json=body)
+
+    def _show(self, text: str, *, last: bool = False) -> None:
+        if self._on_text and (piece := self._mask.piece(text, last=last)):
+            self._on_text(piece)
 
 
 def explained(error: CallError, destination: Destination, *, for_card: bool = False) -> CallError:

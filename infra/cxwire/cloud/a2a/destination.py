@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
+from cxwire.bridge.relay import protocol
 from cxwire.cards import HTTP_JSON, JSON_RPC, Interface, claimed_urls
 from cxwire.cloud.a2a.credentials import CallCredential
 from cxwire.cloud.a2a.transport import CallError, Deadline, Proof, UnreadableAnswer, check_url, exchange
@@ -19,18 +20,16 @@ _NOT_HERE = (400, 401, 403, 404, 405, 406, 410)
 class Dialect(Enum):
     """A binding and a version of A2A, as some host speaks them."""
 
-    # binding, version, card path, fields that may hold the text
-    A2A_1_0 = (HTTP_JSON, "1.0", WELL_KNOWN, ("parts",))
-    A2A_0_3 = (HTTP_JSON, "0.3", WELL_KNOWN, ("content",))
-    JSON_RPC_1_0 = (JSON_RPC, "1.0", WELL_KNOWN, ("parts",))
-    JSON_RPC_0_3 = (JSON_RPC, "0.3", WELL_KNOWN, ("parts",))
-    GEMINI_ENTERPRISE = (HTTP_JSON, "0.3", "/v1/card", ("content",))
-    # The API's schema says `parts`, and Google's guide says `content`.
-    CES = (HTTP_JSON, "1.0", "/extendedAgentCard", ("parts", "content"))
+    # binding, version, card path
+    A2A_1_0 = (HTTP_JSON, "1.0", WELL_KNOWN)
+    A2A_0_3 = (HTTP_JSON, "0.3", WELL_KNOWN)
+    JSON_RPC_1_0 = (JSON_RPC, "1.0", WELL_KNOWN)
+    JSON_RPC_0_3 = (JSON_RPC, "0.3", WELL_KNOWN)
+    GEMINI_ENTERPRISE = (HTTP_JSON, "0.3", "/v1/card")
+    CES = (HTTP_JSON, "1.0", "/extendedAgentCard")
 
-    def __init__(self, binding: str, version: str, card_path: str, text_fields: tuple[str, ...]) -> None:
-        self.binding, self.version = binding, version
-        self.card_path, self.text_fields = card_path, text_fields
+    def __init__(self, binding: str, version: str, card_path: str) -> None:
+        self.binding, self.version, self.card_path = binding, version, card_path
 
     @classmethod
     def of(cls, protocol_version: str, binding: str = HTTP_JSON) -> "Dialect":
@@ -39,11 +38,6 @@ class Dialect(Enum):
         if binding == JSON_RPC:
             return cls.JSON_RPC_0_3 if legacy else cls.JSON_RPC_1_0
         return cls.A2A_0_3 if legacy else cls.A2A_1_0
-
-    @property
-    def headers(self) -> dict[str, str]:
-        """The version header. A2A 0.3 has none."""
-        return {"A2A-Version": self.version} if self.version == "1.0" else {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,15 +59,10 @@ class Destination:
     def __post_init__(self) -> None:
         check_url(self.url)
 
-    def method_url(self, method: str) -> str:
-        if self.dialect.binding == JSON_RPC:
-            return self.url
-        base = self.url.rstrip("/")
-        if self.dialect.version == "0.3":
-            base = base.removesuffix("/v1") + "/v1"
-        elif self.tenant:
-            base += f"/{quote(self.tenant, safe='')}"
-        return f"{base}/{method}"
+    @property
+    def wire(self) -> protocol.Dialect:
+        """What writes this remote's requests, as it does in a bridge."""
+        return protocol.Dialect(self.dialect.binding, self.dialect.version, self.tenant)
 
     @property
     def card_url(self) -> str:
@@ -117,7 +106,7 @@ def find_card(destination: Destination, proof: Proof, deadline: Deadline) -> Jso
     at_root = [destination.origin + path for path in (WELL_KNOWN, OLD_WELL_KNOWN) if len(urls) > 1]
     for url in dict.fromkeys([*urls, *at_root]):
         try:
-            card = _get(url, destination.dialect.headers, proof, deadline)
+            card = _get(url, destination.wire.headers, proof, deadline)
         except CallError as error:
             if error.code not in _NOT_HERE and not isinstance(error, UnreadableAnswer):
                 raise

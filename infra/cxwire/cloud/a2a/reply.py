@@ -1,7 +1,6 @@
-"""Reads an agent's answer: a message, a task or a stream of updates, in any dialect of A2A.
+"""Collects an agent's answer, as the bridge's reader gives it, into one `Reply`.
 
-`Event` parses what arrives, and `Transcript` collects the events into one `Reply`. Agents often send the same
-text several times, so `said_once` and `LiveText` leave out the repeats.
+Agents often send the same text several times, so `said_once` and `LiveText` leave out the repeats.
 """
 
 import itertools
@@ -10,8 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
+
+from cxwire.bridge.relay.protocol import Json, NotA2A
 
 _STEPS = (
     *("function_call", "function_response", "tool_call", "tool_response"),
@@ -34,82 +35,33 @@ class Wire(BaseModel):
         )
 
 
-class _Marked(Wire):
-    metadata: dict[str, Any] = Field(default_factory=dict)
-
-    @property
-    def is_working_out(self) -> bool:
-        """Whether it is a thought or a tool's step. ADK writes `adk_thought`; others use their own prefix."""
-        marks = {key.lower().rpartition("_")[2]: str(value).lower() for key, value in self.metadata.items()}
-        # A long-running call is how ADK puts a question to the caller.
-        return marks.get("thought") == "true" or (
-            marks.get("type") in _STEPS and marks.get("running") != "true"
-        )
+def _is_working_out(item: Json) -> bool:
+    """Whether it is a thought or a tool's step. ADK writes `adk_thought`; others use their own prefix."""
+    marks = {
+        key.lower().rpartition("_")[2]: str(value).lower() for key, value in item.get("metadata", {}).items()
+    }
+    # A long-running call is how ADK puts a question to the caller.
+    return marks.get("thought") == "true" or (marks.get("type") in _STEPS and marks.get("running") != "true")
 
 
-class _Part(_Marked):
-    text: str | None = None
-    data: Any = None
-
-    def __str__(self) -> str:
-        if self.text is not None:
-            return self.text
-        return "[a file]" if self.data is None else json.dumps(self.data, ensure_ascii=False)
+def _is_users(item: Json) -> bool:
+    return item.get("role") == "ROLE_USER"
 
 
-class _Status(Wire):
-    state: str = ""
-    message: "Item | None" = None
+def _text(item: Json) -> str:
+    """What a message or an artifact says to the user."""
+    if _is_users(item) or _is_working_out(item):
+        return ""
+    return "".join(_part_text(part) for part in item["parts"] if not _is_working_out(part))
 
 
-class Item(_Marked):
-    """A message, artifact, task or update: they share their fields' meanings."""
-
-    id: str = ""
-    artifact_id: str = ""
-    context_id: str = ""
-    task_id: str = ""
-    role: str = ""
-    parts: list[_Part] = Field([], validation_alias=AliasChoices("parts", "content"))
-    status: _Status = _Status.model_construct()
-    artifacts: list["Item"] = Field(default_factory=list)
-    history: list["Item"] = Field(default_factory=list)
-    artifact: "Item | None" = None
-    append: bool = False
-
-    @property
-    def is_users(self) -> bool:
-        return self.role.upper() in ("ROLE_USER", "USER", "1")
-
-    @property
-    def text(self) -> str:
-        """What it says to the user."""
-        if self.is_users or self.is_working_out:
-            return ""
-        return "".join(str(part) for part in self.parts if not part.is_working_out)
-
-
-class Event(Wire):
-    """One of the four things that an agent sends."""
-
-    message: Item | None = Field(None, validation_alias=AliasChoices("message", "msg"))
-    task: Item | None = None
-    status_update: Item | None = None
-    artifact_update: Item | None = None
-
-    @classmethod
-    def read(cls, raw: Any) -> "Event":
-        """Parses an event, or raises ValueError. JSON-RPC 0.3 and some other servers send it unwrapped."""
-        if isinstance(raw, dict):
-            raw = raw.get("result", raw)
-        if isinstance(raw, dict):
-            if "artifact" in raw:
-                raw = {"artifactUpdate": raw}
-            elif isinstance(raw.get("status"), dict):
-                raw = {"statusUpdate" if raw.keys() & {"taskId", "task_id"} else "task": raw}
-            elif isinstance(raw.get("parts", raw.get("content")), list):
-                raw = {"message": raw}
-        return cls.model_validate(raw)
+def _part_text(part: Json) -> str:
+    if "text" in part:
+        return str(part["text"])
+    if "data" in part:
+        return json.dumps(part["data"], ensure_ascii=False)
+    about = ", ".join(part[key] for key in ("filename", "mediaType", "url") if key in part)
+    return f"[a file: {about}]" if about else "[a file]"
 
 
 @dataclass(eq=False)
@@ -206,7 +158,7 @@ class Reply:
 
     @property
     def failed(self) -> bool:
-        return self.state in ("failed", "rejected", "canceled", "cancelled", "auth_required")
+        return self.state in ("failed", "rejected", "canceled", "auth_required")
 
     @property
     def unfinished(self) -> bool:
@@ -233,54 +185,61 @@ class Transcript:
         self._history = ""
         self._empty = True
 
-    def add(self, raw: object) -> str:
-        """The text that can be shown after this event. Raises ValueError for what is no A2A event."""
-        event = Event.read(raw)
-        item = event.message or event.task or event.status_update or event.artifact_update
-        if item is None:
+    @property
+    def has_answer(self) -> bool:
+        """Whether it holds more than reports of progress."""
+        return any(each.carrier != "progress" for each in self._passages.values())
+
+    def add(self, event: Json) -> str:
+        """Takes what `read_reply` or `read_event` gave, and returns the text that can now be shown."""
+        if not event:
             return ""
         self._empty = False
-        if event.task:
-            self._facts.setdefault("state", "unspecified")  # protobuf's JSON leaves that state out
-            if item.id:
-                self._facts["task_id"] = item.id
-        if item.status.state:
-            self._facts["state"] = (
-                item.status.state.upper().removeprefix("TASK_STATE_").lower().replace("-", "_")
-            )
-        since_asked = itertools.takewhile(lambda each: not each.is_users, reversed(item.history))
-        self._history = next(filter(None, (each.text for each in since_asked)), self._history)
-        # A stream of messages is one text, in pieces.
-        shown = [self._take(item, "message", "", append=True)]
-        if item.artifact:
-            shown.append(self._take(item.artifact, "artifact", item.artifact.artifact_id, append=item.append))
-        shown += [self._take(each, "artifact", each.artifact_id) for each in item.artifacts]
-        if message := item.status.message:
-            working = self._facts.get("state") in ("submitted", "working")
+        if message := event.get("message"):  # a stream of messages is one text, in pieces
+            return self._take(message, "message", "", append=True)
+        [item] = event.values()
+        self._note(item)
+        if artifact := item.get("artifact"):
+            return self._take(artifact, "artifact", artifact.get("artifactId", ""), append="append" in item)
+        if "id" in item:
+            self._facts["task_id"] = item["id"]
+        state = item["status"]["state"].removeprefix("TASK_STATE_").lower()
+        if state != "unspecified" or "state" not in self._facts:
+            self._facts["state"] = state
+        since_asked = itertools.takewhile(lambda each: not _is_users(each), reversed(item.get("history", ())))
+        self._history = next(filter(None, map(_text, since_asked)), self._history)
+        artifacts = item.get("artifacts", ())
+        if listed := {each["artifactId"] for each in artifacts}:  # a draft that the task lacks is withdrawn
+            for key in [key for key in self._passages if key[0] == "artifact" and key[1] not in listed]:
+                self._passages[key].text = ""
+        shown = [self._take(each, "artifact", each["artifactId"]) for each in artifacts]
+        if message := item["status"].get("message"):
+            working = self._facts["state"] in ("submitted", "working")
             shown.append(self._take(message, "progress" if working else "outcome", ""))
         return "".join(shown)
 
     def reply(self) -> Reply:
         if self._empty:
-            raise ValueError("neither a message nor a task")
+            raise NotA2A("it is neither a message nor a task")
         text = said_once(list(self._passages.values())) or self._history
         return Reply(text=text, variables=self._variables, **self._facts)
 
-    def _take(self, item: Item, carrier: Carrier, name: str, *, append: bool = False) -> str:
-        if not item.is_users:
+    def _take(self, item: Json, carrier: Carrier, name: str, *, append: bool = False) -> str:
+        if not _is_users(item):
             self._note(item)
-        if not item.text:
+        if not (text := _text(item)):
             return ""
         key: tuple[Carrier, str | int] = (carrier, name or len(self._passages))
         if append and not name:
             key = next((each for each in reversed(self._passages) if each[0] == carrier), key)
         passage = self._passages.setdefault(key, TextBlock(carrier))
-        passage.text = passage.text + item.text if append else item.text
+        passage.text = passage.text + text if append else text
         return self.live.more(passage)
 
-    def _note(self, item: Item) -> None:
-        self._facts |= {key: value for key in ("context_id", "task_id") if (value := getattr(item, key))}
-        if raw := item.metadata.get(CONTEXT_KEY):
+    def _note(self, item: Json) -> None:
+        ids = {"context_id": item.get("contextId"), "task_id": item.get("taskId")}
+        self._facts |= {key: value for key, value in ids.items() if value}
+        if raw := item.get("metadata", {}).get(CONTEXT_KEY):
             try:
                 context = _AgentContext.model_validate(json.loads(raw) if isinstance(raw, str) else raw)
             except ValueError:

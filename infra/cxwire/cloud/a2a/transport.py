@@ -19,21 +19,11 @@ from urllib.parse import quote, quote_plus
 import requests
 import urllib3.exceptions
 
+from cxwire.bridge.relay.protocol import OTHER_ERROR, NotA2A, RemoteError, read_error
 from cxwire.cloud.session import route
 from cxwire.errors import CxwireError, InputError
 
 _REASON_CHARACTERS = 500
-# A2A's names for its errors, and their numbers in JSON-RPC.
-_NAMES = {
-    -32001: "TASK_NOT_FOUND",
-    -32004: "UNSUPPORTED_OPERATION",
-    -32005: "CONTENT_TYPE_NOT_SUPPORTED",
-    -32006: "INVALID_AGENT_RESPONSE",
-    -32007: "EXTENDED_AGENT_CARD_NOT_CONFIGURED",
-    -32008: "EXTENSION_SUPPORT_REQUIRED",
-    -32009: "VERSION_NOT_SUPPORTED",
-    -32601: "METHOD_NOT_FOUND",
-}
 HIDDEN = "[secret]"
 TIMEOUT_SECONDS = 120.0
 MAX_MESSAGE_BYTES = 1024 * 1024
@@ -57,34 +47,6 @@ class CallError(CxwireError):
 
     def advised(self, fix: str) -> "CallError":
         return CallError(self.action, self.code, self.reason, fix, self.name)
-
-
-def said_in(body: Any) -> tuple[str, str]:
-    """The message in an error's JSON, and A2A's name for the error. Either may be empty."""
-    if isinstance(body, list) and body:  # a refused stream is an array of one error
-        body = body[0]
-    error = (body.get("error") or body) if isinstance(body, dict) else None
-    if not isinstance(error, dict):
-        return str(body.get("error_description", error)) if error else "", ""
-    message = str(error.get("message") or error.get("detail") or error.get("title") or "")
-    details = error.get("details") or error.get("data")
-    entries = [
-        each for each in (details if isinstance(details, list) else [details]) if isinstance(each, dict)
-    ]
-    # A problem document names the error in the last part of its `type`; A2A 0.3 only in its message.
-    given = [
-        *(each.get("reason") for each in (*entries, error)),
-        str(error.get("type")).rpartition("/")[2],
-        message,
-    ]
-    by_letters = {_letters(name): name for name in _NAMES.values()}
-    named = (by_letters.get(_letters(str(each)).removesuffix("ERROR")) for each in given)
-    code = error.get("code")
-    return message, next(filter(None, named), _NAMES.get(code, "") if isinstance(code, int) else "")
-
-
-def _letters(name: str) -> str:
-    return re.sub("[^A-Z]", "", name.upper())
 
 
 class Mask:
@@ -183,9 +145,7 @@ class Answer:
         streamed = self.headers.get("Content-Type", "").lower().startswith("text/event-stream")
         for event in (server_sent_events if streamed else json_objects)(self.chunks):
             if isinstance(event, dict) and event.get("error"):
-                message, name = said_in(event)
-                reason = self.mask.text(message or json.dumps(event["error"]))
-                raise CallError(self.action, 0, f"it reported an error: {reason}", name=name)
+                raise read_error(event)
             yield event
 
 
@@ -255,14 +215,24 @@ def exchange(
         raise deadline.missed(action, caution) from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         reason = f"the connection failed ({type(error).__name__}).{caution}"
-        raise CallError(action, 0, reason, "Check the URL, and that the agent is running.") from None
-    except (ValueError, RecursionError):
+        raise ConnectionFailed(action, 0, reason, "Check the URL, and that the agent is running.") from None
+    except RemoteError as error:
+        reason = f"it reported an error: {mask.text(error.message) or error.reason}"
+        raise CallError(action, 0, reason, name=_name(error)) from None
+    except (ValueError, RecursionError) as error:
+        why = f": {error}" if isinstance(error, NotA2A) else ""
         fix = "Check that the URL is the agent's own, and not that of a web page or a sign-in proxy."
-        raise UnreadableAnswer(action, 0, "the answer is not the JSON that was expected.", fix) from None
+        raise UnreadableAnswer(
+            action, 0, f"the answer is not the JSON that was expected{why}.", fix
+        ) from None
 
 
 class UnreadableAnswer(CallError):
     """The status was a success, but the body is not the JSON that was expected."""
+
+
+class ConnectionFailed(CallError):
+    """The remote could not be reached, or broke off its answer."""
 
 
 def _until(deadline: Deadline, produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
@@ -290,8 +260,13 @@ def _refusal(reply: requests.Response, body: bytes) -> tuple[str, str]:
         return f"redirected to {reply.headers['Location']}, which is not followed.", ""
     message = name = ""
     with suppress(ValueError, RecursionError):
-        message, name = said_in(json.loads(body))
+        error = read_error(json.loads(body))
+        message, name = error.message, _name(error)
     return message or body.decode(errors="replace").strip() or reply.reason, name
+
+
+def _name(error: RemoteError) -> str:
+    return "" if error.reason == OTHER_ERROR else error.reason
 
 
 def server_sent_events(chunks: Iterable[bytes]) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from cxwire.bridge.relay.protocol import NotA2A, RemoteError, read_reply
 from cxwire.cloud.a2a import AccessToken, CallError, Client, Dialect, IdToken, Reply
 from cxwire.cloud.a2a.reply import Transcript
 from cxwire.cloud.destinations import destination_for
@@ -149,11 +150,12 @@ class _Prober:
             partial(fault, rule="probe", subject=target.name),
         )
         calls = [each for each in self.access.wiring.connections if each.target.name == target.name]
+        from_app = any(map(_is_direct_from_app, calls))
         try:
             if target.speaks == "mcp":
                 McpClient(destination, timeout=_TIMEOUT_SECONDS).offers()
                 return "directly"
-            reply = client.send(MESSAGE)
+            reply = client.send(MESSAGE, follow=not from_app)
         except CallError as error:
             as_google = isinstance(destination.credential, AccessToken | IdToken)
             if (
@@ -168,7 +170,6 @@ class _Prober:
             if target.speaks == "a2a" and (mismatch := client.mismatch()):
                 return finding(rule="protocol", cause=error.cause, fix=mismatch)
             return finding(cause=error.cause, fix=error.fix or "See the agent's logs.")
-        from_app = any(map(_is_direct_from_app, calls))
         if found := _judged(target, reply, may_be_followed=not from_app):
             return found
         if destination.dialect is not Dialect.A2A_0_3 or not from_app:
@@ -185,9 +186,9 @@ def _judged_result(tool: Tool, target: Target, response: Json) -> _Outcome:
     """A tool's result is the remote's own reply, so a call that was made may still have failed."""
     transcript = Transcript()
     try:
-        transcript.add(response)
+        transcript.add(read_reply(response))
         reply = transcript.reply()
-    except ValueError:
+    except (NotA2A, RemoteError):
         cause = f"Called by {tool.app_key}, it gave a result that is neither an A2A message nor a task."
         fix = "Send a message with `cxwire call`, which shows what the agent answers."
         return Finding(severity="unknown", rule="probe", subject=target.name, cause=cause, fix=fix)

@@ -56,6 +56,8 @@ def delegate(
     status = reply.get("status", {})
     holders = [reply, *reply.get("artifacts", ()), status.get("message", {})]
     said = "".join(_as_text(part) for holder in holders for part in holder.get("parts", ()))
+    if not said and (last := reply.get("history", [{}])[-1:]) and last[0].get("role") == "ROLE_AGENT":
+        said = "".join(map(_as_text, last[0].get("parts", ())))
     returned, closed = read_context(*holders)
     outputs = tool.get("outputVariableMapping", {})
     outbound.variables.update(
@@ -71,6 +73,8 @@ def delegate(
 
 
 def _as_text(part: Json) -> str:
+    if "url" in part or "raw" in part:
+        return f"[a file: {part.get('filename') or part.get('url') or 'no name'}]"
     return json.dumps(part["data"], ensure_ascii=False) if "data" in part else part.get("text", "")
 
 

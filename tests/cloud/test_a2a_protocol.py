@@ -1,0 +1,202 @@
+"""The shared reader and writer of A2A, judged by a2a-sdk's own types and conversions."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from a2a.compat.v0_3 import a2a_v0_3_pb2, conversions, types
+from a2a.compat.v0_3.proto_utils import FromProto, ToProto
+from a2a.types import GetTaskRequest, SendMessageRequest, SendMessageResponse, StreamResponse, Task
+from a2a.utils.error_handlers import build_rest_error_payload
+from a2a.utils.errors import A2A_ERROR_MAPPING, JSON_RPC_ERROR_CODE_MAP
+from google.protobuf.json_format import MessageToDict, ParseDict
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cxwire.bridge.relay.protocol import Dialect, NotA2A, RemoteError, is_working, read_event, read_reply
+
+RPC, REST = Dialect("JSONRPC", "1.0"), Dialect("HTTP+JSON", "1.0")
+OLD_RPC, OLD_REST = Dialect("JSONRPC", "0.3"), Dialect("HTTP+JSON", "0.3")
+every_dialect = pytest.mark.parametrize("dialect", [RPC, REST, OLD_RPC, OLD_REST], ids=str)
+PARTS = [
+    {"text": "High tide is at six.", "metadata": {"snake_case": "stays"}},
+    {"data": {"data": {"tide_height": 4.5}}},
+    {"data": ["a", "list"]},
+    {"url": "https://tides.example.com/a.pdf", "filename": "a.pdf", "mediaType": "application/pdf"},
+    {"raw": "AP8Qdw==", "mediaType": "image/png"},
+]
+ASKED = {"messageId": "m-1", "contextId": "c", "taskId": "t", "role": "ROLE_USER", "parts": PARTS}
+SAID = ASKED | {"messageId": "m-2", "role": "ROLE_AGENT", "metadata": {"a": "b"}}
+TASK = {
+    "id": "t",
+    "contextId": "c",
+    "status": {"state": "TASK_STATE_INPUT_REQUIRED", "message": SAID},
+    "artifacts": [{"artifactId": "a", "name": "Tides", "parts": PARTS}],
+    "history": [ASKED],
+}
+
+
+def strictly(reply):
+    return MessageToDict(ParseDict(reply, SendMessageResponse()))
+
+
+@every_dialect
+@pytest.mark.parametrize("snake_case", [False, True])
+def test_a_task_that_the_sdk_writes_in_any_dialect_reads_as_it_was(dialect, snake_case):
+    task = ParseDict(TASK, Task())
+    old = conversions.to_compat_task(task)
+    if dialect == OLD_RPC:
+        body = old.model_dump(mode="json", by_alias=not snake_case)
+    else:
+        written = ToProto.task(old) if dialect == OLD_REST else task
+        body = MessageToDict(
+            written, preserving_proto_field_name=snake_case, use_integers_for_enums=snake_case
+        )
+    for wrapped in (body, {"task": body}, {"jsonrpc": "2.0", "result": body}, {"result": {"task": body}}):
+        assert strictly(read_reply(wrapped, dialect)) == {"task": TASK}
+
+
+@every_dialect
+def test_the_sdk_reads_a_request_in_any_dialect_as_it_was_meant(dialect):
+    meant = {
+        "message": ASKED | {"metadata": {"a": "b"}},
+        "configuration": {"acceptedOutputModes": ["text/plain"]},
+    }
+    before = json.dumps(meant)
+    _, _, body = dialect.send("https://tides.example.com", meant)
+    if dialect == OLD_RPC:
+        got = conversions.to_core_send_message_request(types.SendMessageRequest.model_validate(body))
+    elif dialect == OLD_REST:
+        params = FromProto.message_send_params(ParseDict(body, a2a_v0_3_pb2.SendMessageRequest()))
+        got = conversions.to_core_send_message_request(types.SendMessageRequest(id=1, params=params))
+    else:
+        got = ParseDict(body.get("params", body), SendMessageRequest())
+    read = MessageToDict(got)
+    assert (read["message"], read["configuration"]) == (meant["message"], meant["configuration"])
+    assert json.dumps(meant) == before
+
+
+def test_a_task_is_asked_for_by_its_id_whatever_that_holds():
+    url = "https://tides.example.com/a2a/?v=2"
+    assert Dialect(tenant="a/b").get_task(url, "../x?y") == (
+        "GET",
+        "https://tides.example.com/a2a/a%2Fb/tasks/..%2Fx%3Fy?v=2",
+        None,
+    )
+    assert types.GetTaskRequest.model_validate(OLD_RPC.get_task(url, "t")[2]).params.id == "t"
+    params = Dialect("JSONRPC", "1.0", "east").get_task(url, "t")[2]["params"]
+    assert ParseDict(params, GetTaskRequest()) == GetTaskRequest(id="t", tenant="east")
+
+
+@pytest.mark.parametrize(
+    ("given", "state"),
+    [
+        ("failed", "FAILED"),
+        ("input-required", "INPUT_REQUIRED"),
+        ("TASK_STATE_CANCELLED", "CANCELED"),
+        ("Working", "WORKING"),
+        (7, "REJECTED"),
+        ("unknown", "UNSPECIFIED"),
+    ],
+)
+def test_a_state_is_read_in_any_spelling(given, state):
+    for status in ({"state": given, "timestamp": "2026-01-02T03:04:05"}, given):
+        reply = read_reply({"task": {"id": "t", "status": status}})
+        assert reply == {"task": {"id": "t", "status": {"state": f"TASK_STATE_{state}"}}}
+        assert is_working(reply) == (state == "WORKING")
+
+
+def test_missing_ids_are_supplied():
+    parts = [{"kind": "text", "text": "Six."}]
+    body = {
+        "status": {"state": "completed", "message": {"parts": parts}},
+        "artifacts": [{"parts": parts}] * 2,
+    }
+    task = conversions.to_compat_task(ParseDict(read_reply(body)["task"], Task()))
+    assert task.id and task.status.message.message_id
+    assert len({each.artifact_id for each in task.artifacts}) == 2
+
+
+def test_data_and_text_are_the_same_objects():
+    data, text = {"count": 12, "order": 2**53 + 1}, "é" * 1000
+    parts = read_reply({"kind": "message", "parts": [{"data": data}, {"text": text}]})["message"]["parts"]
+    assert parts[0]["data"] is data
+    assert parts[1]["text"] is text
+
+
+@pytest.mark.parametrize(
+    ("part", "read"),
+    [
+        ({"type": "text", "text": "Six.", "data": None}, {"text": "Six."}),
+        ({"root": {"kind": "text", "text": "Six."}}, {"text": "Six."}),
+        ({"text": "", "data": {"at": 6}}, {"data": {"at": 6}}),
+        ({"text": "Six \ud83c"}, {"text": "Six \ufffd"}),
+        ({"kind": "map", "at": "Dover"}, {"data": {"kind": "map", "at": "Dover"}}),
+        ({"file": {"fileWithBytes": "AP8Qdw=="}}, {"raw": "AP8Qdw=="}),
+    ],
+)
+def test_an_unusual_part_is_not_lost(part, read):
+    assert strictly(read_reply({"message": {"parts": [part]}}))["message"]["parts"] == [read]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        None,
+        {"result": None},
+        {"status": "ok"},
+        {"message": "Unauthorized"},
+        {"task": {}},
+        {"task": {"id": "t", "status": {"state": "crashed"}}},
+        {"task": {"status": {"state": "working"}}},
+        {"task": {"id": "..", "status": {"state": "working"}}},
+        {"artifactUpdate": {"artifact": {"parts": [{"text": "A draft."}]}}},
+    ],
+    ids=str,
+)
+def test_what_cannot_be_read_is_never_taken_for_an_answer(body):
+    with pytest.raises(NotA2A):
+        read_reply(body)
+
+
+@pytest.mark.parametrize("kind", A2A_ERROR_MAPPING)
+def test_an_error_of_a2a_keeps_its_reason_and_status(kind):
+    numbered = {"error": {"code": JSON_RPC_ERROR_CODE_MAP[kind], "message": "No."}}
+    for body in (numbered, build_rest_error_payload(kind("No."))):
+        with pytest.raises(RemoteError) as raised:
+            read_reply(body)
+        error = raised.value
+        assert (error.code, error.status, error.reason, error.message) == (*A2A_ERROR_MAPPING[kind], "No.")
+
+
+def _places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _places(value[key])
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.data())
+def test_whatever_is_read_from_a_damaged_reply_parses_strictly(data):
+    status = TASK["status"] | {"timestamp": "2026-01-02T03:04:05Z"}
+    events = [
+        {"task": TASK | {"status": status}},
+        {"message": SAID | {"extensions": ["x"]}},
+        {"statusUpdate": {"taskId": "t", "status": status}},
+        {"artifactUpdate": {"taskId": "t", "append": True, "artifact": TASK["artifacts"][0]}},
+    ]
+    body = json.loads(json.dumps(data.draw(st.sampled_from(events))))
+    for _ in range(data.draw(st.integers(1, 3))):
+        holder, key = data.draw(st.sampled_from(list(_places(body))))
+        holder[key] = json.loads(
+            data.draw(st.sampled_from(['null', 'true', '7', '1.5', '""', '"é"', '"a"', '[]', '[[1]]', '{}', '{"a":1}']))
+        )
+    with suppress(NotA2A):
+        ParseDict(read_event(body), StreamResponse())
+
+
+def test_the_reader_brings_no_server_or_client_with_it():
+    code = "import sys, cxwire.bridge.relay.protocol; print(*{'httpx', 'uvicorn', 'a2a'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
