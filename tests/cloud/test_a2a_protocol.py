@@ -1,5 +1,6 @@
 """The shared reader and writer of A2A, judged by a2a-sdk's own types and conversions."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -36,6 +37,9 @@ TASK = {
     "artifacts": [{"artifactId": "a", "name": "Tides", "parts": PARTS}],
     "history": [ASKED],
 }
+
+
+DAMAGE = [None, True, 7, 1.5, "", "é", "a", [], [[1]], {}, {"a": 1}]
 
 
 def strictly(reply):
@@ -190,9 +194,7 @@ def test_whatever_is_read_from_a_damaged_reply_parses_strictly(data):
     body = json.loads(json.dumps(data.draw(st.sampled_from(events))))
     for _ in range(data.draw(st.integers(1, 3))):
         holder, key = data.draw(st.sampled_from(list(_places(body))))
-        holder[key] = json.loads(
-            data.draw(st.sampled_from(['null', 'true', '7', '1.5', '""', '"é"', '"a"', '[]', '[[1]]', '{}', '{"a":1}']))
-        )
+        holder[key] = copy.deepcopy(data.draw(st.sampled_from(DAMAGE)))
     with suppress(NotA2A):
         ParseDict(read_event(body), StreamResponse())
 

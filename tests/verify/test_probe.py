@@ -130,7 +130,6 @@ def task(state, text="The order desk is closed."):
         ("AUTH_REQUIRED", "broken", "auth_required"),
         ("SUBMITTED", "broken", "still submitted"),
         ("WORKING", "broken", "still working"),
-        ("PAUSED", "unknown", "no state"),
         (None, "unknown", "no state"),
     ],
 )
@@ -145,7 +144,16 @@ def test_a_task_is_judged_by_its_state(google, flags, state, status, said):
     assert any(each.request.path.endswith(":executeTool") for each in google.log) is (not flags)
 
 
-def test_an_unfinished_task_is_unknown_where_its_callers_can_follow_it(google):
+@pytest.mark.parametrize(("flags", "status"), [((), "unknown"), (("--as", "front-desk"), "broken")])
+def test_a_state_that_a2a_lacks_is_not_a_pass(google, flags, status):
+    with serving(task("PAUSED")) as url:
+        google.cloud.served["weather"] = url
+        (finding,) = failing(verify("--probe", *flags, expect=1))
+    assert (finding["subject"], finding["status"]) == ("weather", status)
+
+
+def test_an_unfinished_task_is_unknown_where_its_callers_can_follow_it(google, monkeypatch):
+    monkeypatch.setattr("cxwire.commands.verify.probe._TIMEOUT_SECONDS", 2)
     with serving(task("WORKING")) as url:
         google.cloud.served["legacy"] = url
         (finding,) = failing(verify("--probe", expect=1))

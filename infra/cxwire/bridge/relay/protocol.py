@@ -303,7 +303,8 @@ def _part(raw: Any, nested: bool) -> Json:
         if nested and isinstance(data, dict) and data.keys() == {"data"}:
             data = data["data"]
         if about.get("metadata", {}).get(_BOXED) and isinstance(data, dict) and "value" in data:
-            data, about["metadata"] = data["value"], _present(about["metadata"] | {_BOXED: None})
+            rest = {key: value for key, value in about["metadata"].items() if key != _BOXED}
+            data, about = data["value"], _present(about | {"metadata": rest or None})
         return {"data": data} | about
     if empty := next((key for key in ("text", "raw") if item.get(key) == ""), None):
         return {empty: ""} | about

@@ -212,8 +212,8 @@ def _judged(target: Target, reply: Reply, *, may_be_followed: bool) -> Finding |
             cause=f"It took the message, and returned a task that is still {reply.state}, with no outcome.",
             fix="Have the agent finish a task before it replies. An app can also wait through `via: bridge`.",
         )
-    cause = "It returned a task with no state that A2A defines."  # which is the remote's text, so not shown
-    return finding(severity="unknown", cause=cause, fix="`cxwire call --format json` shows the state.")
+    cause = "It returned a task with no state."
+    return finding(severity="unknown", cause=cause, fix="`cxwire call` shows its answer.")
 
 
 def _may_lack_a_grant(target: Target, said: str) -> bool:
