@@ -1,8 +1,12 @@
 import contextlib
 
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Route
 
 from tests.bridge.running import AGENTS, agent, python_with
+from tests.bridge.world import World
+from tests.servers import serving
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +19,11 @@ def agents(tmp_path_factory):
             "sdk_0_3": running.enter_context(agent("sdk_0_3", old)),
             "adk": running.enter_context(agent("adk")),
         }
+
+
+@pytest.fixture
+def world():
+    world = World()
+    routes = [Route("/{path:path}", world.answer, methods=["GET", "POST"])]
+    with serving(Starlette(routes=routes)) as world.endpoint:
+        yield world

@@ -1,86 +1,20 @@
 """The bridge before a scripted remote: what it sends, what it keeps to itself, and how it fails."""
 
 import asyncio
-import base64
 import gzip
 import json
 import socket
-from urllib.parse import parse_qsl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote, quote_plus
 
 import pytest
-from starlette.applications import Starlette
-from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
-from starlette.routing import Route
+from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from cxwire.bridge.relay.server import application
+from cxwire.bridge.relay import credentials, sender
 from cxwire.bridge.relay.settings import Settings, SettingsError
 from tests.bridge.running import bridge, post, send, variables
-from tests.servers import serving
-
-KEY = "s3cr3t/+ key"
-VERSION = "projects/acme-dev/secrets/key/versions/latest"
-ACCOUNT = "partner@acme-dev.iam.gserviceaccount.com"
-ANSWER = {"message": {"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Nine."}]}}
-IN_QUERY = {"auth": "api_key", "key_query": "key", "secret_version": VERSION}
-OAUTH = {"auth": "oauth", "client_id": "acme", "token_url": "https://login.example.com/token"}
-
-
-def result(value, **options):
-    return JSONResponse({"jsonrpc": "2.0", "id": 1, "result": value}, **options)
-
-
-def task(state, **status):
-    return {"id": "t-1", "contextId": "c-1", "status": {"state": f"TASK_STATE_{state}", **status}}
-
-
-class World:
-    """The remote, which gives its `replies` in turn and then answers, and all that issues credentials."""
-
-    def __init__(self):
-        self.replies, self.calls, self.others, self.key = [], [], [], KEY
-
-    async def answer(self, request):
-        request.state.body = await request.body()
-        host = request.url.path.split("/")[1]
-        (self.calls if host.startswith("agent.") else self.others).append(request)
-        if host.startswith("agent."):
-            reply = self.replies.pop(0) if self.replies else result(ANSWER)
-            return await reply() if not isinstance(reply, Response) else reply
-        if host == "metadata" and request.headers["Metadata-Flavor"] == "Google":
-            if audience := request.query_params.get("audience"):
-                return PlainTextResponse(f"id-for-{audience}")
-            return JSONResponse({"access_token": "its-own", "expires_in": 3599})
-        if host == "login.example.com":
-            form = dict(parse_qsl(request.state.body.decode()))
-            if form["client_secret"] != KEY:
-                return JSONResponse({"error": f"bad secret {form['client_secret']}"}, 401)
-            return JSONResponse({"access_token": f"{form['client_id']}:{form['scope']}", "expires_in": "900"})
-        assert request.headers["Authorization"] == "Bearer its-own"
-        if request.url.path.endswith(f"{ACCOUNT}:generateAccessToken"):
-            return JSONResponse({"accessToken": "the-partners"})
-        if self.key is None or not request.url.path.endswith(f"{VERSION}:access"):
-            return JSONResponse({}, 404)
-        return JSONResponse({"payload": {"data": base64.b64encode(self.key.encode()).decode()}})
-
-    def bridged(self, **settings):
-        return serving(application(Settings.read(variables(self.endpoint, **settings))))
-
-    def methods(self):
-        return [json.loads(each.state.body)["method"] for each in self.calls]
-
-
-@pytest.fixture
-def world():
-    world = World()
-    routes = [Route("/{path:path}", world.answer, methods=["GET", "POST"])]
-    with serving(Starlette(routes=routes)) as world.endpoint:
-        yield world
-
-
-def failure(reply):
-    error = reply.json()["error"]
-    assert error["code"] == reply.status_code
-    return error["details"][0]["reason"], error["message"]
+from tests.bridge.world import ACCOUNT, ANSWER, IN_QUERY, KEY, OAUTH, VERSION, failure, result, task
 
 
 async def slow():
@@ -125,6 +59,8 @@ BAD_REPLIES = {
     ),
     "a web page": (Response("<html>Sign in</html>"), "REMOTE_NOT_A2A", "not A2A"),
     "nested": (Response("[" * 100_000), "REMOTE_NOT_A2A", "not A2A"),
+    "too many objects": (Response("[" + "{}," * 700_000 + "{}]"), "REMOTE_TOO_LARGE", "600,000 objects"),
+    "too many parts": (result({"message": {"parts": [1] * 200_000}}), "REMOTE_TOO_LARGE", "100,000 values"),
     "empty": (result({}), "REMOTE_NOT_A2A", "not A2A"),
     "in no known state": (result({"task": task("MELTED")}), "REMOTE_NOT_A2A", "not A2A"),
     "overloaded": (Response(status_code=503), "REMOTE_HTTP_503", "HTTP 503"),
@@ -283,8 +219,116 @@ def test_a_bad_request_is_refused_and_never_sent(world):
         (OAUTH, "SECRET_VERSION"),
         ({"binding": "GRPC"}, "BINDING"),
         ({"timeout_seconds": "0"}, "TIMEOUT_SECONDS"),
+        ({"send": ""}, "SEND"),
+        ({"inputs": "city"}, "INPUTS"),
+        ({"binding": "MCP", "operations": "[1]"}, "OPERATIONS"),
+        ({"binding": "MCP", "tool_0": "{}"}, "TOOL_0"),
     ],
 )
 def test_a_wrong_setting_is_named_before_anything_is_served(settings, named):
     with pytest.raises(SettingsError, match=f"BRIDGE_{named}"):
         Settings.read(variables("http://127.0.0.1", **settings))
+
+
+def test_a_failed_task_that_quotes_the_key_is_masked_and_logged_as_failed(world, capsys):
+    spellings = [
+        KEY,
+        quote(KEY, safe=""),
+        quote_plus(KEY),
+        quote(KEY),
+        json.dumps(KEY).replace("/", "\\/")[1:-1],
+    ]
+    failed = task("FAILED", message={"parts": [{"text": each} for each in spellings]})
+    body = result({"task": failed}).body
+    world.replies += [Response(body), Response(body.replace(b"/", b"\\/").replace(b"+", b"\\u002B"))]
+    with world.bridged(connection="support -> tickets", **IN_QUERY) as url:
+        for _ in range(2):
+            parts = send(url, "hello").json()["task"]["status"]["message"]["parts"]
+            assert parts == [{"text": "[credential]"}] * len(spellings)
+    entry = json.loads(capsys.readouterr().out.splitlines()[0])
+    assert entry.pop("milliseconds") >= 0
+    assert entry == {
+        "severity": "WARNING",
+        "connection": "support -> tickets",
+        "outcome": "TASK_FAILED",
+        "contextId": "c-1",
+        "status": 200,
+    }
+
+
+def test_only_what_looks_like_an_id_is_logged_as_the_context(world, capsys):
+    with world.bridged() as url:
+        for context in ("c-1", "my card is 4111", "c" * 5000):
+            assert send(url, "hello", contextId=context).ok
+    logged = [json.loads(line)["contextId"] for line in capsys.readouterr().out.splitlines()]
+    assert logged == ["c-1", "", "c" * 200]
+
+
+def test_numbers_pass_unchanged(world):
+    world.replies.append(result({"message": {"parts": [{"data": {"n": 12, "id": 9007199254740993}}]}}))
+    with world.bridged() as url:
+        assert '{"n":12,"id":9007199254740993}' in send(url, "hello").text
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Moves the credential's clock on."""
+
+    def by(seconds):
+        now = credentials.monotonic
+        monkeypatch.setattr(credentials, "monotonic", lambda: now() + seconds)
+
+    return by
+
+
+@pytest.mark.parametrize("fault", [Response(status_code=503), slow], ids=["503", "stalled"])
+def test_a_credential_that_is_still_good_outlasts_a_fault_of_its_issuer(world, later, fault):
+    with world.bridged(timeout_seconds=4, secret_version=VERSION, scopes="a", **OAUTH) as url:
+        assert send(url, "one").ok
+        world.key_replies += [fault] * 20
+        for seconds in (460, 200):  # due for renewal, and long overdue; the token lasts 900
+            later(seconds)
+            assert send(url, "again").ok
+        later(300)
+        reason, message = failure(send(url, "expired"))
+    assert (reason, len(world.calls)) == ("NO_CREDENTIAL", 3)
+    assert "agent.example.com" not in message
+
+
+@pytest.mark.parametrize("fault", [Response(status_code=503), slow], ids=["503", "stalled"])
+def test_one_failed_read_of_the_key_fails_none_of_the_calls_that_wait_for_it(world, fault):
+    world.key_replies.append(fault)
+    with world.bridged(timeout_seconds=4, **IN_QUERY) as url, ThreadPoolExecutor(5) as pool:
+        assert [each.status_code for each in pool.map(send, [url] * 5, "abcde")] == [200] * 5
+
+
+def test_after_a_pause_a_rotated_key_is_used_at_once_and_a_revoked_one_is_not(world, later):
+    with world.bridged(**IN_QUERY) as url:
+        assert send(url, "one").ok
+        world.key = "rotated-key"
+        later(200)
+        assert send(url, "two").ok
+        world.key_replies.append(Response(status_code=403))
+        later(200)
+        assert failure(send(url, "three"))[0] == "NO_CREDENTIAL"
+    assert [each.query_params["key"] for each in world.calls] == [KEY, "rotated-key"]
+
+
+def test_large_messages_cannot_fill_the_memory_and_small_ones_still_pass(world, monkeypatch):
+    monkeypatch.setattr(sender, "_MAX_UNDER_WAY", 3 * 2**20)
+    arrived, finish, large = threading.Event(), threading.Event(), "x" * 2**21
+
+    async def held():
+        arrived.set()
+        await asyncio.to_thread(finish.wait, 20)
+        return result(ANSWER)
+
+    world.replies.append(held)
+    with world.bridged() as url, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(send, url, large)
+        assert arrived.wait(20)
+        assert failure(send(url, large))[0] == "BRIDGE_BUSY"
+        assert send(url, "small").ok
+        finish.set()
+        assert first.result().ok
+        assert send(url, large).ok

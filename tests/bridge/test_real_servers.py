@@ -59,6 +59,17 @@ def test_the_context_its_variables_and_its_closing_survive_both_ways(url):
     ]
 
 
+@pytest.mark.parametrize("server", SDK_SERVERS)
+def test_a_conversation_that_holds_a_photo_is_passed_on_and_continued(agents, server):
+    name, settings = SDK_SERVERS[server]
+    photo = {"image": {"mimeType": "image/jpeg", "data": "QUJD" * 1_100_000}}
+    metadata = {CONTEXT: json.dumps({"history": [{"role": "USER", "chunks": [photo]}]})}
+    with bridged(agents[name], send="conversation", **settings) as url:
+        first = task(send(url, "one"))
+        second = task(send(url, "two", contextId=first["contextId"], metadata=metadata))
+    assert said(second) == ("COMPLETED", "turn 2: two")
+
+
 def test_a_request_for_input_can_be_answered_in_the_same_task(url):
     asked = task(send(url, "book"))
     assert said(asked) == ("INPUT_REQUIRED", "turn 1: book")
@@ -98,9 +109,10 @@ def test_a_card_that_names_the_wrong_version_gives_a_clear_error(agents):
         assert send(url, "hello").json()["error"]["message"] == "Method not found"
 
 
+@pytest.mark.parametrize("sent", ["task", "conversation"])
 @pytest.mark.parametrize("version", ["1.0", "0.3"])
-def test_adk_answers_in_either_version_and_keeps_its_session(agents, version):
-    with bridged(agents["adk"], version=version) as url:
+def test_adk_answers_in_either_version_and_keeps_its_session(agents, version, sent):
+    with bridged(agents["adk"], version=version, send=sent) as url:
         first = task(send(url, "one"))
         second = task(send(url, "two", contextId=first["contextId"]))
     assert second["artifacts"][0]["parts"][0]["text"] == "turn 2: two"

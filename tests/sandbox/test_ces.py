@@ -251,7 +251,7 @@ def test_a_remote_gets_the_conversation_so_far_with_its_images(google, monkeypat
         monkeypatch.setitem(google.cloud.served, "keyed", url)
         say(google, "Ask keyed", "s")
     history = json.loads(requests[0][1]["message"]["metadata"]["gecx_a2a_agent_context"])["history"]
-    assert [each["role"] for each in history] == ["user", "agent", "user"]
+    assert [each["role"] for each in history] == ["USER", "AGENT", "USER"]
     assert history[0]["chunks"] == [parts[0], {"image": {"mimeType": "image/png", "data": "aGk="}}]
     for each in history:
         document("ces", "v1").read(each, {"$ref": "Message"})

@@ -4,7 +4,10 @@ Parsed JSON can take thirty times the room of its text. So nothing large stays p
 however many calls there are, only one holds it at a time.
 """
 
+import asyncio
+import contextlib
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 
 MIB = 2**20
@@ -16,6 +19,19 @@ MAX_CONTAINERS = 600_000
 
 class TooLarge(ValueError):
     """The message completes "The body ..."."""
+
+
+async def gathered(chunks: AsyncIterator[bytes], limit: int, large: asyncio.Semaphore) -> bytearray:
+    """A whole body. One of over 1 MiB takes its turn at `large`, and waits in its socket, not in memory."""
+    body = bytearray()
+    async with contextlib.AsyncExitStack() as held:
+        async for chunk in chunks:
+            if len(body) <= MIB < len(body) + len(chunk):
+                await held.enter_async_context(large)
+            body += chunk
+            if len(body) > limit:
+                raise TooLarge(f"is larger than {limit // MIB} MiB")
+    return body
 
 
 def parse(text: str | bytes) -> Any:

@@ -1,11 +1,12 @@
 """The one way out of the bridge: a single attempt, no redirect, no cookie, and a bounded answer."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import httpx
 
-from .bodies import MAX_ANSWER, MIB
+from .bodies import MAX_ANSWER, TooLarge, gathered
 from .failures import Failure
 
 
@@ -31,6 +32,7 @@ class Network:
         # A send is never repeated, so none may go out on a connection that the server is about to close.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1.5)
         self._pool = httpx.AsyncHTTPTransport(limits=limits)
+        self._large = asyncio.Semaphore(4)
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], content: bytes = b"", limit: int = MAX_ANSWER
@@ -61,10 +63,7 @@ class Network:
             raise Failure(502, "REMOTE_REDIRECT", f"{message} Give the remote its final address.")
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise Failure(502, self._unreadable, f"{host} compressed its answer, although asked not to.")
-        body = bytearray()
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > limit:
-                message = f"The answer of {host} is larger than {limit // MIB} MiB."
-                raise Failure(502, "REMOTE_TOO_LARGE", message)
-        return bytes(body)
+        try:
+            return bytes(await gathered(response.aiter_raw(), limit, self._large))
+        except TooLarge as error:
+            raise Failure(502, "REMOTE_TOO_LARGE", f"The answer of {host} {error}.") from None

@@ -6,12 +6,14 @@ from urllib.parse import quote
 
 import httpx
 
-from .bodies import MAX_ANSWER
+from .bodies import MAX_ANSWER, MIB
 from .credentials import Credential, checked
+from .failures import Failure
 from .network import Answer, Network
 from .settings import Settings
 
 _SHORT = 8
+_MAX_UNDER_WAY = 64 * MIB
 
 
 class Sender:
@@ -22,6 +24,7 @@ class Sender:
         unreadable = "REMOTE_NOT_MCP" if settings.binding == "MCP" else "REMOTE_NOT_A2A"
         self._settings, self._network = settings, Network(settings.endpoint, unreadable)
         self._credential = Credential(settings, self._network)
+        self._under_way = 0
 
     async def send(
         self,
@@ -48,7 +51,15 @@ class Sender:
             sent[settings.key_header.lower()] = secret
         elif secret:
             sent["authorization"] = f"Bearer {secret}"
-        answer = await self._network.send(method, url, sent, content, limit)
+        if len(content) > MIB and self._under_way + len(content) > _MAX_UNDER_WAY:
+            raise Failure(
+                429, "BRIDGE_BUSY", "The bridge holds too many large messages. This one was not sent."
+            )
+        self._under_way += len(content)
+        try:
+            answer = await self._network.send(method, url, sent, content, limit)
+        finally:
+            self._under_way -= len(content)
         if answer.status in (401, 403):
             self._credential.doubt()
         secrets = {secret, self._credential.previous}  # a task may quote the one that it began with

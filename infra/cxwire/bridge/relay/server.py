@@ -25,7 +25,7 @@ def _routes(settings: Settings) -> dict[str, dict[str, Handler]]:
 
 
 def application(settings: Settings) -> Callable[[Any, Any, Any], Awaitable[None]]:
-    routes, large = _routes(settings), asyncio.Lock()
+    routes, large = _routes(settings), asyncio.Semaphore(1)
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
         methods = routes.get(scope["path"], {})

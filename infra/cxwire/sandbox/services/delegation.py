@@ -41,7 +41,7 @@ def delegate(
         "messageId": str(uuid.uuid4()),
         "role": "ROLE_USER",
         "parts": [{"text": text}],
-        "metadata": write_context(sent, history=history),
+        "metadata": write_context(sent, history=[each | {"role": each["role"].upper()} for each in history]),
     }
     url, body = interface["url"], {"message": message | {"contextId": context} if context else message}
     if tenant := interface.get("tenant"):
