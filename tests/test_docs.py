@@ -40,7 +40,7 @@ def example_in(root, text):
 
 
 def assert_grants_as_said(path, text):
-    """Its `# Grants:` lines name each role and resource, but for the service agent's own and a bridge's build."""
+    """Its `# Grants:` lines name each grant, but for the service agent's own and a bridge's build."""
     said = {each for line in re.findall(r"# Grants: (.*)", text) for each in line.split("; ")}
     made = set()
     for grant in wire(load_stack_file(path)).grants:

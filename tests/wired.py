@@ -119,10 +119,14 @@ def wired(root, *, served=None, text=STACK):
             google.cloud.get(service.resource.full_name).update(_deployed(google, service))
         for grant in wiring.grants:
             google.grant(grant.resource.full_name, grant.role, grant.member, grant.key[3] or None)
-        for tool in wiring.tools:
-            google.call("POST", f"{CES}/{APP}/tools", tool.body, toolId=tool.id)
-        names = [tool.name for tool in wiring.tools]
-        google.call("PATCH", f"{CES}/{APP}/agents/root-agent", {"tools": names}, updateMask="tools")
+        for tool in wiring.all_tools:
+            named = {f"{tool.collection[:-1]}Id": tool.id}
+            google.call("POST", f"{CES}/{APP}/{tool.collection}", tool.body, **named)
+        attached = {
+            "tools": [tool.name for tool in wiring.tools],
+            "toolsets": [{"toolset": each.name, "toolIds": each.filter} for each in wiring.toolsets],
+        }
+        google.call("PATCH", f"{CES}/{APP}/agents/root-agent", attached, updateMask="tools,toolsets")
         google.wiring = wiring
         yield google
 

@@ -55,13 +55,13 @@ remotes:
   partner:
     kind: external
     url: $witness/partner
+    via: direct
     auth: &key {kind: api_key, header: x-api-key, secret: $tag-key}
     card: *card
   bridged:
     kind: external
     url: $witness/bridged
     auth: *key
-    via: bridge
     card: &rpc
       <<: *card
       supportedInterfaces: [{url: "$witness", protocolBinding: JSONRPC, protocolVersion: "1.0"}]

@@ -51,7 +51,8 @@ def test_every_kind_is_recognised_and_nothing_is_changed_or_read_that_is_secret(
     report, stack = adopt(), written()
 
     assert [each["name"] for each in report["left_out"]] == ["greet"]
-    assert report["risks"] == report["differences"] == []
+    assert report["differences"] == []
+    assert all("`via: direct`" in each for each in report["risks"])
     assert {key: each["kind"] for key, each in stack["remotes"].items() if each["kind"] != "external"} == {
         **dict.fromkeys(("wetter", "older", "neighbour", "orders"), "cloud_run"),
         "research": "agent_engine",
@@ -141,7 +142,7 @@ def test_what_is_broken_or_risky_already_is_said(console):
     console.google.grant(service, "roles/run.invoker", "allUsers")
     console.tool(a2a("public", urls[0], ID_TOKEN))
     console.tool(a2a("leaky", "https://leaky.example.com"))
-    missing, public, leaky = adopt()["risks"]
+    missing, public, leaky, _ = adopt()["risks"]
     assert f"roles/run.invoker for {AGENT}" in missing and "`up` would add it" in missing
     assert public.startswith("public is public")
     assert "access token to leaky.example.com" in leaky
@@ -311,3 +312,26 @@ def test_the_fix_for_an_undeclared_tool_takes_that_tool_alone(console, command):
 
     cxwire(*shlex.split(fix))
     assert set(written()["remotes"]) == {"first", "later"}
+
+
+def test_what_already_leaves_is_written_down_and_listed_as_risky(console):
+    marked = openapi("orders", "https://orders.example.com", ID_TOKEN)
+    header = "{name: X-All, in: header, schema: {type: string}, x-ces-session-context: $context.variables}"
+    inner = marked["openApiToolset"]
+    inner["openApiSchema"] = inner["openApiSchema"].replace("parameters: [", f"parameters: [{header}, ")
+    console.tool(marked)
+    console.tool(a2a("tickets", "https://tickets.example.com", ID_TOKEN))
+    console.tool(mcp("manuals", "https://docs.example.com/mcp/", ID_TOKEN), only=["search"])
+    report, stack = adopt(), written()
+    assert stack["apps"]["kundendienst_sud"]["calls"]["orders"]["inputs"] == {"X-All": "$context.variables"}
+    assert {key: each.get("via") for key, each in stack["remotes"].items()} == {
+        "manuals": "direct",
+        "orders": None,
+        "tickets": "direct",
+    }
+    assert [each.split(".")[0].split(",")[0] for each in report["risks"]] == [
+        "Any tool of manuals can be run",
+        "orders gets every variable of the session",
+        "tickets gets the whole conversation",
+    ]
+    cxwire("verify", "-s", "dev")

@@ -58,18 +58,18 @@ def variables(endpoint, **settings):
 
 
 @contextlib.contextmanager
-def bridge(environment, python=sys.executable, output=subprocess.DEVNULL):
-    """Starts it as its Procfile says, and gives its URL and process."""
+def bridge(environment, python=sys.executable, output=subprocess.DEVNULL, arguments=()):
+    """Starts it as its Procfile says, or with `arguments`, and gives its URL and process."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    arguments = (SOURCE / "Procfile").read_text().removeprefix("web: python").split()
+    arguments = arguments or (SOURCE / "Procfile").read_text().removeprefix("web: python").split()
     environment = environment | {"HOST": "127.0.0.1", "PORT": str(port)}
     with _process([python, *arguments], cwd=SOURCE, env=environment, stdout=output, stderr=output) as process:
         while True:
             assert process.poll() is None, "the bridge did not start"
             with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
                 break
-            time.sleep(0.05)
+            time.sleep(0.005)
         yield f"http://127.0.0.1:{port}", process
 
 

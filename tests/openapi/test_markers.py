@@ -44,7 +44,8 @@ components:
     Order:
       discriminator: {propertyName: kind, mapping: {gift: Gift}}
       allOf:
-        - properties: {buyer: {$ref: "#/components/schemas/Id"}, follows: {$ref: "#/components/schemas/Order"}}
+        - properties:
+            {buyer: {$ref: "#/components/schemas/Id"}, follows: {$ref: "#/components/schemas/Order"}}
         - properties: {lines: {type: array, items: {properties: {sku: {type: string}}}}}
 """
 ALL_AS_LANG = SHOP.replace(

@@ -50,12 +50,16 @@ def test_every_served_call_answers_throughout_an_upgrade_that_changes_no_key_or_
         assert p.call("GET", f"{CES}/{LINE}")["appVersion"] == served
 
         assert [each.request.path for each in p.log if removes(each.request)] == []
-        assert not [each for each in p.log if each.request.path.endswith((":addVersion", "builds:submit"))]
+        assert not [each for each in p.log if each.request.path.endswith(":addVersion")]
+        assert (
+            len([each for each in p.log if each.request.path.endswith("builds:submit")]) == 1
+        )  # the bridges'
         assert {name: secret_value(p, name) for name in keys} == keys
         assert accounts(resources).items() <= accounts(p.cloud.resources).items()
         assert len(accounts(resources)) > 3
         p.run("pulumi preview --expect-no-changes --parallel=64")
         p.run("cxwire verify -s dev")
+        assert all("answered" in p.say(APP, f"Ask {each}") for each in ("tickets", "servicenow"))
 
         audit = json.loads(
             p.run("cxwire audit -s dev --from released.json --format json", expect=None).stdout

@@ -30,6 +30,9 @@ def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it
     assert base64.b64decode(keys[f"{MANUAL_SECRET}/versions/1"]) == b"typed-by-hand"
     shutil.copytree(root, tmp_path / "never-upgraded", symlinks=True)
 
+    stack = root / "stacks/dev.yaml"  # the changelog's step that keeps third parties as they are
+    stack.write_text(stack.read_text().replace("kind: external\n", "kind: external\n    via: direct\n"))
+
     with project(root, {}) as p:
         seeded = (seeded[0] | (newly := newly_seeded(p, resources)), *seeded[1:])
         resources |= newly
@@ -54,7 +57,8 @@ def test_an_upgrade_changes_nothing_that_the_release_made_and_destroy_removes_it
         assert {name: secret_value(p, name) for name in keys} == keys
         p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
         assert "crm answered" in p.run("cxwire call support 'Ask crm' -s dev --as contact-center").stdout
-        destroy(p, seeded)
+        assert "in its draft, which live serves" in p.run("pulumi destroy --yes -f", expect=255).output
+        destroy(p, seeded, CXWIRE_WITHDRAW="all")
 
     with project(tmp_path / "never-upgraded", {}) as p:
         destroy(p, seeded)
@@ -65,10 +69,10 @@ def newly_seeded(p, resources):
     return {name: copy.deepcopy(body) for name, body in p.cloud.resources.items() if name not in resources}
 
 
-def destroy(p, seeded):
+def destroy(p, seeded, **env):
     """Only what the manual says is kept may remain, and all that was there first must."""
     resources, grants, _ = seeded
-    p.run("pulumi destroy --yes --skip-preview --parallel=64")
+    p.run("pulumi destroy --yes --skip-preview --parallel=64", env=env)
     left = {
         name
         for name, body in p.cloud.resources.items()

@@ -1,5 +1,6 @@
 """Trials of OpenAPI and MCP toolsets."""
 
+import hashlib
 import json
 import uuid
 
@@ -20,8 +21,9 @@ def _called(run: Run, settings: Json) -> tuple[Json, str]:
     return sent[-1], answer
 
 
-def _openapi(run: Run, version: str, **settings: object) -> Json:
+def _openapi(run: Run, version: str, *parameters: Json, **settings: object) -> Json:
     operation = {
+        "parameters": list(parameters),
         "operationId": "word",
         "description": "Says it.",
         "responses": {"200": {"description": "It."}},
@@ -45,6 +47,14 @@ def anonymous_toolset(run: Run) -> Outcome:
 def openapi_3_1(run: Run) -> Outcome:
     _, answer = _called(run, _openapi(run, "3.1.0", apiAuthentication=ID_TOKEN))
     return verdict(CODE_WORD in answer, answer)
+
+
+@trial
+def session_marker(run: Run) -> Outcome:
+    header = {"name": "x-api-key", "in": "header", "schema": {"type": "string"}}
+    sent, _ = _called(run, _openapi(run, "3.0.0", header | {"x-ces-session-context": "$context.location"}))
+    filled = sent["key"] == hashlib.sha256(b"us").hexdigest()[:12]
+    return verdict(filled, f"The marked header had the app's location: {filled}.")
 
 
 @trial

@@ -49,9 +49,9 @@ class User:
     deployments: tuple[str, ...]
 
     def __str__(self) -> str:
-        served = f"version {self.version.id}, which {' and '.join(self.deployments)} serves"
-        where = "its draft" if self.version.is_draft else served
-        return f"the tool {self.use.label} of {self.version.app_name}, in {where}"
+        where = "its draft" if self.version.is_draft else f"version {self.version.id}"
+        served = f", which {' and '.join(self.deployments)} serves" if self.deployments else ""
+        return f"the tool {self.use.label} of {self.version.app_name}, in {where}{served}"
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def may_call_any_service(use: Use) -> bool:
 
 
 def possible_bridge(estate: Estate, use: Use) -> Resource | None:
-    """The service that a tool calls as it would a bridge: with Google's token, at an address that names it."""
+    """The service that a tool calls as it would a bridge: with Google's token, at a run.app address."""
     named = (service_at(estate, url) for url in use.urls if use.auth in _GOOGLE_TOKENS)
     return next(filter(None, named), None)
 

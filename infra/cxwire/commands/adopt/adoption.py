@@ -27,6 +27,7 @@ from cxwire.output import shown_value
 from cxwire.text import masked, printable
 from cxwire.wiring import Connection, Grant, Tool, Wiring, wire
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
+from cxwire.wiring.sends import ALL_VARIABLES
 from cxwire.wiring.tool_fields import VARIANTS, field_of
 from cxwire.wiring.values import Member
 
@@ -92,7 +93,7 @@ def adopt(
     adoption.added = [each.key for each in entries]
     adoption.notes += [f"{each.key}: {note}" for each in entries for note in each.notes]
     adoption.notes += edit.guesses(entries)
-    adoption.risks += _tokens_sent(app.tools)
+    adoption.risks += [*_tokens_sent(app.tools), *_unlimited(wiring, adoption)]
     for agent in (each for each in app.agents if each.keys() & {"remoteA2aAgent", "remoteDialogflowAgent"}):
         adoption.left_out.append(
             (agent.get("displayName", ""), "it is an agent that hands the conversation off")
@@ -271,6 +272,21 @@ def _tokens_sent(tools: Sequence[FoundTool]) -> Iterator[str]:
                 f"{', '.join(sorted(hosts))}. "
                 "With `auth: {kind: none}`, `up` changes that to an ID token, which is good for nothing else."
             )
+
+
+def _unlimited(wiring: Wiring, adoption: Adoption) -> Iterator[str]:
+    """The new calls on which more leaves, or more can be run, than a stack allows by default."""
+    for call in wiring.connections:
+        name, sends = call.target.name, call.sends
+        if not (sends and call.source == adoption.app and name in adoption.added):
+            continue
+        if sends.conversation and call.target.third_party:
+            yield f"{name} gets the whole conversation. To send it only the task, remove its `via: direct`."
+        if sends.any_tool:
+            limit = "remove its `via: direct`" if call.target.via else "list the call's `operations`"
+            yield f"Any tool of {name} can be run. To limit that, {limit}."
+        if ALL_VARIABLES in sends.variables:
+            yield f"{name} gets every variable of the session, because its OpenAPI document asks for them."
 
 
 def _refuse_side_effects(before: Wiring, after: Wiring, edit: StackEdit, entries: list[Entry]) -> None:

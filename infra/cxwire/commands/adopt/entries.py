@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from cxwire.cards.model import HTTP_JSON, is_current
-from cxwire.cards.openapi import read_openapi, upload_text
+from cxwire.cards.openapi import inputs_of, read_openapi, upload_text
 from cxwire.cards.openapi.keys import keys_in_document
+from cxwire.cards.openapi.markers import MARKER
 from cxwire.commands.adopt.found import FoundTool
 from cxwire.commands.adopt.places import Places
 from cxwire.errors import InputError
@@ -92,6 +93,10 @@ def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
     entry.remote = (
         where or {"kind": "external", "url": entry.url} | _credential(entry, auth or {}, places)
     ) | speaks
+    if (
+        card and not where
+    ) or "operations" in entry.call:  # a bridge, the default there, would change the tool
+        entry.remote["via"] = "direct"
     return entry
 
 
@@ -230,7 +235,7 @@ def _call(entry: Entry, backend: Json) -> Json:
     return _present(
         {
             "agents": sorted(entry.tool.agents),
-            "inputs": backend.get("inputVariableMapping"),
+            "inputs": backend.get("inputVariableMapping") or _marked(backend.get("openApiSchema", "")),
             "outputs": backend.get("outputVariableMapping"),
             "stateful": backend.get("statefulAgent"),
             "operations": shared_limit,
@@ -238,6 +243,15 @@ def _call(entry: Entry, backend: Json) -> Json:
             "tool": _present(settings),
         }
     )
+
+
+def _marked(document: str) -> dict[str, str]:
+    """The session's values that an OpenAPI document asks for. A faulty document is left out later."""
+    with suppress(InputError):
+        if MARKER in document.lower():
+            path = Path("document.json" if document.lstrip().startswith("{") else "document.yaml")
+            return inputs_of(read_openapi(document.encode(errors="replace"), path)).entries
+    return {}
 
 
 def _variable(value: str, what: str) -> str:

@@ -61,7 +61,9 @@ def run_operation(outbound: ToolCaller, holder: Json, name: str, arguments: Json
     settings = holder.get("openApiToolset") or holder["openApiTool"]
     known = operations(settings["openApiSchema"])
     operation = known[name] if "openApiToolset" in holder else next(iter(known.values()))
-    url, options = operation.request(arguments)
+    values = {name: outbound.context_value(each) for name, each in operation.injected.items()}
+    chosen = {name: value for name, value in arguments.items() if name not in values}
+    url, options = operation.request(chosen | {name: v for name, v in values.items() if v is not None})
     answer = outbound.send(operation.method, url, settings.get("apiAuthentication"), **options)
     return answer.json() if "json" in answer.headers.get("Content-Type", "") and answer.text else answer.text
 

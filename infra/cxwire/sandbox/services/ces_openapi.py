@@ -12,6 +12,7 @@ import yaml
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import invalid
 
+_MARKER = "x-ces-session-context"
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 
 
@@ -24,6 +25,8 @@ class ApiMethod:
     places: dict[str, str]
     """Where each parameter goes: `path`, `query` or `header`."""
     has_body: bool
+    injected: dict[str, str]
+    """The arguments that CES fills in from the session, each with its `$context` value."""
 
     def request(self, arguments: Json) -> tuple[str, Json]:
         """The URL and the options of a request. Its body is `requestBody`, or whatever is no parameter."""
@@ -69,12 +72,18 @@ def _operation(document: Json, path: str, item: Json, method: str) -> ApiMethod:
     operation = item[method]
     server = (operation.get("servers") or item.get("servers") or document["servers"])[0]
     base = re.sub(r"\{([^}]+)\}", lambda found: str(server["variables"][found[1]]["default"]), server["url"])
-    parameters = (*item.get("parameters", ()), *operation.get("parameters", ()))
+    listed = (*item.get("parameters", ()), *operation.get("parameters", ()))
+    parameters = {each["name"]: each for each in (_followed(document, each) for each in listed)}
+    marked = [*parameters.items(), *((name, each.get("schema", {})) for name, each in parameters.items())]
+    for media in _followed(document, operation.get("requestBody", {})).get("content", {}).values():
+        marked += _followed(document, media.get("schema", {})).get("properties", {}).items()
+    followed = ((name, _followed(document, each)) for name, each in marked if isinstance(each, dict))
     return ApiMethod(
         method=method.upper(),
         url=base.rstrip("/") + path,
         description=str(operation.get("description") or operation.get("summary", "")),
-        places={each["name"]: each["in"] for each in (_followed(document, each) for each in parameters)},
+        places={name: each["in"] for name, each in parameters.items()},
+        injected={name: each[_MARKER] for name, each in followed if _MARKER in each},
         has_body="requestBody" in operation,
     )
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from cxwire.sandbox.emulator.cloud import Json
+from cxwire.sandbox.emulator.cloud import Json, relative
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services import ces
 from cxwire.sandbox.services.forwarding import bounded, loopback_session
@@ -38,13 +38,14 @@ class ToolCaller:
     call: Call
     variables: Json
     timeout: float
+    session_id: str
 
     @classmethod
-    def of(cls, call: Call, variables: Json, tool: Json) -> "ToolCaller":
+    def of(cls, call: Call, variables: Json, tool: Json, session_id: str = "") -> "ToolCaller":
         default = "60s" if tool.get("executionType") == "ASYNCHRONOUS" else "30s"
         # CES is reported to ignore an A2A tool's own timeout.
         timeout = default if "remoteAgentTool" in tool else tool.get("timeout", default)
-        return cls(call=call, variables=variables, timeout=float(timeout[:-1]))
+        return cls(call=call, variables=variables, timeout=float(timeout[:-1]), session_id=session_id)
 
     def send(self, method: str, url: str, authentication: Json | None, **options: Any) -> ToolAnswer:
         """With no `authentication`, the request carries no credential."""
@@ -63,6 +64,21 @@ class ToolCaller:
         """Its value as text, which is empty if it is not set."""
         value = self.variables.get(reference.removeprefix("$context.variables."))
         return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+    def context_value(self, expression: str) -> object:
+        """What `$context.` and a path stands for; None if it is not set."""
+        _, project, _, location, _, app_id = relative(self.call.resource).split("/")[:6]
+        value: object = {
+            "project_id": project,
+            "project_number": self.call.cloud.project_number(project),
+            "location": location,
+            "app_id": app_id,
+            "session_id": self.session_id,
+            "variables": self.variables,
+        }
+        for key in expression.split(".")[1:]:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
 
     @property
     def service_agent(self) -> str:

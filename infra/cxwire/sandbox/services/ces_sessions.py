@@ -62,7 +62,7 @@ class _Turn:
         """A line for each time that the text names this tool, or an operation of this toolset."""
         pattern = re.escape(_name(holder)) + (r"_([-\w]+(?:\.[-\w]+)*)" if _is_toolset(holder) else "()")
         mentions = {each[0]: each for each in re.finditer(rf"(?<![\w-]){pattern}(?![\w-])", self.text)}
-        outbound = ToolCaller.of(self.call, self.variables, holder)
+        outbound = ToolCaller.of(self.call, self.variables, holder, self.session_id)
         for name, mention in mentions.items():
             try:
                 with remote_failures():
