@@ -48,7 +48,7 @@ def assert_grants_as_said(path, text):
             continue
         on = grant.resource
         name = "an engine" if on.kind == "engine" else on.id.partition("@")[0] or on.project
-        name = re.sub(r"^(bridge-.*)-[0-9a-f]{6}$", r"\1", name)
+        name = re.sub(r"^(bridge-.*)-[0-9a-f]{10}$", r"\1", name)
         made.add(f"{grant.role.rpartition('/')[2]} on {name}")
     assert made == said
 

@@ -37,8 +37,6 @@ secrets: {key: {source: manual}}
 def google(tmp_path):
     with wired(tmp_path, text=STACK) as google:
         revoke_default_editor(google)
-        for each in google.wiring.toolsets:
-            google.call("POST", f"{CES}/{APP}/toolsets", each.body, toolsetId=each.id)
         agent = {
             "instruction": "".join(each.routing for each in google.wiring.all_tools),
             "toolsets": [{"toolset": each.name} for each in google.wiring.toolsets],

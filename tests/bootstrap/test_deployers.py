@@ -92,7 +92,15 @@ def test_it_acts_only_as_the_existing_account_that_the_stack_names(tmp_path):
     auth = {"kind": "service_account", "email": ACTOR}
     stack = loaded(
         tmp_path,
-        {"remotes/crm": {"kind": "external", "url": "https://example.com", "auth": auth, "card": CARD}},
+        {
+            "remotes/crm": {
+                "kind": "external",
+                "via": "direct",
+                "url": "https://example.com",
+                "auth": auth,
+                "card": CARD,
+            }
+        },
     )
     with equipped(stack) as google:
         for permission in ("iam.serviceAccounts.actAs", "iam.serviceAccounts.setIamPolicy"):
@@ -113,7 +121,7 @@ def test_it_acts_only_as_the_existing_account_that_the_stack_names(tmp_path):
 
 
 def test_a_powerful_account_beside_a_hosted_agent_is_named(tmp_path):
-    stack = loaded(tmp_path, hosting())
+    stack = loaded(tmp_path, hosting() | {"remotes/crm/via": "direct"})
     with equipped(stack) as google:
         for on, name in ((AGENTS, "agents"), (HOME, "support")):
             policies.grant(

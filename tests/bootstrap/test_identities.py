@@ -56,7 +56,13 @@ def everything(tmp_path):
         | {"project": "hosted", "deploy": hosting, "register": {"project": "listed"}},
         "remotes/built": engine | {"project": "built", "deploy": {"source": "src", "entrypoint": "app:a"}},
         "remotes/narrow": engine | {"project": "narrow", "engine": "1", "access": "narrow"},
-        "remotes/acting": {"kind": "external", "url": "https://example.com", "auth": actor, "card": CARD},
+        "remotes/acting": {
+            "kind": "external",
+            "via": "direct",
+            "url": "https://example.com",
+            "auth": actor,
+            "card": CARD,
+        },
         "remotes/hr": {
             "kind": "gemini_enterprise",
             "project": "gemini",

@@ -21,7 +21,7 @@ def hosted(tmp_path_factory):
 
 
 def test_cloud_run_is_private_with_its_own_account_and_the_guides_defaults(hosted):
-    (service,) = hosted.of_kind("cloudrunv2.Service")
+    (service,) = (each for each in hosted.of_kind("cloudrunv2.Service") if each.inputs["name"] == "weather")
     account = "weather-agent@acme-agents-dev.iam.gserviceaccount.com"
     (container,) = service.inputs["template"]["containers"]
     assert service.inputs["template"]["serviceAccount"] == account

@@ -29,7 +29,8 @@ BODY = """
 apps: {support: {location: us, calls: {sales: {agents: root-agent, inputs: {city: user_city}}}}}
 remotes:
   sales:
-    {kind: external, url: "https://c.example.com", auth: {kind: api_key, header: k, secret: key}, card: CARD}
+    {kind: external, via: direct, url: "https://c.example.com", card: CARD,
+     auth: {kind: api_key, header: k, secret: key}}
 secrets: {key: {source: existing}}
 """
 ROOT = f"{APP}/agents/root-agent"

@@ -54,7 +54,8 @@ vertex.AiReasoningEngineIamMember engine/cxwireEngineQuery/service-481516234200/
 
 
 def test_resource_types_and_names_are_pinned(tmp_path):
-    lay_out(tmp_path, FILES | {"stacks/dev.yaml": FILES["stacks/dev.yaml"] + CALLERS})
+    direct = FILES["stacks/dev.yaml"].replace("kind: external,", "kind: external, via: direct,")
+    lay_out(tmp_path, FILES | {"stacks/dev.yaml": direct + CALLERS})
     registered = [f"{each.kind} {each.name}" for each in program("dev", tmp_path).resources]
     assert sorted(registered) == NAMES.strip().splitlines()
 

@@ -82,7 +82,8 @@ def adopting(world, adopt=True):
     ours, google = world.ours, world.google
     ours.calls = {"alpha": "theirs"}
     tool = google.call("POST", f"{CES}/{ours.app}/tools", ours.wiring().tools[0].body, toolId="alpha")
-    google.call("PATCH", f"{CES}/{ours.app}/agents/root-agent", {"tools": [tool["name"]]}, updateMask="tools")
+    agent = {"tools": [tool["name"]], "instruction": "Use {@TOOL: alpha}."}
+    google.call("PATCH", f"{CES}/{ours.app}/agents/root-agent", agent, updateMask="tools,instruction")
     ours.more = {"apps": {"support": {"calls": {"alpha": {"adopt": adopt}}}}}
     return ours.up({"alpha": "theirs", "bravo": "north"})
 

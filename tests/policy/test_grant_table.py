@@ -35,11 +35,12 @@ def generate(rng):
             "service_account": {"email": account},
             "bearer": {"variable": "token"},
         }.get(sort, {})
+        external = {"kind": "external", "via": "direct", "url": "https://example.com/a2a"}
         return {"card": CARD} | {
             "cloud_run": place | {"region": "us-central1", "service": f"service-{n}"},
             "agent_engine": place | {"region": "europe-west1", "engine": str(n)},
             "ces_app": place | {"location": "eu", "app": f"theirs-{n}"},
-        }.get(sort, {"kind": "external", "url": "https://example.com/a2a", "auth": {"kind": sort} | auth})
+        }.get(sort, external | {"auth": {"kind": sort} | auth})
 
     def some(names):
         return rng.sample(sorted(names), rng.randrange(1, len(names)))

@@ -1,6 +1,7 @@
 """What the real program registers for the shipped stacks, through the users' own helper."""
 
 import functools
+import re
 
 import pytest
 
@@ -19,26 +20,31 @@ def shipped(stack):
     return program(stack, REPOSITORY)
 
 
+def bridge_of(stack, remote):
+    names = (each.inputs["name"] for each in shipped(stack).of_kind("cloudrunv2.Service"))
+    (name,) = (each for each in names if each.startswith(f"bridge-{remote}-"))
+    return f"{RUN}/acme-support-{stack}/locations/us-central1/services/{name}"
+
+
 def besides_the_bridge(stack, agent):
     """The other grants. The app may invoke the bridge, the bridge read the key, and its build build."""
     project, bindings = f"acme-support-{stack}", shipped(stack).bindings
-    place, bridge = (
-        f"{project}/locations/us-central1",
-        f"serviceAccount:bridge-servicenow@{project}.iam.gserviceaccount.com",
-    )
+    bridge = f"serviceAccount:bridge-servicenow@{project}.iam.gserviceaccount.com"
     calling = {
-        Binding(f"{RUN}/{place}/services/bridge-servicenow", "roles/run.invoker", agent),
+        Binding(bridge_of(stack, "servicenow"), "roles/run.invoker", agent),
         Binding(f"{SECRETS}/{project}/secrets/servicenow-key", "roles/secretmanager.secretAccessor", bridge),
     }
-    building = {
-        each for each in bindings if each.member.startswith("serviceAccount:bridge-servicenow-build-")
-    }
+    building = {each for each in bindings if re.match(r"serviceAccount:bridges-\w{6}-build-", each.member)}
     assert calling <= bindings
     assert sorted(
-        (each.role, each.resource.rpartition("/")[2], "/buckets/" in (each.condition or ""))
+        (
+            each.role,
+            re.sub(r"-[\da-f]{6}$", "", each.resource.rpartition("/")[2]),
+            "/buckets/" in (each.condition or ""),
+        )
         for each in building
     ) == [
-        ("roles/artifactregistry.writer", "cxwire-bridge-servicenow", False),
+        ("roles/artifactregistry.writer", "cxwire-bridges", False),
         ("roles/logging.logWriter", project, False),
         ("roles/storage.objectViewer", project, True),
     ]
@@ -92,11 +98,13 @@ def test_prod_grants_exactly_this():
     engine = f"{ENGINES}/acme-agents-prod/locations/us-central1/reasoningEngines/5764607523034234880"
     app, reads = "projects/acme-support-prod/locations/us/apps/support", "roles/secretmanager.secretAccessor"
     only_support = f'resource.name == "{app}" || resource.name.startsWith("{app}/")'
+    bridge = "serviceAccount:bridge-salesforce@acme-support-prod.iam.gserviceaccount.com"
     assert besides_the_bridge("prod", agent) == {
+        Binding(bridge_of("prod", "salesforce"), "roles/run.invoker", agent),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/ces.serviceAgent", agent),
         Binding(f"{RUN}/acme-agents-prod/locations/us-central1/services/weather", "roles/run.invoker", agent),
         Binding(engine, "projects/acme-agents-prod/roles/cxwireEngineQuery", agent),
-        Binding(f"{SECRETS}/acme-support-prod/secrets/salesforce-client", reads, agent),
+        Binding(f"{SECRETS}/acme-support-prod/secrets/salesforce-client", reads, bridge),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/ces.client", desk, only_support),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/agentregistry.viewer", desk),
         Binding(f"{PROJECTS}/acme-support-prod", "projects/acme-support-prod/roles/cxwireAssist", desk),

@@ -78,8 +78,7 @@ callers:
     found = findings("dev", make(tmp_path, dev=stack))
     assert brief(found) == {
         ("wide-role", "advice", "dev.yaml", 7),
-        ("key-in-query", "advice", "dev.yaml", 9),
-        ("key-in-query", "advice", "dev.yaml", 14),
+        ("key-in-query", "advice", "dev.yaml", 18),
         ("wide-role", "advice", "dev.yaml", 23),
     }
     assert not any(each.fails for each in found)

@@ -64,7 +64,9 @@ def test_pulumi_works_on_copies_and_never_on_the_real_settings(root):
     assert result.code == 0, result.output
     plain, generated, *later = result.stdout.split()
     assert (plain, generated[:10], later) == ("kept", "generated-", ["changed", "other", "previewed"])
-    outside = (path for path in root.rglob("*") if path.is_file() and ".cxwire" not in path.parts)
+    outside = (
+        path for path in root.rglob("*") if path.is_file() and not {".cxwire", "__pycache__"} & {*path.parts}
+    )
     found = {str(path.relative_to(root)): path.read_text() for path in outside}
     assert "deployment" in found.pop("state.json")
     assert found == FILES

@@ -11,7 +11,7 @@ from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring.deployer import verifier_role
 from tests.manuals import manuals
 from tests.verify.looking import AGENTS, HOME, READER, give_role, named, rewrite, verify
-from tests.wired import APP, CES, KEY, cxwire, wired
+from tests.wired import KEY, cxwire, wired
 
 STACK = """
 projects:
@@ -58,10 +58,6 @@ def world(tmp_path):
             return HttpReply.of(vendor.card) if vendor.card else HttpReply(status=503)
 
         google.interceptors.append(shop)
-        [toolset] = google.wiring.toolsets
-        name = google.call("POST", f"{CES}/{APP}/toolsets", toolset.body, toolsetId=toolset.id)["name"]
-        attached = {"toolsets": [{"toolset": name}]}
-        google.call("PATCH", f"{CES}/{APP}/agents/root-agent", attached, updateMask="toolsets")
         cxwire(*IMPORT, "-s", "dev")
         rewrite(Path("stacks/dev.yaml"), "mcp: true", "mcp: specs/manuals.json")
         yield vendor

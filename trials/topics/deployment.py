@@ -2,8 +2,6 @@
 
 import re
 
-from cxwire.cloud.engines import has_sessions
-
 from cxwire.estate import ask, read
 from cxwire.wiring import Resource
 from trials.run import CES, Run, answered, refusal, trial
@@ -94,7 +92,7 @@ def engine_sessions(run: Run) -> Outcome:
     (name,) = (each["name"] for each in listed if each.get("displayName") == run.site.tag)
     engine = Resource("engine", run.site.project, name.rpartition("/")[2], REGION)
     run.finished(engines, run.session.request("POST", f"{engine.url}/sessions", {"userId": "trial"}))
-    found = has_sessions(run.session, engine)
+    found = bool(read(run.session, [ask.sessions(engine)])[ask.sessions(engine)])
     return verdict(found, f"After a session was made, cxwire found one: {found}.")
 
 

@@ -46,8 +46,9 @@ def bridge_for(app_key: str, target: Target, scope: Scope) -> Bridge:
     stem, is_mcp = stated.service or _service_stem(target.name), target.speaks == "mcp"
     # The name must be the same before and after project numbers, engine ids and key versions are known.
     unknowing = scope.unknowing
-    settings = [own_app_name(app_key, unknowing), _settings(call, target_of(target.name, unknowing))]
-    name = f"{stem[: _MAX_NAME - 7].rstrip('-')}-{digest(json.dumps(settings, sort_keys=True))[:6]}"
+    settings = json.dumps(_settings(call, target_of(target.name, unknowing)), sort_keys=True)
+    family = f"{stem[: _MAX_NAME - 11].rstrip('-')}-{digest(own_app_name(app_key, unknowing))[:4]}"
+    name = family + digest(own_app_name(app_key, unknowing) + settings)[:6]
     account_id = stem if 6 <= len(stem) <= 30 else f"{stem[:23]}-{digest(stem)[:6]}"
     hand_over = call.hand_over or remote.hand_over or app.hand_over
     account = Account(project, account_id, path=path, hand_over=hand_over)
@@ -88,6 +89,7 @@ def bridge_for(app_key: str, target: Target, scope: Scope) -> Bridge:
     token = next(iter(target.auth.variables), None)
     return Bridge(
         service=service,
+        family=family,
         target=hop,
         inputs={TOKEN_VARIABLE: token} if token and not is_mcp else {},
         headers={TOKEN_HEADER: f"$context.variables.{token}"} if token and is_mcp else {},

@@ -26,6 +26,8 @@ class Bridge:
     """The service that stands between an app and a remote. `target` is that service as the app sees it."""
 
     service: RunService
+    family: str
+    """What the name of each of this call's bridges starts with, those of earlier versions included."""
     target: Target
     inputs: Mapping[str, str] = field(default_factory=dict)
     """What the tool sends for the bridge's own use, beside the call's `inputs`."""

@@ -82,5 +82,5 @@ def _masked(content: bytes, secrets: set[str]) -> bytes:
 def _spellings(character: str) -> str:
     if re.fullmatch(r"[\w.-]", character):
         return re.escape(character)
-    plain = "[ +]" if character == " " else re.escape(character)
-    return rf"(?:(?i:%|\\{{1,4}}u00)(?i:{ord(character):02x})|\\{{0,7}}{plain})"
+    in_a_form = f"|{_spellings('+')}" if character == " " else ""
+    return rf"(?:(?i:%|\\{{1,4}}u00)(?i:{ord(character):02x})|\\{{0,7}}{re.escape(character)}{in_a_form})"

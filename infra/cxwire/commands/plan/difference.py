@@ -48,7 +48,7 @@ def compare(
     renamed = _renames(before, after)
     changes = (
         *_call_changes(before, after, renamed),
-        *_grant_changes(before, after),
+        *_grant_changes(before, after, renamed),
         *_ownership_changes(before, after, changed),
         *_setting_changes(before, after, renamed),
     )
@@ -230,8 +230,15 @@ def _marked_calls(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
             yield replace(old, source=renamed.get((str(old.path[0]), old.source), old.source)), "removed"
 
 
-def _grant_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
-    old, new = ({grant.key: grant for grant in wiring.grants} for wiring in (before, after))
+def _grant_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[Change]:
+    # A call's next bridge has the grant that its last one had, which is no new access.
+    next_bridge = {
+        was.bridge.service.resource: now.bridge.service.resource
+        for was, now in _pairs(before, after, renamed)
+        if was and now and was.bridge and now.bridge and _through(was) == _through(now)
+    }
+    old = {replace(g, resource=next_bridge.get(g.resource, g.resource)).key: g for g in before.grants}
+    new = {grant.key: grant for grant in after.grants}
     for key, grant in new.items():
         command = gcloud_command(grant) if grant.manual else ""
         if key not in old:
@@ -271,7 +278,8 @@ def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str =
 
 def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) -> Iterator[Change]:
     old, new = ({(each.noun, each.label): each for each in side.owned} for side in (before, after))
-    bridges = {c.bridge.service.label for side in (before, after) for c in side.connections if c.bridge}
+    services = [c.bridge.service for side in (before, after) for c in side.connections if c.bridge]
+    bridges = {each.label for s in services for each in (s, s.account, s.build and s.build.account) if each}
     # A secret that becomes `existing` is handed over, not deleted.
     named = {(Secret.noun, secret.label) for secret in after.secrets.values()}
     for noun, name in sorted(old.keys() - new.keys() - named):
@@ -302,7 +310,7 @@ def _fate(owned: Owned, *, is_bridge: bool) -> tuple[Kind, str]:
     if owned.hand_over or owned.on_removal == "keep":
         return "other", "leaves the stack, and is kept."
     if is_bridge:
-        return "other", "is a bridge that is deleted once no served version calls it."
+        return "other", "belongs to a bridge, and is deleted once no served version needs it."
     if owned.on_removal == "refuse":
         return "destructive", "would be deleted. It is protected, so the deployment stops there."
     if isinstance(owned, Engine):
