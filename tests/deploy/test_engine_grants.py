@@ -68,9 +68,11 @@ apps:
     calls: {tickets: {agents: root-agent}, crm: {agents: root-agent}, research: {agents: root-agent}}
 remotes:
   tickets:
-    {kind: external, url: "https://t.example.com", auth: {kind: api_key, header: k, secret: key}, card: CARD}
+    {kind: external, via: direct, url: "https://t.example.com",
+     auth: {kind: api_key, header: k, secret: key}, card: CARD}
   crm:
-    {kind: external, url: "https://c.example.com", auth: {kind: api_key, header: k, secret: own}, card: CARD}
+    {kind: external, via: direct, url: "https://c.example.com",
+     auth: {kind: api_key, header: k, secret: own}, card: CARD}
   research: {kind: agent_engine, project: agents, region: us-central1, engine: 7, access: narrow, card: CARD}
 secrets:
   key: {source: pulumi}

@@ -118,6 +118,7 @@ def test_an_app_runs_real_operations_until_its_grants_are_gone(tmp_path):
             check_replies(p)
 
             for resource, role, member, _ in p.grants():
-                if member == AGENT and role in ("roles/run.invoker", "roles/secretmanager.secretAccessor"):
+                if role in ("roles/run.invoker", "roles/secretmanager.secretAccessor"):
                     p.revoke(resource, role, member)
+            p.restart_bridges()  # a running one remembers its key
             assert [list(each) for each in answers()] == [["error"]] * 4

@@ -111,6 +111,8 @@ def facts(deployed, rival=None):
             lines.append(f"the rival lost {tool}")
         resources[agent]["tools"] = attached
     for name, body in resources.items():
+        if re.search("/(dockerImages|builds|objects)/", name):  # a build that is repeated leaves another
+            continue
         lines += [f"{name} {key}={json.dumps(body[key], sort_keys=True)}" for key in body.keys() - _STAMPS]
     state = json.loads(deployed.run("pulumi stack export").stdout)["deployment"]
     lines += [
@@ -123,6 +125,8 @@ def facts(deployed, rival=None):
     lines += [f"card {json.loads(card.read_bytes())}" for card in cards]
 
     text, values = "\n".join(lines), {}
+    for name in (each for each in resources if "/dockerImages/" in each):
+        text = text.replace(name.rpartition("@")[2], "DIGEST")
     for name in resources:
         if found := re.search(r"reasoningEngines/\d+$", name):
             text = text.replace(found[0], "reasoningEngines/ID")

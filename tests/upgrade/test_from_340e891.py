@@ -49,7 +49,9 @@ def test_every_served_call_answers_throughout_an_upgrade_that_changes_no_key_or_
         assert ask_all(p) == answers
         assert p.call("GET", f"{CES}/{LINE}")["appVersion"] == served
 
-        assert [each.request.path for each in p.log if removes(each.request)] == []
+        (removed,) = (each.request.path for each in p.log if removes(each.request))
+        assert "/serviceAccounts/bridge-servicenow-build-" in removed  # one build serves all bridges now
+        resources = {name: body for name, body in resources.items() if not name.endswith(removed[3:])}
         assert not [each for each in p.log if each.request.path.endswith(":addVersion")]
         assert (
             len([each for each in p.log if each.request.path.endswith("builds:submit")]) == 1

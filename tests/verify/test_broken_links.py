@@ -83,11 +83,13 @@ remotes:
     card: *card
   crm:
     kind: external
+    via: direct
     url: https://crm.example.com
     auth: {kind: oauth, client_id: acme, secret: crm-key, token_url: "https://crm.example.com/token"}
     card: *card
   delegated:
     kind: external
+    via: direct
     url: https://c.example.com
     auth: {kind: service_account, email: partner@acme-agents-dev.iam.gserviceaccount.com}
     card: *card

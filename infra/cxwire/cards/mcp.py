@@ -39,8 +39,8 @@ def read_mcp(content: bytes, path: Path) -> McpDocument:
     elif data.get("nextCursor"):
         faults.append((("nextCursor",), "This is only one page of the server's tools."))
     for index, tool in enumerate(listed):
-        if cause := _fault(tool, tools):
-            faults.append((("tools", index), cause))
+        if fault := _fault(tool, tools):
+            faults.append((("tools", index), fault))
         else:
             tools[tool["name"]] = tool
     if faults:
