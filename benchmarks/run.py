@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks import bridge
+from benchmarks import bridge, traffic
 from benchmarks.estates import build_app, take_snapshot
 from benchmarks.workload import AGENT, plugin_folder, write_hcl, write_stack
 from cxwire.sandbox.box import Sandbox, open_sandbox
 from cxwire.sandbox.emulator.access import add_service_agent
 from cxwire.sandbox.programs import fetch
 from cxwire.stack import load_stack
+from cxwire.wiring import load_wiring
 
 Target = tuple[str, float, float]
 """What is measured, its value, and the most that it may be."""
@@ -139,11 +140,22 @@ def readers(runs: int) -> Iterator[Target]:
     yield "The same, MiB", max(each[1] for each in results), 300
 
 
+def conversations(runs: int) -> Iterator[Target]:
+    with sandbox(10) as box:
+        tool = load_wiring("dev", box.root).tools[0]
+        traffic.save_conversations(box.root, tool.app, tool.display_name, 10_000)
+        rounds = [[measure(box, each) for each in traffic.COMMANDS.values()] for _ in range(runs + 1)][1:]
+    parsing, judging = (median(each[side][0] for each in rounds) for side in (0, 1))
+    yield f"`traffic` of 10,000 saved conversations / parsing them ({parsing:.2f} s)", judging / parsing, 2
+    yield "The same, MiB", max(each[1][1] for each in rounds), 100
+
+
 PARTS = {
     "offline": offline,
     "largest": largest,
     "deploy": one_more,
     "readers": readers,
+    "traffic": conversations,
     "bridge": bridge.targets,
 }
 

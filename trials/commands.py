@@ -34,16 +34,16 @@ class Commands:
 
     def __init__(self, folder: Path) -> None:
         self.stopping, self.removing, self.log = threading.Event(), False, folder / "log.txt"
-        self._folder, self._child = folder, list[subprocess.Popen[str]]()
+        self.folder, self._child = folder, list[subprocess.Popen[str]]()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._stop)
 
     def run(self, *command: str, stdin: str = "") -> Done:
         # The state holds no secret value, so its passphrase need not be one.
-        own = {"PULUMI_BACKEND_URL": f"file://{self._folder}", "PULUMI_CONFIG_PASSPHRASE": "live"}
+        own = {"PULUMI_BACKEND_URL": f"file://{self.folder}", "PULUMI_CONFIG_PASSPHRASE": "live"}
         with subprocess.Popen(
             command,
-            cwd=self._folder,
+            cwd=self.folder,
             env=os.environ | own,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

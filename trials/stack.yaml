@@ -79,4 +79,6 @@ secrets:
   $tag-key: {source: manual}
 
 callers:
-  $tag-caller: {calls: [second], access: narrow, impersonators: ["$member"]}
+  $tag-caller: {calls: [second, witness], access: narrow, impersonators: ["$member"]}
+
+alerts: {notify: nobody@example.com}

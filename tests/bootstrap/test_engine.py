@@ -149,7 +149,7 @@ def test_the_deployer_deploys_and_releases_and_the_previewer_only_previews(tmp_p
         for role in ("owner", "ces.viewer", "ces.serviceAgent", "resourcemanager.projectIamAdmin"):
             assert takes(box, f"roles/{role}") == 403
         assert takes(box, "roles/ces.client") == 200  # the stack grants it
-        box.cloud.add(f"//ces.googleapis.com/{APP}/conversations/1", {"turnCount": 2})
+        box.cloud.hidden[f"//ces.googleapis.com/{APP}/conversations/1"] = {"turnCount": 2}
         box.grant(f"//{HOME.replace('/v1', '')}", "roles/ces.toolsEditor", editor := "user:ana@example.com")
         for url in (f"{CES}/{APP}/conversations", f"{CES}/{APP}/conversations/1"):
             assert "turnCount" in box.send("GET", url, member=editor).text

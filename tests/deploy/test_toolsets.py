@@ -11,7 +11,7 @@ from tests.console import revoke_default_editor
 from tests.harness import CES, project
 from tests.sandbox.conformance import check_replies
 from tests.servers import serving
-from tests.stacks import AGENT, APP, stack_text
+from tests.stacks import APP, stack_text
 
 pytestmark = pytest.mark.engine
 STACK = """

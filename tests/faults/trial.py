@@ -70,7 +70,7 @@ CAUSES = {
     "organization policy": "due to an organization policy",
     "lost reply": r"already exists|: EOF",
 }
-_STAMPS = ("etag", "createTime", "updateTime", "uniqueId", "oauth2ClientId")
+_STAMPS = ("etag", "createTime", "updateTime", "uniqueId", "oauth2ClientId", "timeCreated", "updated")
 
 
 @contextlib.contextmanager
@@ -125,6 +125,7 @@ def facts(deployed, rival=None):
     lines += [f"card {json.loads(card.read_bytes())}" for card in cards]
 
     text, values = "\n".join(lines), {}
+    text = re.sub(r"Settings \w{20}\.", "Settings.", text)  # a digest of what the other lines show
     for name in (each for each in resources if "/dockerImages/" in each):
         text = text.replace(name.rpartition("@")[2], "DIGEST")
     for name in resources:

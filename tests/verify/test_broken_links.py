@@ -170,6 +170,9 @@ def all_origins_but_one(google):
     hosts = "agent.example.com tickets.example.com:443 crm.example.com c.example.com:8443 d.example.com"
     googles = "ces.googleapis.com us-central1-aiplatform.googleapis.com"
     services = [f"{name}-271828182845.us-central1.run.app" for name in ("weather", "hosted")]
+    services += [
+        each["uri"][8:] for name, each in google.cloud.resources.items() if "/services/bridge-" in name
+    ]
     allow_origins(google, "ALWAYS", *(f"https://{h}" for h in (*hosts.split(), *googles.split(), *services)))
 
 

@@ -98,7 +98,7 @@ def engine_sessions(run: Run) -> Outcome:
 
 @trial
 def imports(run: Run) -> Outcome:
-    """Pulumi forgets the witness and its registry entry, as after a killed `up`."""
+    """Pulumi forgets the witness, which has a caller, as after a killed `up`."""
     state = run.commands.run("pulumi", "stack", "export").json["deployment"]["resources"]
     service = rf"cloudrunv2/service:Service::.*{run.site.tag}-witness$"
     (urn,) = (each["urn"] for each in state if re.search(service, each["urn"]))

@@ -1,6 +1,7 @@
 """The mark on what cxwire creates, which names its owner: `PROJECT/STACK`, in Pulumi's names.
 
-It is the end of a description or, on a secret, an annotation. The first release named no owner on accounts,
+It is the end of a description or of an alert's text or, on a secret, an annotation.
+ The first release named no owner on accounts,
 secrets and apps. A custom role still names none, since stacks share it and none deletes it.
 """
 
@@ -24,7 +25,9 @@ def mark(owner: str) -> str:
 
 def owner_of(body: Mapping[str, Any]) -> str | None:
     """The owner that a resource's mark names, or `UNNAMED`; None if it bears no mark."""
-    if marks := _MARKS.findall(body.get("description") or ""):
+    if marks := _MARKS.findall(
+        body.get("description") or (body.get("documentation") or {}).get("content") or ""
+    ):
         return str(marks[-1])
     if named := (body.get("annotations") or {}).get(ANNOTATION):
         return str(named)

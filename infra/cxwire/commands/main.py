@@ -20,6 +20,7 @@ _COMMANDS = {
     "verify": "cxwire.commands.verify.command:verify",
     "release": "cxwire.commands.release.command:release",
     "audit": "cxwire.commands.audit.command:audit",
+    "traffic": "cxwire.commands.traffic.command:traffic",
     "snapshot": "cxwire.commands.snapshot:snapshot",
     "call": "cxwire.commands.call:call",
     "discover": "cxwire.commands.discover:discover",

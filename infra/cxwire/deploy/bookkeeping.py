@@ -67,7 +67,8 @@ def _ledger_for(plan: Plan) -> Ledger:
         | {key: _about_to_make(plan, plan.declared[key]) for key in new},
         held=held,
         revoking=[state.records[key] for key, step in steps.items() if step.urgent],
-        clearing=[url for step in steps.values() for url in step.leftovers],
+        # In reverse, since a policy keeps its metrics and channels from being deleted.
+        clearing=[url for step in reversed([*steps.values()]) for url in step.leftovers],
     )
     same = replace(ledger, projects=[]) == replace(old, projects=[]) and {*ledger.projects} <= {*old.projects}
     unchanged = state.has_current_ledger and same and not _is_deleting(plan) and not _missing(plan)

@@ -9,6 +9,7 @@ from cxwire.card_files import card_files, refuse_inputs, write_folder
 from cxwire.cloud.one_identity import as_one_identity
 from cxwire.deploy import bookkeeping, identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
+from cxwire.deploy.alerts import create_alerts
 from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
 from cxwire.deploy.grants import make_grant
 from cxwire.deploy.graph import Graph, owner_name
@@ -82,6 +83,7 @@ class Connections(pulumi.ComponentResource):
         studio.attach_tools(graph, ledger.serial)
         for entry in wiring.owned_of(RegistryEntry):
             register(graph, entry)
+        create_alerts(graph)
         bookkeeping.carry_over(graph)
         bookkeeping.close_with_guard(graph, ledger)
 

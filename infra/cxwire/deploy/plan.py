@@ -29,12 +29,22 @@ from cxwire.deploy.state import (
     subject_of,
 )
 from cxwire.errors import Problem
-from cxwire.estate import Query, UnreadableError, ask, use_of
+from cxwire.estate import Query, UnreadableError, alerts, ask, use_of
 from cxwire.estate.access import Access, Row, Subject, identity
 from cxwire.estate.bridges import KEY
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Resource, Tool, Wiring, gcloud
-from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, Owned, RegistryEntry, RunService, Secret
+from cxwire.wiring.owned import (
+    Account,
+    Alerting,
+    Build,
+    CreatedApp,
+    Engine,
+    Owned,
+    RegistryEntry,
+    RunService,
+    Secret,
+)
 from cxwire.wiring.tool_fields import DeclaredTool, differences, field_of, key_version
 from cxwire.wiring.unknowns import filled, references
 from cxwire.wiring.values import Member, ResourceName
@@ -226,6 +236,8 @@ class _Rules:
         question, instead = looking_for(owned)
         if not self._can_read(subject, question) and recorded:
             return ours(Action.UPDATE, "It is in the state.")
+        if isinstance(owned, Alerting):
+            return self.alerting(subject, owned)
         found, duplicates = self.access.estate.found(question), list[Body]()
         if isinstance(owned, Engine):
             found, duplicates = self._engines(owned, found or [])
@@ -260,6 +272,18 @@ class _Rules:
         reason = f"{name} bears this stack's mark and is not in its state, so it is imported as it is."
         fix = "Run `pulumi up` once more to apply the stack's settings to it."
         return ours(Action.TAKE_OVER, reason, fix, notable=True, existing=name)
+
+    def alerting(self, subject: str, part: Alerting) -> Step:
+        """One that bears the stack's mark and is not in its state is made anew, since it holds no data."""
+        ours = partial(Step, removal=Removal.DELETE)
+        if subject in self.state:
+            return ours(Action.UPDATE, "It is the stack's.")
+        found = [] if subject in self.unread else alerts.namesakes(part, self.access.estate)
+        for other in (each for each in found if owner_of(each) not in self._own_marks(subject, part)):
+            refusal = not_ours(other["name"], owner_of(other), self.owner, "Delete it, if nothing uses it.")
+            return self._refuse_unless_recorded(refusal)
+        leftovers = tuple(alerts.address(part, each) for each in found if self.state.seen)
+        return ours(Action.CREATE, "It is not in the state.", leftovers=leftovers)
 
     def undeclared(self, subject: str) -> Step:
         """What the state has, or an interrupted run may have made, and the stack no longer makes."""
@@ -488,6 +512,8 @@ def looking_for(owned: Owned) -> tuple[Query[Any], str]:
             return ask.app(owned.name), apps.USE_AS_IT_IS
         case RegistryEntry():
             return ask.registry_entry(owned.name), "Remove `register:`, or choose another id."
+        case Alerting():
+            return alerts.listing(owned), ""
         case Engine():
             question: Query[Any] = ask.engines(owned.project, owned.region)
         case _:

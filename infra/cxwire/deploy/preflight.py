@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 from cxwire.cloud.ces.agents import which_agent
 from cxwire.cloud.session import Session
 from cxwire.deploy.plan import Action, Plan, as_deployed, described, looking_for, plan
-from cxwire.deploy.state import ATTACHMENT, Removal, StackState, short
+from cxwire.deploy.state import ATTACHMENT, Removal, StackState, short, subject_of
 from cxwire.errors import CxwireError, FileError, Problem
 from cxwire.estate import Estate, Query, ask, read, read_for
 from cxwire.estate.access import Access
+from cxwire.estate.alerts import logs_off
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, ProjectNumber, Wiring
 from cxwire.wiring.gcloud import gcloud_command
-from cxwire.wiring.unknowns import EarlierId, references
+from cxwire.wiring.owned import AlertPolicy
+from cxwire.wiring.unknowns import EarlierId, LogOff, references
 
 T = TypeVar("T")
 
@@ -25,9 +27,11 @@ def preflight(
     """The plan, and what the user is to be told. It only reads, and raises for what must stop the run."""
     session = Session()
     asked = [*map(ask.project, wiring.numbered_projects), *(looking_for(each)[0] for each in wiring.owned)]
-    estate = read(session, asked)
+    estate = read(
+        session, [*asked, *(ask.app(each.app) for each in wiring.owned_of(AlertPolicy) if each.app)]
+    )
     ids: Known = {key: value for key, value in state.known.items() if key in wiring.earlier_ids}
-    wiring = wiring.knowing({**_numbers(wiring, estate), **ids})
+    wiring = wiring.knowing({**_numbers(wiring, estate), **ids, **_logs_off(wiring, state, estate)})
     engines: Known = {key: value for key, value in state.known.items() if not isinstance(key, EarlierId)}
     numbers: Known = {ProjectNumber(project): number for project, number in estate.numbers.items()}
     access = Access(
@@ -117,6 +121,17 @@ def _numbers(wiring: Wiring, estate: Estate) -> Known:
     }
 
 
+def _logs_off(wiring: Wiring, state: StackState, estate: Estate) -> Known:
+    """An app that cannot be read keeps the alerts that it has, and gets no new one."""
+    watched = {each.app for each in wiring.owned_of(AlertPolicy) if subject_of(each) in state}
+    unread = (
+        each.app for each in wiring.owned_of(AlertPolicy) if each.app and not estate.found(ask.app(each.app))
+    )
+    return dict.fromkeys(
+        [*logs_off(wiring, estate), *(LogOff(app) for app in unread if app not in watched)], "off"
+    )
+
+
 def _warnings(decided: Plan) -> Iterator[str]:
     wiring, estate = decided.wiring, decided.access.estate
     for step in decided.steps.values():
@@ -129,6 +144,11 @@ def _warnings(decided: Plan) -> Iterator[str]:
                 f"The secret {secret.id} is empty. After `up`, run `cxwire secret set {secret.id} -s "
                 f"{wiring.stack}`."
             )
+    yield from (
+        f"No alert watches {each.connection}. {each.why_not}"
+        for each in wiring.watches
+        if each.why_not and wiring.notify
+    )
     yield from _missing_agents(decided)
     yield from _manual_grants(decided)
     deleted = [decided.state.rested_on.get(key) for key in decided.those(Action.DELETE)]

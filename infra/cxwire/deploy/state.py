@@ -22,7 +22,19 @@ from cxwire.estate.access import State, Subject, runs_as
 from cxwire.policy.registered import TOOL_KINDS, kind_of
 from cxwire.wiring import Condition, EngineId, Grant, Known, Reference, Resource, Tool
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
-from cxwire.wiring.owned import Account, Build, CreatedApp, Engine, Owned, RegistryEntry, RunService, Secret
+from cxwire.wiring.owned import (
+    Account,
+    AlertPolicy,
+    Build,
+    CreatedApp,
+    EmailChannel,
+    Engine,
+    LogMetric,
+    Owned,
+    RegistryEntry,
+    RunService,
+    Secret,
+)
 from cxwire.wiring.resource_types import RESOURCE_TYPES
 from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import EarlierId, EngineIdentity, references
@@ -41,6 +53,9 @@ KINDS: dict[type[Owned], str] = {
     Build: "cxwire.BuildStore",
     CreatedApp: "cxwire.App",
     RegistryEntry: "agentregistry.Service",
+    EmailChannel: "monitoring.NotificationChannel",
+    LogMetric: "logging.Metric",
+    AlertPolicy: "monitoring.AlertPolicy",
 }
 ADOPTED, DECLARED_TWICE = "adopted", "declared by another stack"
 _GRANTED_ON = {row.member_class: kind for kind, row in RESOURCE_TYPES.items()}
@@ -198,6 +213,8 @@ class Recorded:
             return record_of(Resource("engine", project, ResourceName(outputs["name"]).id, rest[0]))
         if kind == KINDS[RegistryEntry]:
             return {"registry_entry": self.name}
+        if kind in (KINDS[EmailChannel], KINDS[LogMetric], KINDS[AlertPolicy]):
+            return {"alerting": self.name}
         return {"app": outputs["app"]} if kind == KINDS[CreatedApp] else None
 
     def _grant(self) -> Grant:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cxwire.estate import ask, follow
 from cxwire.estate.access import Access
+from cxwire.estate.alerts import logs_off
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
 from cxwire.estate.model import Estate
@@ -47,7 +48,7 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
         )
         if any(each["name"].id == name.id for each in listed):
             found[earlier] = earlier.name
-    return found
+    return found | dict.fromkeys(logs_off(wiring, estate), "off")
 
 
 def as_deployed(session: Session, wiring: Wiring, known: Estate | None = None) -> tuple[Wiring, Estate]:

@@ -4,7 +4,7 @@ from cxwire.output.diagram import Box, Diagram, Edge, as_mermaid
 from cxwire.output.document import Block, Bullet, Paragraph, Section, Table, Verbatim
 from cxwire.output.finding import Finding
 from cxwire.output.markdown import COMMENT_LIMIT, COMMENT_ROOM, as_markdown
-from cxwire.output.phrases import Phrase, Text, count, cut, joined, shown_value
+from cxwire.output.phrases import Phrase, Text, count, cut, joined, percent, shown_value
 from cxwire.output.terminal import as_text
 
 __all__ = [
@@ -28,5 +28,6 @@ __all__ = [
     "count",
     "cut",
     "joined",
+    "percent",
     "shown_value",
 ]

@@ -11,9 +11,11 @@ from cxwire.output.phrases import Text, count, written
 MAX_EDGES = 500
 MAX_CHARACTERS = 50_000
 
-Mark = Literal["", "new", "changed", "removed", "finding"]
-_ARROWS = {"": "-->", "new": "==>", "changed": "==>", "removed": "-.->", "finding": "==>"}
-_COLOURS = {"new": "#1a7f37", "changed": "#bf8700", "removed": "#cf222e", "finding": "#cf222e"}
+Mark = Literal["", "new", "changed", "removed", "finding", "failing"]
+_ARROWS = {"": "-->", "new": "==>", "changed": "==>", "removed": "-.->", "finding": "==>", "failing": "==>"}
+_COLOURS = {"new": "#1a7f37", "changed": "#bf8700"} | dict.fromkeys(
+    ("removed", "finding", "failing"), "#cf222e"
+)
 _SHAPES = {"plain": '["{}"]', "double": '[["{}"]]', "pill": '(["{}"])'}
 _LONGEST_NAME = 120
 # Labels are read as Markdown and as HTML. Only what is inert in both stays as it is.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 
 from cxwire.text import looks_like_key
 
@@ -45,6 +46,10 @@ def joined(values: Iterable[Text], between: str = ", ", *, most: int | None = No
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float | Fraction) -> str:
+    return f"{float(100 * share):.3g}%"
 
 
 def cut(text: str) -> str:

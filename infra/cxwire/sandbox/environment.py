@@ -15,6 +15,8 @@ _ENDPOINTS = {
     "IAM_BETA": "iam.googleapis.com/v1",
     "IAM": "iam.googleapis.com/v1",
     "KMS": "cloudkms.googleapis.com/v1",
+    "LOGGING": "logging.googleapis.com/v2",
+    "MONITORING": "monitoring.googleapis.com",
     "RESOURCE_MANAGER": "cloudresourcemanager.googleapis.com/v1",
     "SECRET_MANAGER": "secretmanager.googleapis.com/v1",
     "SERVICE_USAGE": "serviceusage.googleapis.com/v1",

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from cxwire.cards.openapi.markers import BUILT_IN, expression_of, input_of
 from cxwire.document import Node
 from cxwire.errors import Location
+from cxwire.stack.alerts import Alerts
 from cxwire.stack.base import KINDS, Model, OneOf
 from cxwire.stack.file_fields import CardField, CertificateField
 from cxwire.stack.hosting import Registration
@@ -270,6 +271,7 @@ class Stack(Model):
     )
     secrets: dict[SecretId, SecretEntry] = Field({}, description="Third-party keys, by Secret Manager id.")
     callers: dict[Name, Caller] = Field({}, description="Who may call in.")
+    alerts: Alerts | None = Field(None, description="Who is told when calls fail, and at what rate.")
     allowed_roles: Annotated[tuple[Role, ...], Many] = Field(
         (), description="Roles that the policy accepts besides those that cxwire grants."
     )

@@ -28,6 +28,9 @@ class Requirement:
 
 
 _VERIFY = {
+    "logging.logMetrics": "list",
+    "monitoring.alertPolicies": "list",
+    "monitoring.notificationChannels": "list",
     "agentregistry.agents": "get list",
     "agentregistry.services": "get",
     "aiplatform.reasoningEngines": "get list getIamPolicy",
@@ -124,8 +127,15 @@ _GRANTING = RESOURCE_TYPES["project"].granting
 _IAM_ADMIN = _GRANTING.role
 _LIMIT = "api.getAttribute('iam.googleapis.com/modifiedGrantsByRole', []).hasOnly("
 _ROLES_IN_A_LIMIT = 10
-# These read conversations, sessions or recordings, or take over any account. A custom role stands in.
-_TOO_WIDE = ("roles/ces.", "roles/aiplatform.", "roles/storage.", "roles/iam.serviceAccountAdmin")
+# These read conversations or recordings, export logs, or take over any account. A custom role stands in.
+_TOO_WIDE = (
+    "roles/ces.",
+    "roles/aiplatform.",
+    "roles/storage.",
+    "roles/iam.serviceAccountAdmin",
+    "roles/logging.config",
+    "roles/monitoring.",
+)
 # Whoever holds one of these can change a project's policy or its roles, or take any account's key.
 WAYS_TO_OWNER = re.compile(
     r"roles/(owner|editor|admin|writer|resourcemanager\.(folder|organization|projectIam)Admin"

@@ -12,6 +12,7 @@ from cxwire.stack import Stack, load_stack
 from cxwire.stack.checks import collision
 from cxwire.stack.load import problem_at
 from cxwire.stack.values import Refusal
+from cxwire.wiring.alerts import watching
 from cxwire.wiring.checks import exceeded_limits, warnings_of
 from cxwire.wiring.connections import app_connection, call_accounts, direct_connections, distinct
 from cxwire.wiring.extension import Contribution, Kind, target_of
@@ -80,6 +81,11 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         )
     bridges = [each.bridge.service for each in connections if each.bridge]
     builds = {each.build.label: each.build for each in bridges if each.build}
+    try:
+        watches, alerting = watching(connections, tools, scope)
+    except Refusal as refusal:
+        watches, alerting = [], []
+        refusals.append(refusal)
     parts = [
         *parties.values(),
         *(Contribution(owned=(each.account, each)) for each in bridges),
@@ -88,6 +94,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         Contribution(owned=tuple(secret for secret in secrets.values() if secret.source != "existing")),
         Contribution(owned=tuple(app.created for app in apps.values() if app.created)),
         Contribution(owned=tuple(_registry_entries(targets, scope))),
+        Contribution(owned=tuple(alerting)),
     ]
     owned = _in_order(_each_once((each for part in parts for each in part.owned), stack, refusals), refusals)
     givers: list[Connection | Contribution] = [*connections, *parts]
@@ -118,6 +125,9 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         projects=tuple(Project(key=key, id=p.id, number=p.number) for key, p in stack.projects.items()),
         numbered_projects=frozenset(scope.numbered),
         earlier_ids=tuple(scope.earlier_ids),
+        watches=tuple(watches),
+        notify=stack.alerts.notify if stack.alerts else (),
+        failure_rate=stack.alerts.rate if stack.alerts else Wiring.failure_rate,
         production=stack.is_production,
         owner=stack.owner,
         withdraw=stack.withdraw,

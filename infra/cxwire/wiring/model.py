@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -118,6 +119,20 @@ class Tool:
         return {origin(url) for url in (self.url, self.auth and self.auth.token_url) if url}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Watch:
+    """The log that an alert watches for one connection, or else why none does."""
+
+    source: str
+    target: str
+    log: str = ""
+    why_not: str = ""
+
+    @property
+    def connection(self) -> str:
+        return f"{self.source} -> {self.target}"
+
+
 @dataclass(frozen=True, order=True)
 class Api:
     project: str
@@ -189,6 +204,10 @@ class Wiring:
     numbered_projects: frozenset[str] = frozenset()
     """Those whose number is stated or used. The deployer may have no right to read the others."""
     earlier_ids: tuple[EarlierId, ...] = ()
+    watches: tuple[Watch, ...] = ()
+    """One for each connection, if the stack has `alerts`."""
+    notify: tuple[str, ...] = ()
+    failure_rate: Fraction = Fraction(1, 5)
     production: bool = False
     owner: str | None = None
     withdraw: tuple[str, ...] = ()

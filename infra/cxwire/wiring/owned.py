@@ -235,3 +235,55 @@ class RegistryEntry(Owned):
     @property
     def label(self) -> str:
         return f"{self.project}/{self.location}/{self.id}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alerting(Owned):
+    """A part of an alert. It holds no data, so one that the state has lost is deleted and made again."""
+
+    loses_data = False
+    collection: ClassVar[str]
+    version: ClassVar[str]
+
+    id: str
+    title: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.project}/{self.id}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmailChannel(Alerting):
+    noun, api, deploying = "notification channel", "monitoring.googleapis.com", (tasks.OWN_CHANNELS,)
+    collection, version = "notificationChannels", "v3"
+
+    address: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogMetric(Alerting):
+    noun, api, deploying = "log metric", "logging.googleapis.com", (tasks.OWN_METRICS,)
+    collection, version = "metrics", "v2"
+
+    filter: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertPolicy(Alerting):
+    """It watches the ratio of its two `metrics`, or else each entry of `app`'s log that meets `filter`."""
+
+    noun, api, deploying = "alert policy", "monitoring.googleapis.com", (tasks.OWN_ALERTS,)
+    collection, version = "alertPolicies", "v3"
+
+    advice: str
+    metrics: tuple[LogMetric, ...]
+    rate: float
+    filter: str
+    app: str
+    channels: tuple[EmailChannel, ...]
+    other_channels: tuple[str, ...]
+
+    def tasks(self) -> Iterator[tuple[str, Task]]:
+        yield from super().tasks()
+        yield from ((self.project, each) for each in (tasks.MATCH_LOGS if self.app else ()))

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.iam import Grant
-from cxwire.wiring.model import Connection, Tool, Wiring
+from cxwire.wiring.model import Connection, Tool, Watch, Wiring
 from cxwire.wiring.targets import Json
 
 
@@ -25,6 +25,15 @@ def plan_json(wiring: Wiring) -> Json:
             for (project, location), origins in wiring.origins.items()
         ],
         "warnings": list(wiring.warnings),
+    } | ({"alerts": [*map(_watch, wiring.watches)]} if wiring.watches else {})
+
+
+def _watch(watch: Watch) -> Json:
+    return {
+        "from": watch.source,
+        "to": watch.target,
+        "log": watch.log or None,
+        "why_not": watch.why_not or None,
     }
 
 

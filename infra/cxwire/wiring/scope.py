@@ -32,7 +32,7 @@ class Scope:
         apps = (
             app_name(self.project(each.project), each.location, each.id) for each in self.stack.apps.values()
         )
-        return f"{self.stack.name} {min(apps)}"
+        return f"{self.stack.name} {min(apps, default=self.stack.owner)}"
 
     def project(self, key: str) -> str:
         """The id of an entry of `projects`. What an address names by id or number is left as it is."""

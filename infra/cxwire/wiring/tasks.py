@@ -74,3 +74,16 @@ OWN_ENGINES = task(
     | {"aiplatform.sessions": "list"},  # an engine that has any is not deleted
 )
 REGISTER = task("agentregistry.editor", "register agents", {"agentregistry.services": _OWN})
+OWN_CHANNELS = task(
+    "monitoring.notificationChannelEditor",
+    "name whom to alert",
+    {"monitoring.notificationChannels": f"{_OWN} list"},
+)
+OWN_ALERTS = task(
+    "monitoring.alertPolicyEditor", "create alerts", {"monitoring.alertPolicies": f"{_OWN} list"}
+)
+OWN_METRICS = task("logging.configWriter", "count calls in a log", {"logging.logMetrics": f"{_OWN} list"})
+MATCH_LOGS = (
+    task("logging.configWriter", "alert on an app's log", {"logging.notificationRules": "create delete"}),
+    task("ces.toolsEditor", "see whether an app's log is on", {"ces.apps": "get"}),
+)

@@ -58,7 +58,14 @@ class EarlierId:
     name: str
 
 
-Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId
+@dataclass(frozen=True)
+class LogOff:
+    """An app's Cloud Logging. It is never a placeholder either: if it is known, the log is off."""
+
+    app: str
+
+
+Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId | LogOff
 Known = Mapping[Reference, str]
 
 

@@ -22,6 +22,11 @@ class Failure(Exception):
         super().__init__(message)
         self.code, self.reason, self.message, self._a2a_status = code, reason, message, a2a_status
 
+    @property
+    def text(self) -> str:
+        """For MCP, which has no field for a reason. `cxwire traffic` reads it from the conversation."""
+        return f"{self.message} (cxwire: {self.reason})"
+
     def body(self) -> dict[str, object]:
         info = {
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",

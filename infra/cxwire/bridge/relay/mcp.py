@@ -29,6 +29,7 @@ _BRIEF_SECONDS = 2.0
 _MAX_PAGES = 100
 _IDENTITY = {"name": "cxwire-bridge", "version": "1"}
 _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS, _INTERNAL = -32600, -32601, -32602, -32603
+_NOT_ALLOWED = Failure(400, "TOOL_REFUSED", "This tool is not allowed.")
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,9 @@ class McpBridge:
             if failure.reason == "SESSION_ENDED":  # on a 404, a client begins a new one
                 return _error(request.id, _INVALID_REQUEST, failure.message, failure.reason, 404)
             if request.tool is None:
-                return _error(request.id, _INTERNAL, failure.message, failure.reason)
+                return _error(request.id, _INTERNAL, failure.text, failure.reason)
             # As a result, the model reads it, and can tell the caller.
-            result = {"content": [{"type": "text", "text": failure.message}], "isError": True}
+            result = {"content": [{"type": "text", "text": failure.text}], "isError": True}
             return request.result(encode(result), failure.reason)
         finally:
             if session.is_own:
@@ -122,10 +123,10 @@ class McpBridge:
                 return request.result(self._committed if self._settings.tools else await self._list(session))
             case "tools/call", True if self._allows(request.tool):
                 # With no list, a name is the caller's own text, which stays out of the log.
-                call.tool = request.tool if self._allowed else None
+                call.tool = request.tool if self._allowed else "*"
                 return await self._run(request, session)
             case "tools/call", True:
-                return _error(request.id, _INVALID_PARAMS, "This tool is not allowed.", "TOOL_REFUSED")
+                return _error(request.id, _INVALID_PARAMS, _NOT_ALLOWED.text, _NOT_ALLOWED.reason)
         status = 400 if request.id is None else 200
         return _error(request.id, _NO_METHOD, "This bridge serves only tools.", "METHOD_REFUSED", status)
 

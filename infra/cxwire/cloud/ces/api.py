@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cxwire.errors import CxwireError
@@ -29,9 +30,19 @@ def _wait_for_quota(kind: str, name: str) -> None:
     time.sleep(slot - now)
 
 
-def find(session: Session, name: str) -> Json | None:
+def find(session: Session, name: str, *, version: str = "v1") -> Json | None:
     _wait_for_quota("read", name)
-    return session.find(f"{CES_URL}/{name}")
+    return session.find(f"{CES_URL.removesuffix('v1')}{version}/{name}")
+
+
+def pages(session: Session, parent: str, collection: str, **params: str) -> Iterator[Json]:
+    while True:
+        _wait_for_quota("read", parent)
+        page = session.get(f"{CES_URL}/{parent}/{collection}", **params)
+        yield from page.get(collection, ())
+        if not page.get("nextPageToken"):
+            return
+        params["pageToken"] = page["nextPageToken"]
 
 
 def change(session: Session, method: str, name: str, body: Json | None = None, **params: str) -> Json:

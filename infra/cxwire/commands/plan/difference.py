@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from cxwire.commands.plan.changes import ADMITTED_ANYWAY, Change, Difference, Kind, Status, edges_of, place
-from cxwire.output import cut
+from cxwire.commands.diagram import edges_of
+from cxwire.commands.plan.changes import ADMITTED_ANYWAY, Change, Difference, Kind, Status, place
+from cxwire.output import cut, percent
 from cxwire.output.diagram import Mark
 from cxwire.text import looks_like_key
 from cxwire.wiring import (
@@ -24,7 +25,7 @@ from cxwire.wiring import (
 from cxwire.wiring.checks import warnings_of
 from cxwire.wiring.deployer import keys_in_state, needs_in_words
 from cxwire.wiring.gcloud import gcloud_command
-from cxwire.wiring.owned import Engine, Hosted, Owned, Secret
+from cxwire.wiring.owned import Alerting, Engine, Hosted, Owned, Secret
 from cxwire.wiring.sends import Sends
 
 # (section of the stack file, old key): new key
@@ -277,7 +278,10 @@ def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str =
 
 
 def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path]) -> Iterator[Change]:
-    old, new = ({(each.noun, each.label): each for each in side.owned} for side in (before, after))
+    old, new = (
+        {(each.noun, each.label): each for each in side.owned if not isinstance(each, Alerting)}
+        for side in (before, after)
+    )
     services = [c.bridge.service for side in (before, after) for c in side.connections if c.bridge]
     bridges = {each.label for s in services for each in (s, s.account, s.build and s.build.account) if each}
     # A secret that becomes `existing` is handed over, not deleted.
@@ -325,6 +329,7 @@ def _setting_changes(old: Wiring, new: Wiring, renamed: _Renames) -> Iterator[Ch
     if old.projects and new.projects:
         yield from _entries(old, new, renamed)
         yield from _deployment(old, new)
+        yield from _alerts(old, new)
     # `withdraw` has a warning too, but it is already told as a destructive change.
     for warning in dict.fromkeys(warnings_of(replace(new, withdraw=()))):
         if warning not in old.warnings:
@@ -363,6 +368,26 @@ def _policy(old: Wiring, new: Wiring) -> Iterator[Change]:
         )
         for each in sorted(was - now):
             yield Change("other", f"The stack may no longer {what} {{}}.", (each,))
+
+
+def _alerts(old: Wiring, new: Wiring) -> Iterator[Change]:
+    """Fewer alerts loosen a guard."""
+    for each in sorted({*old.notify} - {*new.notify}):
+        yield Change("policy", "{} is no longer told when calls fail.", (each,))
+    for each in sorted({*new.notify} - {*old.notify}):
+        yield Change("other", "{} is now told when calls fail.", (each,))
+    if old.failure_rate != new.failure_rate:
+        kind: Kind = "policy" if new.failure_rate > old.failure_rate else "other"
+        yield Change(
+            kind, f"{percent(new.failure_rate)} of calls may now fail (was {percent(old.failure_rate)})."
+        )
+    before = {each.connection: each.log for each in old.watches if old.notify}
+    for watch in (each for each in new.watches if new.notify and before.get(each.connection) != each.log):
+        if watch.log:
+            yield Change("other", f"An alert watches {{}} in {watch.log}.", (watch.connection,))
+        else:
+            kind = "policy" if before.get(watch.connection) else "advice"
+            yield Change(kind, f"No alert watches {{}}. {watch.why_not}", (watch.connection,))
 
 
 def _deployment(old: Wiring, new: Wiring) -> Iterator[Change]:

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cxwire.commands.plan.changes import ADMITTED_ANYWAY, FILES_TITLE, TITLES, Difference, edges_of, place
+from cxwire.commands.diagram import edges_of
+from cxwire.commands.plan.changes import ADMITTED_ANYWAY, FILES_TITLE, TITLES, Difference, place
 from cxwire.output import (
     Block,
     Bullet,
@@ -20,12 +21,14 @@ from cxwire.output import (
     as_text,
     count,
     cut,
+    joined,
+    percent,
 )
 from cxwire.output.markdown import DIAGRAMS
 from cxwire.wiring import Connection, Grant, Tool, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.model import Bridge
-from cxwire.wiring.owned import Account, Secret
+from cxwire.wiring.owned import Account, Alerting, Secret
 
 _WIDTH = 100
 _READABLE_EDGES = 40
@@ -54,6 +57,7 @@ def plan_text(wiring: Wiring) -> str:
         Section("Other grants", [*_other_grants(wiring)]),
         Section("Secrets", [*_secrets(wiring)]),
         Section("Also created", [*_created(wiring)]),
+        Section("Alerts", [*_alerts(wiring)]),
         Section("Origins that CES must be allowed to reach", [*_origins(wiring)]),
         Section("Manual grants: ask the target's owners to run", [*_commands(wiring)], colour="yellow"),
         _warnings(wiring),
@@ -69,6 +73,7 @@ def plan_markdown(wiring: Wiring) -> str:
         replace(_plan_diagram(wiring), most=_READABLE_EDGES),
         Section(Phrase(_CALLS), calls),
         Section(Phrase(_MANUAL), manual),
+        Section(Phrase("Alerts"), [*_alerts(wiring)], topic=_CALLS),
         _warnings(wiring),
     ]
     return _for_comment([Section(Phrase("Stack {}", wiring.stack), blocks)])
@@ -223,8 +228,21 @@ def _secrets(wiring: Wiring) -> Iterator[Verbatim]:
 
 def _created(wiring: Wiring) -> Iterator[Bullet]:
     for owned in sorted(wiring.owned, key=lambda each: (each.noun.lower(), each.label)):
-        if not isinstance(owned, Account | Secret):
+        if not isinstance(owned, Account | Secret | Alerting):
             yield Bullet(f"{owned.noun} {owned.label}")
+
+
+def _alerts(wiring: Wiring) -> Iterator[Bullet]:
+    if wiring.notify:
+        yield Bullet(
+            Phrase(
+                f"Above {percent(wiring.failure_rate)} of failures, these are told: {{}}",
+                joined(wiring.notify),
+            )
+        )
+    for watch in wiring.watches:
+        said = f"watched in {watch.log}." if watch.log else f"not watched. {watch.why_not}"
+        yield Bullet(Phrase(f"{{}}: {said}", watch.connection))
 
 
 def _origins(wiring: Wiring) -> Iterator[Bullet]:

@@ -8,7 +8,7 @@ from functools import partial
 from cxwire.commands.verify.result import Pair, Verification, gathered
 from cxwire.commands.verify.studio import draft_tool, tool_links
 from cxwire.commands.verify.unexplained import unexplained
-from cxwire.estate import UnreadableError, Use, ask, served_versions, use_of
+from cxwire.estate import UnreadableError, Use, alerts, ask, served_versions, use_of
 from cxwire.estate.access import Access
 from cxwire.estate.links import fixes
 from cxwire.estate.links.chain import Chain, fault, follow, unknown
@@ -31,7 +31,7 @@ from cxwire.wiring import Connection, Grant, Resource, Tool
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.model import App, Bridge
 from cxwire.wiring.names import CES_API
-from cxwire.wiring.owned import RegistryEntry
+from cxwire.wiring.owned import Alerting, RegistryEntry
 from cxwire.wiring.targets import ExpectedApp
 from cxwire.wiring.unknowns import references
 
@@ -153,6 +153,7 @@ def _outside_connections(access: Access) -> Iterator[Chain]:
     yield from (member_links(access, account.member) for account in wiring.accounts)
     yield from (target_links(access, target) for name, target in wiring.targets.items() if name not in called)
     yield from (_registration(access, entry) for entry in wiring.owned_of(RegistryEntry))
+    yield from (_alert(access, part) for part in wiring.owned_of(Alerting))
     for grant in wiring.grants:
         if grant.key not in for_calls and grant.role != SERVICE_AGENT_ROLE and not references(grant.member):
             yield _supporting_grant(access, grant)
@@ -166,6 +167,21 @@ def _supporting_grant(access: Access, grant: Grant) -> Chain:
     yield from grant_links(access, grant)
     if grant.resource.kind == "secret":
         yield partial(key_usable, access, grant.resource)
+
+
+def _alert(access: Access, part: Alerting) -> Chain:
+    def intact() -> Finding | None:
+        live = alerts.namesakes(part, access.estate)
+        cause = alerts.silenced(part, live[0]) if live else "It does not exist."
+        subject, fix = f"{part.noun} {part.label} ({part.title})", fixes.redeploy(access.wiring)
+        return (
+            Finding(severity="drifted", rule="alert", subject=subject, cause=cause, fix=fix)
+            if cause
+            else None
+        )
+
+    yield from project_links(access, part.project, part.api)
+    yield intact
 
 
 def _registration(access: Access, entry: RegistryEntry) -> Chain:

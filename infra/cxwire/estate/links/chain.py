@@ -20,6 +20,9 @@ _LINKS = {
     "iam serviceAccounts": "account",
     "secretmanager versions": "secret",
     "agentregistry services": "registration",
+    **dict.fromkeys(
+        ("logging metrics", "monitoring alertPolicies", "monitoring notificationChannels"), "alert"
+    ),
     "ces apps": "app",
     "ces agents": "attachment",
     "ces tools": "tool",

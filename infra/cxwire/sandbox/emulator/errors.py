@@ -35,3 +35,10 @@ class Rejection(Exception):
 
 def invalid(message: str) -> Rejection:
     return Rejection("INVALID_ARGUMENT", message)
+
+
+def status_for(code: int) -> str:
+    """Google's name for an HTTP status."""
+    return next(
+        (name for name, each in _CODES.items() if each == code), "INTERNAL" if code >= 500 else "UNKNOWN"
+    )

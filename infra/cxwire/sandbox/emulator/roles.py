@@ -39,6 +39,10 @@ _VERBS = {
     "iam.workloadIdentityPoolProviders": f"{_OWN} undelete",
     "iam.workloadIdentityPools": f"{_OWN} undelete",
     "logging.logEntries": "create list",
+    "logging.logMetrics": _OWN,
+    "logging.notificationRules": _OWN,
+    "monitoring.alertPolicies": _OWN,
+    "monitoring.notificationChannels": _OWN,
     "resourcemanager.folders": f"get list {_POLICY}",
     "resourcemanager.organizations": f"get {_POLICY}",
     "resourcemanager.projects": f"get delete undelete {_POLICY}",
@@ -141,7 +145,10 @@ _ROLES = {
     "artifactregistry.writer": f"{_IMAGE_READ} artifactregistry.repositories.uploadArtifacts",
     "cloudbuild.builds.editor": f"{_PROJECT} cloudbuild.builds.*",
     "logging.logWriter": "logging.logEntries.create",
-    "logging.viewer": f"{_PROJECT} logging.logEntries.list",
+    "logging.viewer": f"{_PROJECT} logging.logEntries.list logging.logMetrics.get logging.logMetrics.list",
+    "logging.configWriter": f"{_PROJECT} logging.logMetrics.* logging.notificationRules.*",
+    "monitoring.alertPolicyEditor": "monitoring.alertPolicies.*",
+    "monitoring.notificationChannelEditor": "monitoring.notificationChannels.*",
 }
 
 # Every predefined role that holds one of the permissions that decide access, as of August 2026.

@@ -6,6 +6,7 @@ from cxwire.sandbox.services import (
     builds,
     ces,
     ces_bundles,
+    ces_conversations,
     ces_execution,
     ces_sessions,
     engines,
@@ -13,6 +14,8 @@ from cxwire.sandbox.services import (
     gemini_enterprise,
     iam,
     kms,
+    logs,
+    monitoring,
     projects,
     registry,
     run,
@@ -21,8 +24,8 @@ from cxwire.sandbox.services import (
     tokens,
 )
 
-# Importing these two modules adds their methods to the API in `ces`.
-__all__ = ["SERVICES", "ces_bundles", "ces_execution"]
+# Importing these modules adds their methods to the API in `ces`.
+__all__ = ["SERVICES", "ces_bundles", "ces_conversations", "ces_execution"]
 
 # The first that serves a request gets it.
 SERVICES: tuple[GoogleApi | Site, ...] = (
@@ -35,7 +38,8 @@ SERVICES: tuple[GoogleApi | Site, ...] = (
     run.api,
     artifacts.api,
     builds.api,
-    builds.logs,
+    logs.api,
+    monitoring.api,
     fronts.agent_engine,
     engines.api,
     storage.api,

@@ -10,10 +10,13 @@ import tempfile
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 
 from cxwire.sandbox.emulator.cloud import Json
 from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.emulator.messages import HttpReply, Request
+from cxwire.sandbox.services import logs
 from cxwire.sandbox.services.forwarding import forward
 from cxwire.sandbox.services.tokens import id_token
 
@@ -32,6 +35,8 @@ class _Instance:
     variables: dict[str, str]
     process: subprocess.Popen[bytes]
     url: str
+    output: IO[bytes]
+    """What it has printed, read as far as Cloud Logging has it."""
 
 
 _instances: dict[str, list[_Instance]] = {}
@@ -65,13 +70,18 @@ def through_bridge(request: Request, service: Json) -> HttpReply:
         )
         if not found:
             started.append(found := _start(variables))
-    return forward(request, f"{found.url}/{request.path}")
+    reply = forward(request, f"{found.url}/{request.path}")
+    with request.cloud.lock:  # a bridge logs a call before it answers
+        for line in found.output.readlines():
+            logs.write_output(request.cloud, service, line.decode(errors="replace"))
+    return reply
 
 
 def stop_bridges(endpoint: str) -> None:
     with _starting:
         for instance in _instances.pop(endpoint, ()):
             _stop(instance.process)
+            instance.output.close()
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -83,7 +93,7 @@ def _start(variables: dict[str, str]) -> _Instance:
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
-    with tempfile.TemporaryFile() as log:
+    with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, "-B", "-c", _START],
             cwd=str(importlib.resources.files("cxwire") / "bridge"),
@@ -97,7 +107,9 @@ def _start(variables: dict[str, str]) -> _Instance:
         while process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
                 if probe.connect_ex(address) == 0:
-                    return _Instance(variables, process, f"http://{address[0]}:{address[1]}")
+                    return _Instance(
+                        variables, process, f"http://{address[0]}:{address[1]}", Path(log.name).open("rb")
+                    )
             time.sleep(0.05)
         _stop(process)
         log.seek(0)

@@ -16,7 +16,6 @@ from posixpath import normpath
 from cxwire.sandbox.emulator import access
 from cxwire.sandbox.emulator.api import GoogleApi
 from cxwire.sandbox.emulator.cloud import Cloud, Json, now, project_resource, relative
-from cxwire.sandbox.emulator.collection import page
 from cxwire.sandbox.emulator.errors import invalid
 from cxwire.sandbox.emulator.messages import Call
 from cxwire.sandbox.services import run
@@ -25,7 +24,6 @@ from cxwire.sandbox.services.iam import default_account, require_act_as
 from cxwire.sandbox.services.storage import object_resource
 
 api = GoogleApi(name="cloudbuild", versions=("v1",))
-logs = GoogleApi(name="logging", versions=("v2",), needs_enabling=False)
 
 _LOG_DELAY_SECONDS = 3
 _PROJECT_FILES = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "pom.xml", "*.py", "*.go")
@@ -122,14 +120,7 @@ def _get(call: Call) -> Json:
     return call.cloud.get(call.resource)
 
 
-@logs.method("entries.list", None)
-def _entries(call: Call) -> Json:
-    build = re.search(r'resource\.labels\.build_id="([^"]+)"', call.body.get("filter", ""))
-    if not build or len(call.body.get("resourceNames", ())) != 1:
-        raise invalid("The sandbox lists only the log of one build, in one project.")
-    project = call.cloud.project_id(call.body["resourceNames"][0].removeprefix("projects/"))
-    call.require("logging.logEntries.list", project_resource(project))
-    arrived = call.cloud.hidden.get(f"log arrives {build[1]}", 0) <= time.time()
-    lines = call.cloud.hidden.get(f"log {project} {build[1]}", []) if arrived else []
-    newest_first = call.body.get("orderBy") == "timestamp desc"
-    return page(call, "entries", [{"textPayload": line} for line in (lines[::-1] if newest_first else lines)])
+def log_of(call: Call, project: str, build: str) -> list[Json]:
+    arrived = call.cloud.hidden.get(f"log arrives {build}", 0) <= time.time()
+    lines = call.cloud.hidden.get(f"log {project} {build}", []) if arrived else []
+    return [{"textPayload": line} for line in lines]

@@ -364,9 +364,3 @@ def _update_settings(call: Call) -> Json:
     settings |= {"etag": call.cloud.etag(), "updateTime": now()}
     call.cloud.resources[f"{call.resource}/securitySettings"] = settings
     return settings
-
-
-# The sandbox's own sessions record no conversations.
-StandardMethods(methods=f"{APPS}.conversations", permissions="ces.conversations", nested=True).serve(
-    api, "get list"
-)

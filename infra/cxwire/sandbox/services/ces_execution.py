@@ -19,6 +19,14 @@ _HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"n
 _MAX_PAGES = 100
 
 
+class McpToolError(ToolError):
+    """A result that the server marked as an error."""
+
+    def __init__(self, message: str, result: Json) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 @contextlib.contextmanager
 def remote_failures() -> Iterator[None]:
     """Whatever is wrong with a remote's answer becomes a `ToolError`."""
@@ -145,7 +153,7 @@ def call_tool(outbound: ToolCaller, server: Json, name: str, arguments: Json) ->
         result = ask("tools/call", {"name": name, "arguments": arguments})
     text = "".join(part.get("text", "") for part in result.get("content", ()))
     if result.get("isError"):
-        raise ToolError(text)
+        raise McpToolError(text, result)
     return result.get("structuredContent", text)
 
 

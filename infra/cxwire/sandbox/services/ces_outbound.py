@@ -19,7 +19,14 @@ _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
 class ToolError(Exception):
-    """A call that failed. The model would be told, and the app's caller would still get an answer."""
+    """A call that failed. The model would be told, and the app's caller would still get an answer.
+
+    `status` and `body` are the remote's, if it answered. A `timeout` is CES's own.
+    """
+
+    def __init__(self, message: str, *, status: int = 0, body: str = "", timeout: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.body, self.timeout = status, body, timeout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +134,12 @@ class ToolCaller:
         return base64.b64decode(answer["payload"]["data"]).decode()
 
     def _ask_google(self, method: str, address: str, body: Json | None = None) -> Any:
-        return self._request(method, f"https://{address}", headers=self.as_service_agent, json=body).json()
+        try:
+            return self._request(
+                method, f"https://{address}", headers=self.as_service_agent, json=body
+            ).json()
+        except ToolError as error:  # it is not the remote that answered
+            raise ToolError(str(error)) from None
 
     def _request(self, method: str, url: str, **options: Any) -> ToolAnswer:
         local = f"{self.call.endpoint}/{url.removeprefix('https://')}"
@@ -138,11 +150,14 @@ class ToolCaller:
                 )
                 text = b"".join(bounded(reply, self.timeout)).decode(errors="replace")
         except (requests.RequestException, ConnectionError) as error:
-            raise ToolError(f"no answer from {url} ({type(error).__name__}).") from None
+            late = isinstance(error, requests.Timeout)
+            raise ToolError(f"no answer from {url} ({type(error).__name__}).", timeout=late) from None
         if reply.status_code >= 300:
             try:
                 reason = json.loads(text)["error"]["message"]
             except (ValueError, LookupError, TypeError):
                 reason = text[:200]
-            raise ToolError(f"HTTP {reply.status_code} from {url}: {reason}")
+            raise ToolError(
+                f"HTTP {reply.status_code} from {url}: {reason}", status=reply.status_code, body=text
+            )
         return ToolAnswer(headers=reply.headers, text=text)

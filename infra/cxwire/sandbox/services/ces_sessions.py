@@ -12,6 +12,7 @@ from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, relative
 from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import Call, HttpReply, Request
 from cxwire.sandbox.services import ces
+from cxwire.sandbox.services.ces_conversations import ToolSpan, Trace, record_turn
 from cxwire.sandbox.services.ces_execution import RUNNABLE, remote_failures, run_operation, tools_of
 from cxwire.sandbox.services.ces_outbound import ToolCaller, ToolError
 from cxwire.sandbox.services.ces_tools import require_fields
@@ -48,6 +49,7 @@ class _Turn:
     variables: Json
     contexts: dict[str, str]
     history: list[Json]
+    trace: Trace
 
     def answer(self, release: Json) -> str:
         attached = list(_attached(self.call.cloud, release))
@@ -64,22 +66,27 @@ class _Turn:
         mentions = {each[0]: each for each in re.finditer(rf"(?<![\w-]){pattern}(?![\w-])", self.text)}
         outbound = ToolCaller.of(self.call, self.variables, holder, self.session_id)
         for name, mention in mentions.items():
+            agent = holder.get("remoteAgentTool")
+            arguments = {"task": self.text} if agent else _arguments(self.text[mention.end() :])
+            span = self.trace.begin(name, holder, arguments)
             try:
                 with remote_failures():
-                    if "remoteAgentTool" in holder:
-                        yield f"{name} {self._delegate(outbound, holder['remoteAgentTool'])}"
+                    if agent:
+                        yield f"{name} {self._delegate(outbound, agent, span)}"
                     elif (operation := _operation(outbound, holder, mention[1], only)) is not None:
-                        result = run_operation(
-                            outbound, holder, operation, _arguments(self.text[mention.end() :])
+                        span.end(
+                            {"output": (result := run_operation(outbound, holder, operation, arguments))}
                         )
                         yield f"{name} answered: {json.dumps(result, ensure_ascii=False)}"
             except ToolError as error:
+                span.fail(error)
                 yield f"{name} was refused: {error}"
 
-    def _delegate(self, outbound: ToolCaller, tool: Json) -> str:
+    def _delegate(self, outbound: ToolCaller, tool: Json, span: ToolSpan) -> str:
         to_an_app = urlsplit(tool["agentCard"]["supportedInterfaces"][0]["url"]).hostname == ces.api.service
         context = self.session_id if to_an_app else self.contexts.get(tool["name"])
         answer = delegate(outbound, tool, self.text, context, self.history)
+        span.end(answer.result)
         if answer.closed:
             self.contexts.pop(tool["name"], None)
         elif tool.get("statefulAgent") and answer.context:
@@ -125,7 +132,7 @@ def _attached(cloud: Cloud, release: Json) -> Iterator[tuple[Json, set[str] | No
 
 
 def _release(cloud: Cloud, resource: str, session_id: str = "") -> Json:
-    """The snapshot that an app (its draft), a version or a deployment serves to a session."""
+    """The snapshot that an app (its draft), a version or a deployment serves to a session, and its name."""
     chosen = cloud.get(resource)
     if (split := ces.split_of(chosen)).get("state") == "RUNNING" and "trafficAllocations" in split:
         lots = [
@@ -134,7 +141,9 @@ def _release(cloud: Cloud, resource: str, session_id: str = "") -> Json:
         chosen = lots[int(digits(session_id, 9)) % len(lots)]
     version = chosen.get("appVersion", ces.DRAFT)
     served = cloud.get(resource if version.endswith(ces.DRAFT) else ces.resolve(cloud, version))
-    return served.get("snapshot") or ces.snapshot(cloud, ces.app_of(resource))
+    if "snapshot" in served:
+        return dict(served["snapshot"], appVersion=served["name"])
+    return ces.snapshot(cloud, ces.app_of(resource))
 
 
 def _chunk(part: Json) -> Json:
@@ -169,6 +178,7 @@ def _send(call: Call) -> Json:
         variables=stored.get("variables", {}) | variables,
         contexts=dict(stored.get("contexts", {})),
         history=[*stored.get("history", [])[-_MAX_HISTORY:], heard],
+        trace=Trace(),
     )
     try:
         text = turn.answer(release)
@@ -179,6 +189,7 @@ def _send(call: Call) -> Json:
                 "contexts": turn.contexts,
                 "history": history,
             }
+            record_turn(call, session_id, release, history[-2:], turn.trace)
     finally:
         _busy_sessions.discard(key)
     reply = {"messageId": str(uuid.uuid4()), "contextId": session_id, "role": "ROLE_AGENT"}

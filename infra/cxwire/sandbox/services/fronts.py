@@ -9,7 +9,7 @@ from cxwire.sandbox.emulator.api import Site
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, project_resource
 from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import HttpReply, Request
-from cxwire.sandbox.services import agent_stand_ins, engines, run
+from cxwire.sandbox.services import agent_stand_ins, engines, logs, run
 from cxwire.sandbox.services.agent_bridges import METADATA_HOST, bridge_variables, metadata, through_bridge
 from cxwire.sandbox.services.agent_stand_ins import CARD_PATH, accepted, at, serving, stand_ins
 from cxwire.sandbox.services.tokens import read_id_token
@@ -73,15 +73,12 @@ def _any_host(request: Request) -> HttpReply:
         known = stand_ins(cloud)
         remotes = [remote for url, remote in known.items() if f"{url}/".startswith(f"{origin}/")]
         domains = {key.partition(" ")[0] for key, remote in known.items() if remote.get("domain") == origin}
-        for resource, service in cloud.resources.items():
-            if resource.startswith(f"//{run.api.service}/") and (
-                origin in service.get("urls", ()) or resource in domains
-            ):
-                _admit_to_cloud_run(request, resource, service)
-                remotes += at(cloud, resource)
-                break
-        else:
-            service, url = {}, f"{origin}/{request.path}"
+        services = (each for each in cloud.resources.items() if each[0].startswith(f"//{run.api.service}/"))
+        hosting = next(
+            (each for each in services if origin in each[1].get("urls", ()) or each[0] in domains), None
+        )
+        if not hosting:
+            url = f"{origin}/{request.path}"
             clients = [
                 auth for remote in known.values() for auth in accepted(remote) if _token_url(auth) == url
             ]
@@ -94,9 +91,22 @@ def _any_host(request: Request) -> HttpReply:
                 and not any(_third_party_admits(request, auth) for auth in accepted(remote))
             ):
                 raise Rejection("UNAUTHENTICATED", f"{request.host} does not accept this credential.")
-    if bridge_variables(service):
-        return through_bridge(request, service)
-    return _answer(request, remotes, request.path)
+    return _cloud_run(request, *hosting, remotes) if hosting else _answer(request, remotes, request.path)
+
+
+def _cloud_run(request: Request, resource: str, service: Json, remotes: list[Json]) -> HttpReply:
+    """Its request log has what IAM refused too."""
+    try:
+        with request.cloud.lock:
+            _admit_to_cloud_run(request, resource, service)
+            remotes = remotes + at(request.cloud, resource)
+        is_bridge = bridge_variables(service)
+        reply = through_bridge(request, service) if is_bridge else _answer(request, remotes, request.path)
+    except Rejection as refusal:
+        reply = HttpReply.of(refusal.body(), refusal.code)
+    with request.cloud.lock:
+        logs.write_request(request, service, reply.status)
+    return reply
 
 
 def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:

@@ -1,0 +1,1 @@
+"""`cxwire traffic`."""

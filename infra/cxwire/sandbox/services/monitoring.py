@@ -1,0 +1,63 @@
+"""Cloud Monitoring's alert policies and notification channels. No alert fires, and nobody is notified."""
+
+import re
+
+from cxwire.sandbox.emulator.api import GoogleApi
+from cxwire.sandbox.emulator.cloud import Json
+from cxwire.sandbox.emulator.collection import StandardMethods, check_id
+from cxwire.sandbox.emulator.errors import Rejection, invalid
+from cxwire.sandbox.emulator.log_filter import compiled
+from cxwire.sandbox.emulator.messages import Call
+
+api = GoogleApi(name="monitoring", versions=("v3",))
+
+
+def _complete(call: Call, body: Json) -> None:
+    body.setdefault("enabled", True)
+    for key, value in body.get("userLabels", {}).items():
+        check_id(f"{key}={value}", r"[a-z][a-z\d_-]{0,62}=[a-z\d_-]{0,63}")
+
+
+def _complete_policy(call: Call, policy: Json) -> None:
+    """The rules that the discovery document states. A channel of a project that is not here is believed."""
+    _complete(call, policy)
+    for channel in policy.get("notificationChannels", ()):
+        if channel.startswith(f"projects/{call.project}/"):
+            call.cloud.get(f"//{api.service}/{channel}")
+    for number, condition in enumerate(policy["conditions"]):
+        condition["name"] = f"{policy['name']}/conditions/{number}"
+        if matched := condition.get("conditionMatchedLog"):
+            call.require("logging.notificationRules.create")
+            compiled(matched["filter"])
+            if "notificationRateLimit" not in policy.get("alertStrategy", ()):
+                raise invalid("A policy that matches log entries needs a notification rate limit.")
+        threshold = condition.get("conditionThreshold", {})
+        watched = f"{threshold.get('filter')} {threshold.get('denominatorFilter')}"
+        for metric in re.findall(r'logging\.googleapis\.com/user/([^"]+)', watched):
+            call.cloud.get(f"//logging.googleapis.com/projects/{call.project}/metrics/{metric}")
+
+
+StandardMethods(
+    methods="projects.alertPolicies",
+    permissions="monitoring.alertPolicies",
+    required=("displayName", "combiner", "conditions"),
+    stamps=(),
+    complete=_complete_policy,
+).serve(api)
+_channels = StandardMethods(
+    methods="projects.notificationChannels",
+    permissions="monitoring.notificationChannels",
+    required=("type",),
+    stamps=(),
+    complete=_complete,
+)
+_channels.serve(api, "create get list patch")
+
+
+@api.method("projects.notificationChannels.delete", "monitoring.notificationChannels.delete")
+def _delete_channel(call: Call) -> Json:
+    name = call.cloud.get(call.resource)["name"]
+    policies = call.cloud.children(f"//{api.service}/projects/{call.project}/alertPolicies")
+    if any(name in each.get("notificationChannels", ()) for each in policies):
+        raise Rejection("FAILED_PRECONDITION", "Cannot delete a channel that an alerting policy uses.")
+    return _channels.delete(call)
