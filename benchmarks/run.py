@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks import bridge, traffic
+from benchmarks import bridge, canary, traffic
 from benchmarks.estates import build_app, take_snapshot
 from benchmarks.workload import AGENT, plugin_folder, write_hcl, write_stack
 from cxwire.sandbox.box import Sandbox, open_sandbox
@@ -156,6 +156,7 @@ PARTS = {
     "deploy": one_more,
     "readers": readers,
     "traffic": conversations,
+    "canary": canary.table,
     "bridge": bridge.targets,
 }
 

@@ -18,6 +18,7 @@ import sys
 import tempfile
 import uuid
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -88,6 +89,16 @@ class Google:
             body |= {"displayName": deployment, "channelProfile": {"channelType": "API"}}
             self.call("POST", url, body, deploymentId=deployment)
         return made["name"]
+
+    def pass_days(self, days):
+        """Make every time in every resource so much older."""
+
+        def older(found):
+            return f"{datetime.fromisoformat(found[0]) - timedelta(days=days):%Y-%m-%dT%H:%M:%S}"
+
+        with self.cloud.lock:
+            aged = re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", older, json.dumps(self.cloud.resources))
+            self.cloud.resources.update(json.loads(aged))
 
     def restart_bridges(self):
         """End every running bridge. The next call starts a new one."""

@@ -160,7 +160,11 @@ def test_the_scheduled_check_signs_in_as_the_auditor_only():
 
 @pytest.mark.parametrize(
     ("inputs", "words"),
-    [({}, []), ({"TO": "a b; $(c)", "DRY_RUN": "yes"}, ["--to=a b; $(c)", "--dry-run"])],
+    [
+        ({}, []),
+        ({"CANARY": "10 %"}, ["--canary=10 %"]),
+        ({"TO": "a b; $(c)", "DRY_RUN": "yes"}, ["--to=a b; $(c)", "--dry-run"]),
+    ],
 )
 def test_a_release_is_gated_as_a_deployment_is_and_its_inputs_stay_text(inputs, words):
     job = JOBS["release"]

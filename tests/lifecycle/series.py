@@ -16,7 +16,14 @@ from tests.lifecycle.world import BACKENDS, BRIDGED, BRIDGES, HOME, OWN_ROLE, SE
 from tests.stacks import AGENT
 
 KEYS = ("alpha", "bravo", "charlie")
-STEPS = (*["edit", "interrupted edit", "release"] * 3, "roll back", "console", "destroy")
+STEPS = (
+    *["edit", "interrupted edit", "release"] * 3,
+    "roll back",
+    "console",
+    "destroy",
+    "canary",
+    "late rollback",
+)
 HABITS = ("--target", "--replace", "--continue-on-error", "new parent")
 
 
@@ -24,14 +31,16 @@ def run_series(root, seed, steps, backends=(*BACKENDS, *BRIDGED)):
     """What was done, by kind. It fails at the first step that drops a call or takes something."""
     dice, done = random.Random(seed), []
     with world_at(root, dice) as world:
+        world.ours.rollback_days, world.left = 7, None
         for number in range(steps):
             owner = dice.choice([world.ours, world.ours, world.other])
             done.append((owner.name, *_step(world, owner, dice, number, backends)))
             assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
-        for _ in range(2):
+        for _ in range(3):  # the first may only finish a canary
             for owner in (world.ours, world.other):
                 owner.up()
                 owner.release(expect=None)
+        world.google.pass_days(8)
         for owner in (world.ours, world.other):
             owner.up()
         assert not (wrong := [*world.failing_calls(), *world.taken_from_others()]), (seed, wrong, done)
@@ -44,16 +53,26 @@ def _step(world, owner, dice, number, backends):
     if kind == "destroy":
         with contextlib.suppress(CxwireError):  # it is refused while anything is in use
             owner.engine.destroy()
+        world.left = None
         return (kind,)
     if kind == "release":
-        return kind, owner.release(expect=None).exit_code
+        return kind, _release(world, owner)
+    if kind == "canary":
+        return kind, _release(world, owner, "--canary", str(dice.randint(1, 99)))
+    if kind == "late rollback":  # whatever `up` has done since the release, it must work
+        if left := world.left:
+            world.google.pass_days(dice.randint(1, 6))
+            world.ours.up()
+            world.ours.release("--to", left)
+            world.left = None
+        return kind, left
     if kind == "roll back":
         versions = [
             name.rpartition("/")[2]
             for name in world.google.cloud.resources
             if f"{owner.app}/versions/" in name
         ]
-        return kind, owner.release("--to", dice.choice(versions), expect=None).exit_code
+        return kind, _release(world, owner, "--to", dice.choice(versions))
     if kind == "console":
         world.console_tool(owner, f"console{number}x")
         world.by_hand(
@@ -81,6 +100,14 @@ def _step(world, owner, dice, number, backends):
         }
         assert {each.rpartition("/")[2] for each in granted} <= owner.callers, granted
     return kind, dict(owner.calls), moment
+
+
+def _release(world, owner, *flags):
+    """Its exit status. `world.left` is the version that our deployment last left."""
+    before, status = world.served(owner), owner.release(*flags, expect=None).exit_code
+    if owner is world.ours and (left := before.keys() - world.served(owner).keys()):
+        world.left = min(left).rpartition("/")[2]
+    return status
 
 
 def _with_a_habit(world, owner, kind, dice):

@@ -1,6 +1,7 @@
 """The real engine, while a caller talks to a pinned deployment."""
 
 import contextlib
+import itertools
 import re
 import threading
 
@@ -13,7 +14,7 @@ from tests.lifecycle.world import BACKENDS, HOME, OWN_ROLE
 from tests.stacks import APP, stack_text
 
 pytestmark = pytest.mark.engine
-LINE = f"{APP}/deployments/phone-line"
+LINE, CHAT = f"{APP}/deployments/phone-line", f"{APP}/deployments/web-chat"
 NORTH = "{kind: cloud_run, project: agents, region: us-central1, service: north, card: CARD}"
 HOSTED = NORTH.replace("north", "south, deploy: {image: example.com/a:1}")
 ENGINE = "{kind: agent_engine, project: agents, region: us-central1, engine: 7, card: CARD}"
@@ -27,7 +28,8 @@ def stack(remotes, more="", call=""):
     entries = ", ".join(f"{key}: {each}" for key, each in remotes.items())
     secrets = "secrets: {key: {source: pulumi}}\n" if KEYED in remotes.values() else ""
     return stack_text(
-        f"apps: {{support: {{location: us, deployment: phone-line, calls: {{{calls}}}}}}}\nremotes: "
+        f"apps: {{support: {{location: us, deployment: phone-line, calls: {{{calls}}},\n"
+        "  release: {deployments: [phone-line, web-chat]}}}\nremotes: "
         f"{{{entries}}}\n{secrets}{more}"
     )
 
@@ -40,21 +42,21 @@ def deploy(p, *edit, release=True, **options):
     return output
 
 
-def served(p):
-    return p.call("GET", f"{CES}/{LINE}")["appVersion"]
+def served(p, deployment=LINE):
+    return p.call("GET", f"{CES}/{deployment}")["appVersion"]
 
 
 @contextlib.contextmanager
 def calls_throughout(p):
     """A call counts if the deployment did not move during it, since a move changes the tools' names."""
-    answers, stop = [], threading.Event()
+    answers, stop, lines = [], threading.Event(), itertools.cycle([LINE, CHAT])
 
     def keep_calling():
         while not stop.wait(0.3):
-            version = served(p)
+            version = served(p, line := next(lines))
             for tool in p.call("GET", f"{CES}/{version}")["snapshot"].get("tools", ()):
-                answer = p.say(LINE, f"Ask {tool['remoteAgentTool']['name']}")
-                answers.extend([answer] if served(p) == version else [])
+                answer = p.say(line, f"Ask {tool['remoteAgentTool']['name']}")
+                answers.extend([answer] if served(p, line) == version else [])
 
     (caller := threading.Thread(target=keep_calling)).start()
     try:
@@ -67,19 +69,24 @@ def calls_throughout(p):
     assert [each for each in answers if "[Stand-in for" not in each] == []
 
 
-def test_a_remote_is_moved_changed_renamed_rolled_back_and_removed(tmp_path):
+def test_a_remote_is_moved_tried_rolled_back_a_day_later_renamed_and_removed(tmp_path):
     with project(tmp_path, {"stacks/dev.yaml": stack({"weather": HOSTED})}) as p:
+        p.pin(APP, "web-chat")
         deploy(p, {"weather": HOSTED})
         with calls_throughout(p):
             assert "Held:" in deploy(p, {"weather": NORTH}, release=False)
             p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
             first = served(p).rpartition("/")[2]
-            p.run("cxwire release support -s dev --yes")
+            for step in ("--canary 50", ""):
+                p.run(f"cxwire release support -s dev --yes {step}")
+                assert "Held:" in p.up().output
+            p.pass_days(1)
             p.run(f"cxwire release support -s dev --yes --to {first}")
+            assert served(p, CHAT) == served(p) == f"{APP}/versions/{first}"
             assert "CXWIRE_WITHDRAW" in p.run("pulumi destroy --yes --skip-preview", expect=255).output
-            deploy(p, {"weather": ENGINE})
             deploy(p, {"forecast": ENGINE})
             deploy(p, {})
+            p.pass_days(7)
             p.up()
         assert p.grants() == {OWN_ROLE}
         assert not [name for name in p.cloud.resources if name.endswith("/services/south")]
@@ -88,6 +95,7 @@ def test_a_remote_is_moved_changed_renamed_rolled_back_and_removed(tmp_path):
 def test_a_key_is_rotated_and_a_call_is_handed_to_another_stack(tmp_path):
     both = {"weather": NORTH, "tickets": KEYED}
     with project(tmp_path, {"stacks/dev.yaml": stack(both)}) as p:
+        p.pin(APP, "web-chat")
         deploy(p, both)
         with calls_throughout(p):
             p.run("pulumi config set --secret cxwire:key rotated")
@@ -96,6 +104,7 @@ def test_a_key_is_rotated_and_a_call_is_handed_to_another_stack(tmp_path):
             deploy(p, {"weather": NORTH.replace("CARD", "CARD, hand_over: cxwire/next")})
             p.write({"stacks/next.yaml": stack({"weather": NORTH}, call=", adopt: true")})
             p.up("--stack", "next")
+            p.pass_days(7)
             deploy(p, {})
             assert "weather" in p.say(LINE, "Ask weather")
             p.run("pulumi destroy --stack next --yes --skip-preview --parallel=64")

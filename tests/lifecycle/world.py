@@ -66,6 +66,7 @@ class Owner:
     callers: set = field(default_factory=set)
     more: dict = field(default_factory=dict)
     parent: str | None = None
+    rollback_days: int = 0
 
     @property
     def app(self):
@@ -74,7 +75,14 @@ class Owner:
     def wiring(self):
         calls = {key: {"agents": ["root-agent"]} for key in self.calls}
         stack = yaml.safe_load(PROJECTS) | {
-            "apps": {self.name: {"location": "us", "deployment": "phone-line", "calls": calls}},
+            "apps": {
+                self.name: {
+                    "location": "us",
+                    "deployment": "phone-line",
+                    "calls": calls,
+                    "release": {"rollback_days": self.rollback_days},
+                }
+            },
             "remotes": {key: self._entry(key) for key in self.calls},
             "secrets": {each: {"source": "existing"} for each in ("tickets", "sales")},
             "callers": {
@@ -134,21 +142,26 @@ class World:
         )
         self.others_tools.add((owner.app, name))
 
+    def served(self, owner, deployment="phone-line"):
+        """Each version's share of the traffic, by its name."""
+        live = self.google.call("GET", f"{CES}/{owner.app}/deployments/{deployment}")
+        split = live.get("experimentConfig", {}).get("versionRelease", {}).get("trafficAllocations", ())
+        return {each["appVersion"]: each["trafficPercentage"] for each in split} or {live["appVersion"]: 100}
+
     def failing_calls(self):
-        """Asks each tool that a deployment's version has attached."""
+        """Asks each tool that a deployment's versions have attached."""
         failed = []
-        for owner in (self.ours, self.other):
-            deployment = f"{owner.app}/deployments/phone-line"
-            served = self.google.call(
-                "GET", f"{CES}/{self.google.call('GET', f'{CES}/{deployment}')['appVersion']}"
-            )["snapshot"]
+        for owner, version in (
+            (each, version) for each in (self.ours, self.other) for version in self.served(each)
+        ):
+            served = self.google.call("GET", f"{CES}/{version}")["snapshot"]
             attached = {name for agent in served["agents"] for name in agent.get("tools", ())}
             for tool in (
                 each["remoteAgentTool"]["name"]
                 for each in served.get("tools", ())
                 if each["name"] in attached
             ):
-                if "[Stand-in for" not in (answer := self.google.say(deployment, f"Ask {tool}")):
+                if "[Stand-in for" not in (answer := self.google.say(version, f"Ask {tool}")):
                     failed.append((owner.name, tool, answer))
         return failed
 

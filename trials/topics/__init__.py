@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-for _topic in ("deployment", "access", "tools", "dialects", "apps", "toolsets", "traffic"):
+for _topic in ("deployment", "access", "tools", "dialects", "apps", "toolsets", "traffic", "releases"):
     import_module(f"{__name__}.{_topic}")

@@ -67,6 +67,8 @@ def resolve(references: Iterable[Reference], session: Session) -> Known:
             case EngineIdentity(engine):
                 found = find_engine(session, engine)
                 return f"principal://{found['spec']['effectiveIdentity']}" if found else None
-        return ResourceName((find_engine(session, reference) or {}).get("name", "")).id
+            case EngineId():
+                return ResourceName((find_engine(session, reference) or {}).get("name", "")).id
+        return None
 
     return {reference: found for reference in dict.fromkeys(references) if (found := value(reference))}

@@ -2,7 +2,7 @@
 
 import click
 
-from cxwire.commands.options import show_json, show_progress, stack_option, tell
+from cxwire.commands.options import other_wirings, show_json, show_progress, stack_option, tell
 
 
 @click.command()
@@ -27,7 +27,7 @@ def snapshot(stack_name: str) -> None:
     from cxwire.estate.scope import read_whole
     from cxwire.estate.snapshot import as_snapshot
 
-    estate = read_whole(Session(), wiring, show_progress)
+    estate = read_whole(Session(), wiring, show_progress, others=other_wirings(stack_name))
     show_json(as_snapshot(estate))
     refused = [each for each in estate.unreadable() if not each.refusal.api_disabled]
     for project, cause in sorted({(each.query.project, each.cause) for each in refused}):

@@ -36,13 +36,13 @@ def still_reaching(access: Access, deleted: Collection[Subject]) -> Iterator[Pro
     """The served tools that are withdrawn, and that can call their remote when all of `deleted` is gone."""
     wiring, gone = access.wiring, set(map(identity, deleted))
     for user in access.uses.users if wiring.withdraw else ():
-        if user.version.is_draft or not _is_meant(access, user):
+        if user.version.is_draft or user.until or not _is_meant(access, user):
             continue
         app = user.version.app_name
         if all(_passes(access, user, check, gone) for check in access.checks(app, user.use)):
             own = next((each for each in wiring.studio.values() if each.name == app), None)
             fix = f"In the console, release a version of {app} without that tool."
-            if own and user.deployments == (own.deployment,):
+            if own and {*user.deployments} <= {*own.released}:
                 fix = f"With the call gone from the stack, run `cxwire release {own.key} -s {wiring.stack}`."
             yield Problem(None, f"The withdrawal is not complete: {user}, can still reach its remote.", fix)
 

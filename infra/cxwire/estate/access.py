@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -85,7 +86,7 @@ class Row:
 
     @cached_property
     def users(self) -> list[User]:
-        """The tools, of drafts and of served versions, that would fail without it."""
+        """The tools, of drafts and of versions that are or were lately served, that would fail without it."""
         return self.access.uses_near(self.subject).of(self.subject)
 
     @cached_property
@@ -118,6 +119,7 @@ class Access:
     state: State | None = None
     rewriting: bool = True
     """The draft tools that the stack declares are yet to be brought in line with it."""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
     _policies: dict[Resource, dict[Hashable, Grant]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -183,6 +185,11 @@ class Access:
     def is_provided_for(self, check: IamCheck) -> bool:
         """Whether the stack declares a grant that passes this check."""
         return any(check.passes_with(g) for on in check.policies for g in self._own_grants.get(on, ()))
+
+    def rollback_days(self, app: ResourceName) -> int:
+        """An app that no stack declares has no way back."""
+        declared = (each for stack in (self.wiring, *self.others) for each in stack.studio.values())
+        return max((each.rollback_days for each in declared if each.name == app), default=0)
 
     def follows_stack(self, user: User) -> bool:
         """Whether it is a tool in a draft that `up` rewrites or deletes."""
@@ -408,7 +415,7 @@ class Uses:
 
     def _add_app(self, app: ResourceName, project: str) -> None:
         try:
-            for user in users_in(self._access.estate, app):
+            for user in users_in(self._access.estate, app, self._access.rollback_days(app), self._access.now):
                 self._add(user, self._access.hops(app, user.use))
         except UnreadableError as error:
             self._note(project, error)

@@ -174,6 +174,10 @@ def examples(app_name: str) -> Query[list[bodies.Named]]:
     return Query("list", f"{_CES}/{app_name}/examples")
 
 
+def datasets(app_name: str) -> Query[list[bodies.DatasetBody]]:
+    return Query("list", f"{_CES}/{app_name}/evaluationDatasets")
+
+
 def deployments(app_name: str) -> Query[list[bodies.DeploymentBody]]:
     return Query("list", f"{_CES}/{app_name}/deployments")
 

@@ -74,6 +74,8 @@ Url = Annotated[str, AfterValidator(bare_url)]
 Code = Annotated[str, AfterValidator(lambda _: f"# {WITHHELD}")]
 FromVariable = Annotated[str, AfterValidator(_variable_only)]
 Instruction = Annotated[str, AfterValidator(_references_only)]
+MOVE_NOTE = re.compile(r"\[cxwire: ([\w-]+) moved on to ([\w-]+) at ([\dT:-]+Z)\]")
+Notes = Annotated[str, AfterValidator(lambda text: " ".join(each[0] for each in MOVE_NOTE.finditer(text)))]
 Labels = Annotated[dict[str, str], AfterValidator(_marks_only)]
 OpenApiText = Annotated[str, AfterValidator(lambda text: json.dumps(outline(text, bare_url)))]
 
@@ -507,8 +509,14 @@ class Contents(TypedDict, total=False):
 class VersionBody(TypedDict, total=False):
     name: Name
     displayName: str
+    description: Notes
     createTime: str
     snapshot: Contents
+
+
+class DatasetBody(TypedDict, total=False):
+    name: Name
+    displayName: str
 
 
 class Allocation(TypedDict, total=False):
@@ -532,6 +540,8 @@ class DeploymentBody(TypedDict, total=False):
     appVersion: Name
     channelProfile: Channel
     experimentConfig: Experiment
+    createTime: str
+    updateTime: str
 
 
 class SecuritySettingsBody(TypedDict, total=False):

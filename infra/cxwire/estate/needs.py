@@ -6,6 +6,7 @@ It is for checking and keeping access, never for granting any: only the stack do
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from urllib.parse import urlsplit
 
 from cxwire.estate import ask
@@ -14,6 +15,7 @@ from cxwire.estate.conditions import admits
 from cxwire.estate.model import Estate
 from cxwire.estate.policies import account_named, secret_named
 from cxwire.estate.versions import DRAFT, Use, Version, served_versions, uses_in
+from cxwire.estate.way_back import way_back
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import (
     CES_CLIENT,
@@ -42,15 +44,17 @@ _DIRECTORY_ROLES = ("roles/servicedirectory.viewer", "roles/servicedirectory.psc
 
 @dataclass(frozen=True)
 class User:
-    """A tool in an app's draft, or in a version that `deployments` serve."""
+    """A tool in an app's draft, in a version that `deployments` serve, or in one kept `until` then."""
 
     use: Use
     version: Version
     deployments: tuple[str, ...]
+    until: datetime | None = None
 
     def __str__(self) -> str:
         where = "its draft" if self.version.is_draft else f"version {self.version.id}"
         served = f", which {' and '.join(self.deployments)} serves" if self.deployments else ""
+        served += f", which a rollback may need until {self.until:%Y-%m-%d %H:%M} UTC" if self.until else ""
         return f"the tool {self.use.label} of {self.version.app_name}, in {where}{served}"
 
 
@@ -102,12 +106,16 @@ def apps_in(estate: Estate, project: str) -> list[ResourceName]:
     return [app["name"] for listed in ask.apps(project) for app in estate[listed]]
 
 
-def users_in(estate: Estate, app: ResourceName) -> list[User]:
-    """Each tool of the draft and of every served version."""
+def users_in(estate: Estate, app: ResourceName, rollback_days: int, now: datetime) -> list[User]:
+    """Each tool of the draft, of every served version, and of those that were served until lately."""
     _ask_together(estate, [ask.project(app.project), ask.agents(app), ask.tools(app), ask.toolsets(app)])
     served = {DRAFT: [], **served_versions(estate, app)}
     versions = {Version(estate, app, each): tuple(deployments) for each, deployments in served.items()}
-    return [User(use, version, by) for version, by in versions.items() for use in uses_in(version)]
+    users = [User(use, version, by) for version, by in versions.items() for use in uses_in(version)]
+    for each, until in way_back(estate, app, rollback_days, now).items():
+        version = Version(estate, app, each)
+        users += [User(use, version, (), until) for use in uses_in(version) if each not in served]
+    return users
 
 
 def _ask_together(estate: Estate, questions: Collection[ask.Query[object]]) -> None:

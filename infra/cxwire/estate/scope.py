@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -63,10 +63,13 @@ def read_whole(
     wiring: Wiring,
     progress: Progress = lambda done, total: None,
     known: Estate | None = None,
+    others: Sequence[Wiring] = (),
 ) -> Estate:
     """What the stack names, every app in its projects, what those use, and who may reach them."""
     wiring, estate = as_deployed(session, wiring, known)
-    estate = read_for(session, lambda each: Access(wiring, each).held(), known=estate, progress=progress)
+    estate = read_for(
+        session, lambda each: Access(wiring, each, others).held(), known=estate, progress=progress
+    )
     followers = (
         *(follow.listed_apps, follow.served_versions, follow.credentials, follow.ancestors),
         *(follow.roles, follow.member_accounts, _apps_in_full),

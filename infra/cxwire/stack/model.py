@@ -20,6 +20,7 @@ from cxwire.stack.values import (
     AccountOrId,
     CesId,
     CesLocation,
+    DisplayName,
     HandOver,
     HeaderName,
     Label,
@@ -160,6 +161,27 @@ class NewApp(Model):
     )
 
 
+class Release(Model):
+    """How `cxwire release` treats an app."""
+
+    deployments: Annotated[tuple[DisplayName, ...], Many] = Field(
+        (),
+        description="The deployments that it moves, by id or display name; the app's `deployment` if unset.",
+    )
+    rollback_days: int = Field(
+        7,
+        ge=0,
+        le=365,
+        description="How long `up` keeps the access of a version after a deployment leaves it.",
+    )
+    evaluations: DisplayName | None = Field(
+        None, description="A dataset that a new version must pass, by id or display name."
+    )
+    evaluation_tools: Literal["fake", "real"] = Field(
+        "fake", description="`real`: the evaluations call the real remotes, production's included."
+    )
+
+
 class AppEntry(Callee):
     """A CX Agent Studio app."""
 
@@ -170,6 +192,9 @@ class AppEntry(Callee):
     location: CesLocation
     deployment: CesId | None = Field(
         None, description="The deployment that callers reach and that `cxwire release` moves."
+    )
+    release: Release = Field(
+        Release(), description="Its other deployments, its way back and its evaluations."
     )
     tools: Literal["managed", "files"] = Field(
         "managed", description="`files`: write tool files for an app bundle, and leave the app alone."

@@ -16,7 +16,7 @@ from cxwire.stack.model import Stack
 Settings = dict[tuple[str, ...], dict[str, str]]
 
 _COMPARED = {
-    "apps": ("tools", "create", "card"),
+    "apps": ("tools", "create", "card", "release"),
     "remotes": ("deploy", "card", "mcp", "via", "bridge"),
     "secrets": ("source", "version", "on_destroy", "locations"),
 }

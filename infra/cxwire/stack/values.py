@@ -120,6 +120,9 @@ Name = Annotated[
     str, rule(r"[A-Za-z][\w-]{0,62}", "name", "Use up to 63 of A-Z, a-z, 0-9, _ and -, with a letter first.")
 ]
 Label = Annotated[str, rule(r"[^\x00-\x1f\x7f]{1,63}", "name", "Use one line of up to 63 characters.")]
+DisplayName = Annotated[
+    str, rule(r"[^\x00-\x1f\x7f]{1,256}", "name", "Use one line of up to 256 characters.")
+]
 CesId = Annotated[
     str, rule(r"[A-Za-z\d][\w-]{0,62}", "id", "Use the id, not the display name: A-Z, a-z, 0-9, _ and -.")
 ]

@@ -78,7 +78,12 @@ def verdict(wiring: Wiring, tally: Tally, access: Access | None = None) -> Verdi
         wiring=wiring,
         tally=tally,
         rows=[
-            (row, _explained(row, wiring, row.declared and routes[row.key.app, row.declared.remote], access))
+            (
+                row,
+                _explained(
+                    row, wiring, routes[row.key.app, row.declared.remote] if row.declared else None, access
+                ),
+            )
             for row in rows
         ],
         failing=above(wiring.failure_rate, rows),

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
+from cxwire.document import KeyPath
 from cxwire.stack.values import Refusal
 from cxwire.wiring.iam import Resource
 from cxwire.wiring.model import Connection, Tool, Watch
@@ -64,7 +65,7 @@ def watching(
     return watches, list(dict.fromkeys(made))
 
 
-def _log_of(connection: Connection, tools: Mapping[object, Tool], scope: Scope) -> _Log | str:
+def _log_of(connection: Connection, tools: Mapping[KeyPath, Tool], scope: Scope) -> _Log | str:
     """The best log that shows it, or why none does."""
     target = connection.target
     if connection.bridge:

@@ -100,8 +100,9 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
     yield from ((on.project, on.type.granting) for on in granted_on if on.kind != "account")
     yield from ((project, tasks.READ_USES) for project in wiring.service_agents)
     yield from (
-        (app.project, each) for app in wiring.studio.values() if app.deployment for each in tasks.RELEASE
+        (app.project, each) for app in wiring.studio.values() if app.released for each in tasks.RELEASE
     )
+    yield from ((app.project, tasks.EVALUATE) for app in wiring.studio.values() if app.evaluations)
     for tool in (tool for tool in wiring.all_tools if tool.managed):
         yield tool.project, tasks.OWN_TOOLS if tool.collection == "tools" else tasks.OWN_TOOLSETS
         if tool.agents:

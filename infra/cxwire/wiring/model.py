@@ -157,6 +157,11 @@ class App:
     project: str
     location: str
     deployment: str | None
+    released: tuple[str, ...]
+    """The deployments that a release moves, by id or display name."""
+    rollback_days: int
+    evaluations: str | None
+    evaluates_for_real: bool
     managed: bool
     created: CreatedApp | None
 

@@ -190,6 +190,7 @@ _TABLE = (
     ResourceType("ces", "v1", "agents", "AgentBody"),
     ResourceType("ces", "v1", "apps", "AppBody"),
     ResourceType("ces", "v1", "deployments", "DeploymentBody"),
+    ResourceType("ces", "v1beta", "evaluationDatasets", "DatasetBody"),
     ResourceType("ces", "v1", "examples", "Named"),
     ResourceType("ces", "v1", "guardrails", "GuardrailBody"),
     ResourceType("ces", "v1beta", "securitySettings", "SecuritySettingsBody"),

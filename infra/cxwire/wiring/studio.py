@@ -89,6 +89,10 @@ def own_app(key: str, tools: Sequence[Tool], scope: Scope) -> App:
         project=project,
         location=app.location,
         deployment=app.deployment,
+        released=app.release.deployments or ((app.deployment,) if app.deployment else ()),
+        rollback_days=app.release.rollback_days,
+        evaluations=app.release.evaluations,
+        evaluates_for_real=app.release.evaluation_tools == "real",
         managed=app.tools == "managed",
         created=created,
     )

@@ -41,11 +41,17 @@ READ_USES = task(
     "ces.toolsEditor",
     "see what served versions still use",
     {"ces.apps": "list", "ces.tools": "list", "ces.toolsets": "list", "ces.agents": "list"}
-    | {"ces.deployments": "list", "ces.appVersions": "get"},
+    | {"ces.deployments": "list", "ces.appVersions": "get list"},
 )
 RELEASE = (
-    task("ces.appEditor", "make versions", {"ces.appVersions": "create get list"}),
+    task("ces.appEditor", "make versions", {"ces.appVersions": "create get list update"}),
     task("ces.deploymentEditor", "release", {"ces.deployments": "create get update"}),
+)
+EVALUATE = task(
+    "ces.appEditor",
+    "evaluate a version",
+    {"ces.apps": "runEvaluation", "ces.evaluationDatasets": "list", "ces.evaluationRuns": "get list"}
+    | {"ces.operations": "get"},
 )
 ATTACH = task("ces.agentEditor", "attach tools to agents", {"ces.agents": "get update"})
 OWN_SERVICES = task("run.admin", "host Cloud Run services", {"run.services": _OWN, "run.operations": "get"})

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cxwire.errors import CxwireError
-from cxwire.wiring.names import CES_URL
+from cxwire.wiring.names import CES_API, CES_URL
 from cxwire.wiring.values import ResourceName
 
 if TYPE_CHECKING:
@@ -32,13 +32,15 @@ def _wait_for_quota(kind: str, name: str) -> None:
 
 def find(session: Session, name: str, *, version: str = "v1") -> Json | None:
     _wait_for_quota("read", name)
-    return session.find(f"{CES_URL.removesuffix('v1')}{version}/{name}")
+    return session.find(f"https://{CES_API}/{version}/{name}")
 
 
-def pages(session: Session, parent: str, collection: str, **params: str) -> Iterator[Json]:
+def pages(
+    session: Session, parent: str, collection: str, *, version: str = "v1", **params: str
+) -> Iterator[Json]:
     while True:
         _wait_for_quota("read", parent)
-        page = session.get(f"{CES_URL}/{parent}/{collection}", **params)
+        page = session.get(f"https://{CES_API}/{version}/{parent}/{collection}", **params)
         yield from page.get(collection, ())
         if not page.get("nextPageToken"):
             return

@@ -182,7 +182,7 @@ def _tools(destination: Destination) -> list[Json]:
 def _content(destination: Destination) -> bytes:
     deadline = Deadline(_TIMEOUT_SECONDS)
     with exchange(
-        "GET", destination.url, destination.proof(deadline), deadline, destination.dialect.headers
+        "GET", destination.url, destination.proof(deadline), deadline, destination.wire.headers
     ) as answer:
         return b"".join(answer.chunks)
 

@@ -155,7 +155,8 @@ def start_edit(
             )
         if app.deployments[1:]:
             notes.append(
-                f"State the `deployment` that `cxwire release` is to move: {', '.join(app.deployments)}."
+                "State in `release.deployments` which ones `cxwire release` is to move: "
+                f"{', '.join(app.deployments)}."
             )
     return StackEdit(
         path=path,

@@ -59,7 +59,7 @@ def audit(stack_name: str, since: Path | None, source: Path | None, strict: bool
         from cxwire.estate.scope import read_whole
 
         # Judged as its snapshot would be, so no key in an address can be shown.
-        found = judge(redacted(read_whole(Session(), wiring, show_progress)))
+        found = judge(redacted(read_whole(Session(), wiring, show_progress, others=others)))
     if earlier:
         found = query.changes(judge(earlier), found)
     if output_format == "json":

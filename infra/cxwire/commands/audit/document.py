@@ -160,8 +160,7 @@ def _routes(lines: Iterable[Outbound]) -> Iterator[tuple[Finding, Bullet]]:
 
 def _hold(hold: Hold) -> Bullet:
     age = "" if hold.days is None else f", for {count(hold.days, 'day')} now"
-    where = joined(hold.deployments) if hold.deployments else Phrase("its draft")
-    tool = Phrase("For {} of {}, in {}", hold.tool, hold.app, where)
+    tool = Phrase("For {} of {}, in {}", hold.tool, hold.app, hold.place)
     return Bullet(Phrase("{} on {}" + age, hold.role, hold.on), [tool])
 
 

@@ -30,7 +30,7 @@ from cxwire.wiring.sends import Sends
 
 # (section of the stack file, old key): new key
 _Renames = Mapping[tuple[str, str], str]
-_HELD = " It is held while a served version uses it, so this takes effect at the next release."
+_HELD = " It is held while a served version uses it, and then for `rollback_days`."
 _Pair = tuple[Connection | None, Connection | None]
 # Data that leaves or comes in, and code that runs with an identity.
 _ACCESS = re.compile(
@@ -165,7 +165,7 @@ def _sending(old: Connection, new: Connection, timing: str) -> Iterator[Change]:
 
 
 def _timing(wiring: Wiring, connection: Connection) -> str:
-    pinned = connection.from_app and wiring.studio[connection.source].deployment
+    pinned = connection.from_app and wiring.studio[connection.source].released
     return " For a pinned version, this takes effect at the next release." if pinned else ""
 
 
@@ -252,7 +252,7 @@ def _grant_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator
             yield _about(grant, "gained", "gets", " The grant was manual; now the deployment makes it.")
         if grant.adopt and not (key in old and old[key].adopt):
             yield _about(grant, "other", "has", " The stack adopts this grant, and may later revoke it.")
-    pinned = any(app.deployment for app in before.studio.values())
+    pinned = any(app.released for app in before.studio.values())
     for key, grant in old.items():
         if key in new:
             continue
@@ -422,9 +422,17 @@ def _entries(old: Wiring, new: Wiring, renamed: _Renames) -> Iterator[Change]:
             yield from _values(" -> ".join(names), was, now)
 
 
+def _loosens(key: str, was: Mapping[str, str], now: Mapping[str, str]) -> bool:
+    """Whether a release is to be checked less, or to call real remotes."""
+    return (key == "release.evaluations" and key in was) or (key, now.get(key)) == (
+        "release.evaluation_tools",
+        "real",
+    )
+
+
 def _values(owner: str, was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[Change]:
     for key in sorted(was.keys() | now.keys()):
-        kind: Kind = "gained" if _ACCESS.match(key) else "other"
+        kind: Kind = "gained" if _ACCESS.match(key) else "policy" if _loosens(key, was, now) else "other"
         if key not in now:
             yield Change("lost" if kind == "gained" else kind, "{}: {} is removed.", (owner, key))
         elif was.get(key) != now[key]:

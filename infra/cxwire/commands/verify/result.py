@@ -122,15 +122,17 @@ def _ends(pair: Pair) -> dict[str, str]:
 
 
 def _held(hold: Hold) -> Bullet:
-    where = Phrase("its draft")
-    if hold.version:
-        where = Phrase("version {}, which {} serves", hold.version, joined(hold.deployments))
     age = Phrase(f" Age: {count(hold.days or 0, 'day')}, since {hold.since[:10]}." if hold.since else "")
     return Bullet(
         Phrase("held [grant] {} on {}", hold.role, hold.on),
         [
             Phrase(
-                "{} keeps it for the tool {} of {}, in {}.{}", hold.member, hold.tool, hold.app, where, age
+                "{} keeps it for the tool {} of {}, in {}.{}",
+                hold.member,
+                hold.tool,
+                hold.app,
+                hold.place,
+                age,
             ),
             Phrase("If this stack made it, the first `pulumi up` after that use ends removes it."),
         ],

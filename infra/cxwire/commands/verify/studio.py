@@ -6,7 +6,7 @@ from functools import partial
 from cxwire.card_files import bundle_folder
 from cxwire.cloud.ces.agents import attached_tools, attached_toolsets, which_agent
 from cxwire.cloud.ces.api import declared_variables
-from cxwire.estate import Use, Version, served_versions, use_of, uses_in
+from cxwire.estate import Use, Version, ask, served_versions, use_of, uses_in
 from cxwire.estate.access import Access
 from cxwire.estate.bodies import ToolBody
 from cxwire.estate.links import fixes
@@ -162,20 +162,21 @@ def _lazily(version: Version) -> Iterator[Use]:
 
 def _released(access: Access, tool: Tool) -> Finding | None:
     """Whether each deployment serves the tool as declared. What it does serve is checked separately."""
-    named = access.wiring.studio[tool.app_key].deployment
+    released, listed = access.wiring.studio[tool.app_key].released, access.estate[ask.deployments(tool.app)]
+    named = {each["name"].id for each in listed if {each["name"].id, each.get("displayName")} & {*released}}
     served = served_versions(access.estate, tool.app)
-    pairs = sorted((each != named, each, version) for version, by in served.items() for each in by)
+    pairs = sorted((each not in named, each, version) for version, by in served.items() for each in by)
     for _, deployment, version in pairs:
         pinned = Version(access.estate, tool.app, version)
         if not pinned.is_draft and (lag := _lag_in(access, tool, pinned)):
-            by_hand = "Create a version of the app in the console, and point the deployment at it."
+            command = fixes.release(access.wiring, tool.app_key)
             return Finding(
                 severity="drifted",
                 rule="deployment",
                 subject=f"{tool.app}/deployments/{deployment}",
                 cause=f"Not released yet: it serves version {version}, "
                 f"where the tool {tool.display_name} {lag}.",
-                fix=fixes.run(fixes.release(access.wiring, tool.app_key)) if deployment == named else by_hand,
+                fix=fixes.run(command if deployment in named else f"{command} --deployment {deployment}"),
                 tolerated=True,
             )
     return None

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from cxwire.estate.access import Access
 from cxwire.estate.needs import User
 from cxwire.estate.versions import Version
+from cxwire.output import Phrase, joined
 from cxwire.wiring import Grant
 
 
@@ -13,7 +14,8 @@ from cxwire.wiring import Grant
 class Hold:
     """A grant that no stack declares, and a tool that still needs it. `version` is None for a draft.
 
-    `since` is when the draft stopped needing it, as far as CES's own times tell.
+    `since` is when the draft stopped needing it, as far as CES's own times tell. `until` is set for a
+    version that is no longer served, and is kept for a rollback.
     """
 
     on: str
@@ -24,10 +26,20 @@ class Hold:
     version: str | None
     deployments: tuple[str, ...]
     since: str | None
+    until: str | None
 
     @property
     def days(self) -> int | None:
         return max(0, (datetime.now(UTC) - datetime.fromisoformat(self.since)).days) if self.since else None
+
+    @property
+    def place(self) -> Phrase:
+        if self.until:
+            until = Phrase(f"{self.until[:10]} {self.until[11:16]} UTC")
+            return Phrase("version {}, which a rollback may need until {}", str(self.version), until)
+        if self.version:
+            return Phrase("version {}, which {} serves", self.version, joined(self.deployments))
+        return Phrase("its draft")
 
     def json(self) -> dict[str, object]:
         return asdict(self) | {"days": self.days}
@@ -45,6 +57,7 @@ def holds(access: Access) -> tuple[Hold, ...]:
             version=None if user.version.is_draft else user.version.id,
             deployments=user.deployments,
             since=_since(user),
+            until=f"{user.until:%Y-%m-%dT%H:%M:%SZ}" if user.until else None,
         )
         for row in access.held()
         if isinstance(grant := row.subject, Grant)

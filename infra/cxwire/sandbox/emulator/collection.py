@@ -129,9 +129,10 @@ class StandardMethods:
         for name in self.required:
             if name not in body:
                 raise invalid(f"The field '{name}' is required.")
+        created = body.pop("createTime") or now()
         stamps = {
-            "createTime": body.pop("createTime") or now(),
-            "updateTime": now(),
+            "createTime": created,
+            "updateTime": created if call.method == "POST" else now(),
             "etag": call.cloud.etag(),
         }
         body |= {name: stamps[name] for name in self.stamps}

@@ -7,6 +7,7 @@ from cxwire.sandbox.services import (
     ces,
     ces_bundles,
     ces_conversations,
+    ces_evaluations,
     ces_execution,
     ces_sessions,
     engines,
@@ -25,7 +26,7 @@ from cxwire.sandbox.services import (
 )
 
 # Importing these modules adds their methods to the API in `ces`.
-__all__ = ["SERVICES", "ces_bundles", "ces_conversations", "ces_execution"]
+__all__ = ["SERVICES", "ces_bundles", "ces_conversations", "ces_evaluations", "ces_execution"]
 
 # The first that serves a request gets it.
 SERVICES: tuple[GoogleApi | Site, ...] = (

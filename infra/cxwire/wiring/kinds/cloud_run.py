@@ -94,7 +94,7 @@ class CloudRun(WithAnyProtocol, Kind):
         project, settings = scope.project(self.project), shared_settings(name, deploy, targets, scope)
         account = Account(project, self.account_id, path=settings["path"], hand_over=self.hand_over)
         secrets = {variable: scope.secret(key) for variable, key in deploy.secrets.items()}
-        build = deploy.source and build_of(project, self.region, self.service, deploy.source)
+        build = build_of(project, self.region, self.service, deploy.source) if deploy.source else None
         service = RunService(
             project,
             **settings | {"env": settings["env"] | {PUBLIC_URL_VARIABLE: targets[name].url}},

@@ -12,6 +12,8 @@ on:
         required: true
       to:
         description: An existing version to go back to; leave empty to release the draft
+      canary:
+        description: The percentage of traffic for the new version; leave empty for all, or to finish a canary
       dry_run:
         description: Only show and check the release
         type: boolean
@@ -28,7 +30,7 @@ jobs:
   release:
     if: vars.CXWIRE_CLOUD != ''
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     environment: ${{ inputs.stack }}
     # A deployment beside it could withdraw what the new version needs.
     concurrency: deploy-${{ inputs.stack }}
@@ -50,8 +52,11 @@ jobs:
         with:
           workload_identity_provider: ${{ steps.cloud.outputs.provider }}
           service_account: ${{ steps.cloud.outputs.deployer }}
-      - run: cxwire ci run cxwire release -s "$STACK" --yes ${TO:+"--to=$TO"} ${DRY_RUN:+--dry-run} -- "$APP"
+      - run: >-
+          cxwire ci run cxwire release -s "$STACK" --yes ${TO:+"--to=$TO"} ${CANARY:+"--canary=$CANARY"}
+          ${DRY_RUN:+--dry-run} -- "$APP"
         env:
           APP: ${{ inputs.app }}
           TO: ${{ inputs.to }}
+          CANARY: ${{ inputs.canary }}
           DRY_RUN: ${{ inputs.dry_run && 'yes' || '' }}
