@@ -14,7 +14,7 @@ import yaml
 
 from cxwire.commands.main import main
 from cxwire.sandbox.programs import VERSIONS, fetch
-from cxwire.scaffold import create_project
+from cxwire.scaffold import create_project, renew, renewals
 from tests.harness import REPOSITORY
 from tests.review.stacks import git
 
@@ -34,6 +34,15 @@ WORKFLOWS = {path.stem: read(path) for path in (REPOSITORY / ".github/workflows"
 JOBS = {name: job for workflow in WORKFLOWS.values() for name, job in workflow["jobs"].items()}
 
 
+FOLDERS = ("platform/agents", "Sales desk")
+THEIRS = """\
+name: Theirs
+on: push
+permissions: {}
+jobs: {hello: {runs-on: ubuntu-latest, steps: [{run: echo hello}]}}
+"""
+
+
 @pytest.fixture(scope="module")
 def new_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("new")
@@ -42,16 +51,77 @@ def new_project(tmp_path_factory):
     return folder
 
 
-def test_actionlint_accepts_both_sets(new_project):
-    for root in (REPOSITORY, new_project):
+@pytest.fixture(scope="module")
+def shared_repository(tmp_path_factory):
+    """It has workflows of its own, and two projects in folders."""
+    top = tmp_path_factory.mktemp("shared")
+    git(top, "init", "--quiet")
+    (top / ".github/workflows").mkdir(parents=True)
+    (top / ".github/workflows/deploy.yml").write_text(THEIRS)
+    for folder in FOLDERS:
+        create_project(top / folder)
+    return top
+
+
+def test_projects_in_folders_have_their_own_workflows_which_run_from_a_checkouts_top(shared_repository):
+    top = shared_repository
+    assert (top / ".github/workflows/deploy.yml").read_text() == THEIRS
+    assert [each.name for each in (top / ".github").iterdir()] == ["workflows"]
+    texts = [each.read_text() for each in (top / ".github/workflows").glob("cxwire-*")]
+    assert len(texts) == len({yaml.safe_load(each)["name"] for each in texts}) == 2 * len(WORKFLOWS)
+    for pattern, kinds in ((r"vars\.\w+", 2), (r"(?:concurrency|group): \S+", 8)):
+        assert len({found for each in texts for found in re.findall(pattern, each)}) == kinds
+    for folder in FOLDERS:
+        assert renewals(top / folder) == [] and not (top / folder / ".github/workflows").exists()
+    for workflow in map(yaml.safe_load, texts):
+        folder, on = workflow["defaults"]["run"]["working-directory"], workflow[True]
+        assert all(f"{folder}/**" in on[each]["paths"] for each in on.keys() & {"push", "pull_request"})
+        for job in workflow["jobs"].values():
+            checked_out = False
+            for step in job["steps"]:
+                checked_out |= "checkout@" in step.get("uses", "")
+                assert checked_out or step["working-directory"] == "."
+                if step.get("uses", "").startswith("./"):
+                    action = yaml.safe_load((top / step["uses"] / "action.yml").read_text())
+                    assert {
+                        each["working-directory"] for each in action["runs"]["steps"] if "run" in each
+                    } == {folder}
+                if (
+                    workflow["name"].startswith("Pull")
+                    and step.get("run", "").startswith("cxwire c")
+                    and "if" not in job
+                ):
+                    path = {
+                        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+                        "GITHUB_OUTPUT": os.devnull,
+                    }
+                    subprocess.run(
+                        ["bash", "-ec", step["run"]], cwd=top / folder, env=os.environ | path, check=True
+                    )
+
+
+def test_upgrade_moves_a_folders_workflows_to_where_github_runs_them(tmp_path):
+    create_project(root := tmp_path / "agents")
+    git(tmp_path, "init", "--quiet")
+    renew(root, renewals(root))
+    assert (tmp_path / ".github/workflows/cxwire-agents-deploy.yml").exists() and renewals(root) == []
+
+
+def test_actionlint_accepts_each_set(new_project, shared_repository):
+    for root in (REPOSITORY, new_project, shared_repository):
         command = [fetch("actionlint") / "bin" / "actionlint", *(root / ".github/workflows").iterdir()]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_zizmor_accepts_both_sets(new_project):
-    for root in (REPOSITORY, new_project):
-        command = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection", ".github"]
+def test_zizmor_accepts_each_set(new_project, shared_repository):
+    for root in (REPOSITORY, new_project, shared_repository):
+        command = [
+            Path(sys.executable).with_name("zizmor"),
+            "--offline",
+            "--strict-collection",
+            ".github" if root == REPOSITORY else ".",
+        ]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -48,24 +48,24 @@ def bundle_folder(tool: Tool) -> str:
 
 
 def _bundle(tools: Sequence[Tool]) -> dict[str, str]:
-    files, environment, unlintable = {}, {}, []
+    files, environment, unlintable = {}, dict[str, Json](), []
     for tool in tools:
         folder, body = bundle_folder(tool), copy.deepcopy(tool.body)
         file = f"{folder}/{folder.partition('/')[2]}.json"
-        if tool.collection == "tools":  # Google does not say that an A2A tool takes $env_var
+        variant = str(variant_of(body))
+        if moved := _moved_out(body[variant], tool.url):
+            environment.setdefault(tool.collection, {})[tool.display_name] = {variant: moved}
+        if schema := body[variant].get("openApiSchema"):
+            files[f"{folder}/{SCHEMA_FILE}"] = re.sub(
+                r"(?m)^(servers:\n- url: ).*", rf"\g<1>{ENV_VAR}", schema, count=1
+            )
+            body[variant]["openApiSchema"] = f"{folder}/{SCHEMA_FILE}"
+        if tool.collection == "tools":
             unlintable.append(file)
-        else:
-            variant = str(variant_of(body))
-            environment[tool.display_name] = {variant: _moved_out(body[variant], tool.url)}
-            if schema := body[variant].get("openApiSchema"):
-                files[f"{folder}/{SCHEMA_FILE}"] = re.sub(
-                    r"(?m)^(servers:\n- url: ).*", rf"\g<1>{ENV_VAR}", schema, count=1
-                )
-                body[variant]["openApiSchema"] = f"{folder}/{SCHEMA_FILE}"
         named = tool.display_name if tool.id.startswith(tool.remote[:27]) else tool.id
         files[file] = json_text({"name": named, "displayName": tool.display_name, **body})
     if environment:
-        files["environment.json"] = json_text({"toolsets": environment})
+        files["environment.json"] = json_text(environment)
     if unlintable:
         rules = "".join(f'  {name}: {{T012: "off", V003: "off"}}\n' for name in unlintable)
         files["cxaslint.yaml"] = (
@@ -76,9 +76,9 @@ def _bundle(tools: Sequence[Tool]) -> dict[str, str]:
 
 def _moved_out(settings: Json, url: str) -> Json:
     """The values that differ between environments. `settings` is left with $env_var in their place."""
-    moved: Json = {"url" if "openApiSchema" in settings else "serverAddress": url}
+    moved: Json = {"url": url} if "openApiSchema" in settings else {}  # Google does not list a card's URL
     if "serverAddress" in settings:
-        settings["serverAddress"] = ENV_VAR
+        moved["serverAddress"], settings["serverAddress"] = url, ENV_VAR
     for kind, config in settings.get("apiAuthentication", {}).items():
         if values := {key: config[key] for key in _BY_ENVIRONMENT.get(kind, ())}:
             moved["apiAuthentication"] = {kind: values}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import secrets
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from cxwire.errors import InputError, Location
 from cxwire.files import json_text, write_atomically
 from cxwire.stack.schema import stack_schema
 from cxwire.text import quoted
+from cxwire.workflows import in_folder, repository_folder
 
 RECORD = ".cxwire-init.json"
 
@@ -76,16 +78,18 @@ def create_project(folder: Path, name: str | None = None, *, example: bool = Tru
     if not re.fullmatch(r"[A-Za-z][\w-]{0,59}", name, re.ASCII):
         fix = "Use up to 60 letters, digits, - and _, with a letter first."
         raise InputError(f"{quoted(name)} cannot be a project's name.", fix)
-    files = _shipped() | {_REQUIREMENTS: _requirement(_running_pin())}
+    files = _shipped(folder) | {_REQUIREMENTS: _requirement(_running_pin())}
     if not example:
         files = {
             each: text for each, text in files.items() if not each.startswith("stacks/") or each in _RENEWED
         }
     for each in ("Pulumi.yaml", "bootstrap/Pulumi.yaml"):
         files[each] = re.sub(r"(?m)^name: cxwire(.*)", rf'name: "{name}\1"', files[each])
-    files[RECORD] = json_text({each: _digest(files[each]) for each in files if each.startswith(_RENEWED)})
+    files[RECORD] = json_text(
+        {each: _digest(files[each]) for each in files if _own(each).startswith(_RENEWED)}
+    )
     for each in sorted(files):
-        path = folder / each
+        path = _at(folder, each)
         blocked = [parent for parent in path.parents if parent.is_file()]
         if blocked or (path.exists() and each != _IGNORE):
             cause = f"{[*blocked, path][0]} already exists. Nothing was written."
@@ -93,24 +97,26 @@ def create_project(folder: Path, name: str | None = None, *, example: bool = Tru
     for each, text in files.items():
         if each == _IGNORE:
             text = _ignoring(_read(folder / each), text)
-        _write(folder / each, text)
-    return sorted(folder / each for each in files)
+        _write(_at(folder, each), text)
+    return sorted(_at(folder, each) for each in files)
 
 
 def renewals(root: Path, overwrite: Collection[str] = ()) -> list[Renewal]:
     """How the project differs from what `init` writes today. Files in `overwrite` count as unedited."""
-    record, shipped = _record(root), _shipped()
-    files = {name: text for name, text in shipped.items() if name.startswith(_RENEWED)}
+    record, shipped = _record(root), _shipped(root)
+    files = {name: text for name, text in shipped.items() if _own(name).startswith(_RENEWED)}
     for name in set(overwrite) - {*files, _REQUIREMENTS}:
         fix = f"Name one of: {', '.join(files)}, {_REQUIREMENTS}."
         raise InputError(f"{quoted(name)} is not a file that cxwire renews.", fix)
     # A project that has removed all its workflows, or its policy, does not want new ones either.
-    unwanted = tuple(p for p in _RENEWED if not any((root / n).exists() for n in files if n.startswith(p)))
+    unwanted = tuple(
+        p for p in _RENEWED if not any((root / n).exists() for n in files if _own(n).startswith(p))
+    )
     found = []
     for name, wanted in files.items():
         present = _read(root / name)
         if present is None:
-            deleted = name not in overwrite and (name in record or name.startswith(unwanted))
+            deleted = name not in overwrite and (name in record or _own(name).startswith(unwanted))
             found.append(Renewal(name, "deleted" if deleted else "added", None, wanted))
         elif _digest(present) != _digest(wanted):
             written = [each.get(name) for each in (record, _FIRST_RECORD, _SECOND_RECORD)]
@@ -131,18 +137,29 @@ def renew(root: Path, found: Collection[Renewal]) -> None:
     for each in found:
         if each.due:
             _write(root / each.name, each.wanted)
-    for name, text in _shipped().items():
-        if name.startswith(_RENEWED) and name not in left:
+    for name, text in _shipped(root).items():
+        if _own(name).startswith(_RENEWED) and name not in left:
             record[name] = _digest(text)
     _write(root / RECORD, json_text(dict(sorted(record.items()))))
 
 
-def _shipped() -> dict[str, str]:
+def _at(root: Path, name: str) -> Path:
+    """A new project's folder does not exist yet, so no path can lead through it and out again."""
+    return Path(os.path.normpath(root.resolve() / name)) if name != _own(name) else root / name
+
+
+def _own(name: str) -> str:
+    """Without the way up to the repository's top."""
+    return name.rpartition("../")[2]
+
+
+def _shipped(root: Path) -> dict[str, str]:
     files = {
         re.sub(r"(^|/)dot-", r"\1.", path.relative_to(_TEMPLATES).as_posix()): path.read_text("utf-8")
         for path in _TEMPLATES.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }
+    files = in_folder(files, folder) if (folder := repository_folder(root)) else files
     return dict(sorted((files | {"stacks/stack.schema.json": json_text(stack_schema())}).items()))
 
 

@@ -234,3 +234,9 @@ def test_discovery_needs_a_place_to_look_and_suggests_a_near_name():
     assert "--project" in cxwire("discover", expect=2).stderr
     assert "not a location" in cxwire("discover", "-s", "dev", "--location", "us/../eu", expect=2).stderr
     assert "Did you mean 'HR Agent'?" in cxwire("discover", "hr agent", "-s", "dev", expect=1).stderr
+
+
+def test_a_gemini_enterprise_reply_has_its_session_and_assist_token(google):
+    reply = json.loads(call("hr", "Hi there", "--format", "json").stdout)
+    assert "/sessions/" in reply["session"] and len(reply["assist_token"]) == 32
+    assert reply["text"].endswith("Hi there")

@@ -144,8 +144,8 @@ def test_a_card_is_found_at_each_usual_path_from_the_base_or_from_its_own_addres
 
 
 def test_a_copy_of_a_card_is_imported_from_any_address(google):
-    served_at(google, {"copies/new.json": card()})
-    assert "https://new.example.com/a2a" in run("https://new.example.com/copies/new.json").stdout
+    served_at(google, {"/copies/new.json": card()})
+    assert "https://new.example.com/a2a" in run("https://shop.example.com/copies/new.json").stdout
 
 
 def test_the_card_of_another_agent_at_the_hosts_root_is_refused(google):

@@ -76,7 +76,7 @@ def test_one_up_makes_every_kind_of_remote_answer_and_only_with_its_grant(tmp_pa
         p.run("pulumi preview --refresh --expect-no-changes")
 
         for resource, role, member, _ in p.grants():
-            if (member == AGENT or ":bridge-tickets@" in member) and role != "roles/ces.serviceAgent":
+            if (member == AGENT or ":bridge-tickets-dev@" in member) and role != "roles/ces.serviceAgent":
                 p.revoke(resource, role, member)
         p.restart_bridges()  # a running one remembers its key
         for remote in REMOTES:

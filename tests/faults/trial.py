@@ -113,6 +113,8 @@ def facts(deployed, rival=None):
     for name, body in resources.items():
         if re.search("/(dockerImages|builds|objects)/", name):  # a build that is repeated leaves another
             continue
+        for container in body.get("template", {}).get("containers", ()):  # the provider orders them by a hash
+            container.get("env", []).sort(key=lambda each: each["name"])
         lines += [f"{name} {key}={json.dumps(body[key], sort_keys=True)}" for key in body.keys() - _STAMPS]
     state = json.loads(deployed.run("pulumi stack export").stdout)["deployment"]
     lines += [

@@ -164,7 +164,8 @@ def _spare(world):
     bridges = world.bridges()
     called = {name: url for name, url in bridges.items() if f"//{name}-" in snapshots + tools}
     for name, url in called.items():
-        account = f"serviceAccount:{name.rpartition('-')[0]}@acme-support-dev.iam.gserviceaccount.com"
+        service = world.google.cloud.get(f"{BRIDGES}/{name}")
+        account = f"serviceAccount:{service['template']['serviceAccount']}"
         key = f"{SECRETS}/{url.removeprefix('https://').partition('.')[0]}"
         needed.add((f"{BRIDGES}/{name}", "roles/run.invoker", AGENT, None))
         needed.add((key, "roles/secretmanager.secretAccessor", account, None))

@@ -11,7 +11,7 @@ from tests.lifecycle.world import BACKENDS, BRIDGED, BRIDGES, OWN_ROLE, SECRETS,
 from tests.wired import cxwire
 
 TICKETS, SALES = "https://tickets.example.com", "https://sales.example.com"
-ACCOUNT = "serviceAccount:bridge-alpha@acme-support-dev.iam.gserviceaccount.com"
+ACCOUNT = "serviceAccount:bridge-alpha-support@acme-support-dev.iam.gserviceaccount.com"
 
 
 @pytest.fixture

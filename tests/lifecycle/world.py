@@ -94,12 +94,10 @@ class Owner:
         return load_wiring(self.name, self.world.root)
 
     def _entry(self, key):
-        """Two stacks cannot share a bridge's account, so the other owner names its own."""
-        backend, card = self.calls[key], {"card": yaml.safe_load(CARD)}
-        if backend not in BRIDGED:
-            return BACKENDS[backend][0] | card
-        named = {} if self is self.world.ours else {"bridge": {"service": f"{self.name}-{key}"}}
-        return BRIDGED[backend] | card | named
+        backend = self.calls[key]
+        return (BRIDGED[backend] if backend in BRIDGED else BACKENDS[backend][0]) | {
+            "card": yaml.safe_load(CARD)
+        }
 
     def up(self, calls=None, **options):
         self.calls = self.calls if calls is None else calls

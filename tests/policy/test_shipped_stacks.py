@@ -29,7 +29,7 @@ def bridge_of(stack, remote):
 def besides_the_bridge(stack, agent):
     """The other grants. The app may invoke the bridge, the bridge read the key, and its build build."""
     project, bindings = f"acme-support-{stack}", shipped(stack).bindings
-    bridge = f"serviceAccount:bridge-servicenow@{project}.iam.gserviceaccount.com"
+    bridge = f"serviceAccount:bridge-servicenow-{stack}@{project}.iam.gserviceaccount.com"
     calling = {
         Binding(bridge_of(stack, "servicenow"), "roles/run.invoker", agent),
         Binding(f"{SECRETS}/{project}/secrets/servicenow-key", "roles/secretmanager.secretAccessor", bridge),
@@ -98,7 +98,7 @@ def test_prod_grants_exactly_this():
     engine = f"{ENGINES}/acme-agents-prod/locations/us-central1/reasoningEngines/5764607523034234880"
     app, reads = "projects/acme-support-prod/locations/us/apps/support", "roles/secretmanager.secretAccessor"
     only_support = f'resource.name == "{app}" || resource.name.startsWith("{app}/")'
-    bridge = "serviceAccount:bridge-salesforce@acme-support-prod.iam.gserviceaccount.com"
+    bridge = "serviceAccount:bridge-salesforce-prod@acme-support-prod.iam.gserviceaccount.com"
     assert besides_the_bridge("prod", agent) == {
         Binding(bridge_of("prod", "salesforce"), "roles/run.invoker", agent),
         Binding(f"{PROJECTS}/acme-support-prod", "roles/ces.serviceAgent", agent),

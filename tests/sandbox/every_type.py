@@ -145,6 +145,23 @@ gcp.iam.WorkloadIdentityPoolProvider(
     **here,
 )
 
+monitoring = gcp.projects.Service(
+    "monitoring", service="monitoring.googleapis.com", disable_on_destroy=False, **here
+)
+metric = gcp.logging.Metric("metric", name="failures", filter=f'jsonPayload.outcome="{changing}"', **here)
+channel = gcp.monitoring.NotificationChannel(
+    "channel", type="email", labels={"email_address": f"{changing}@example.com"}, project=monitoring.project
+)
+gcp.monitoring.AlertPolicy(
+    "policy",
+    display_name=changing,
+    combiner="OR",
+    conditions=[{"display_name": "Any", "condition_matched_log": {"filter": metric.filter}}],
+    alert_strategy={"notification_rate_limit": {"period": "300s"}},
+    notification_channels=[channel.name],
+    **here,
+)
+
 pulumi.export("version", version.name)
 pulumi.export("urls", service.urls)
 pulumi.export("pool", pool.name)

@@ -44,7 +44,7 @@ alerts: {notify: oncall@example.com}
 PRIVATE = "Zelda4111"
 WEATHER = "//run.googleapis.com/projects/acme-agents-dev/locations/us-central1/services/weather"
 KEY = "//secretmanager.googleapis.com/projects/acme-support-dev/secrets/key"
-BRIDGE = "serviceAccount:bridge-tickets@acme-support-dev.iam.gserviceaccount.com"
+BRIDGE = "serviceAccount:bridge-tickets-dev@acme-support-dev.iam.gserviceaccount.com"
 
 
 class Moody(AgentExecutor):

@@ -171,7 +171,10 @@ def all_origins_but_one(google):
     googles = "ces.googleapis.com us-central1-aiplatform.googleapis.com"
     services = [f"{name}-271828182845.us-central1.run.app" for name in ("weather", "hosted")]
     services += [
-        each["uri"][8:] for name, each in google.cloud.resources.items() if "/services/bridge-" in name
+        url[8:]
+        for name, each in google.cloud.resources.items()
+        if "/services/bridge-" in name
+        for url in each["urls"]
     ]
     allow_origins(google, "ALWAYS", *(f"https://{h}" for h in (*hosts.split(), *googles.split(), *services)))
 

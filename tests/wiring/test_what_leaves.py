@@ -67,7 +67,7 @@ def test_only_a_direct_call_gives_the_service_agent_the_key(tmp_path):
     def readers(remote):
         return [each.member for each in wired(tmp_path, remote).grants if each.resource.kind == "secret"]
 
-    assert readers(KEYED) == ["serviceAccount:bridge-vendor@acme-support-dev.iam.gserviceaccount.com"]
+    assert readers(KEYED) == ["serviceAccount:bridge-vendor-dev@acme-support-dev.iam.gserviceaccount.com"]
     assert readers(f"{KEYED}, via: direct") == [AGENT]
 
 

@@ -23,7 +23,8 @@ def audit_reads(run: Run) -> Outcome:
     callers = {each["target"] for each in report["inbound"] if f":{run.site.tag}-caller@" in each["member"]}
     unread = [each for each in report["unknown"] if "the role" in each]
     return verdict(
-        callers == {"second", "neighbour", "as_account"} and not unread, f"{sorted(callers)} {unread}"
+        callers == {"second", "neighbour", "as_account", "witness"} and not unread,
+        f"{sorted(callers)} {unread}",
     )
 
 

@@ -1,8 +1,9 @@
 """Trials of what an A2A tool sends, as the stand-in third party sees it."""
 
 import json
+import uuid
 
-from trials.run import CODE_WORD, Run, trial
+from trials.run import CES, CODE_WORD, Run, trial
 from trials.table import Outcome, verdict
 
 ID_TOKEN: dict[str, object] = {"serviceAgentIdTokenAuthConfig": {}}
@@ -104,3 +105,23 @@ def latest_version(run: Run) -> Outcome:
         run.set_key()
     number = run.key_number(run.sighting("partner"))
     return verdict(number == 2, f"After a second version was added, the tool sent version {number}.")
+
+
+@trial
+def pass_through(run: Run) -> Outcome:
+    name, app = f"extra_{uuid.uuid4().hex[:8]}", f"{CES}/{run.site.app('front')}"
+    card = run.tool_body(name)["remoteAgentTool"]["agentCard"]
+    config = {"agentCard": card, "apiAuthentication": {"serviceAgentIdTokenAuthConfig": {}}}
+    body = {
+        "displayName": name,
+        "description": "Knows the code word.",
+        "remoteA2aAgent": {"a2aConfig": config},
+    }
+    root = f"{CES}/{run.session.get(app)['rootAgent']}"
+    with run.made("front", "agents", body, agentId=name) as agent:
+        run.session.request("PATCH", root, {"childAgents": [agent["name"]]}, updateMask="childAgents")
+        try:
+            sent, answer = run.seen(lambda: run.say(f"Transfer me to {name}, and ask for the code word."))
+        finally:
+            run.session.request("PATCH", root, {}, updateMask="childAgents")
+    return verdict(CODE_WORD in answer, f"The remote got {len(sent)} requests. {answer}")

@@ -4,6 +4,7 @@ A preview decrypts the stack's secrets, and anyone who can push a branch can run
 """
 
 import contextlib
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,9 +19,12 @@ from cxwire.stack import find_root, stack_names
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import Wiring, load_wiring
 from cxwire.wiring.deployer import keys_in_state
+from cxwire.workflows import FOLDER_VARIABLE, cloud_variable
 
 CLOUD_VARIABLE = "CXWIRE_CLOUD"
-SET_VARIABLE = f"pulumi stack output github_variable | gh variable set {CLOUD_VARIABLE}"
+# In a repository's folder, the workflows fill that from a variable of the project's own.
+_ON_GITHUB = cloud_variable(os.environ.get(FOLDER_VARIABLE, ""))
+SET_VARIABLE = f"pulumi stack output github_variable | gh variable set {_ON_GITHUB}"
 _Word = Annotated[str, Field(pattern=r"^[!-~]+$")]
 # `open`: previewed, so it may hold no secret. `allowed`: previewed with secrets. `closed`: not previewed.
 Preview = Literal["open", "allowed", "closed"]

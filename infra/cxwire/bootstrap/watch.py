@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from cxwire.cloud.github import Repository
 from cxwire.output import COMMENT_ROOM, Verbatim, as_markdown
 from cxwire.text import printable
+from cxwire.workflows import marker
 
-_MARKER = "<!-- cxwire watch -->"
 _TITLE = "cxwire: the scheduled check needs attention"
 _NO_DETAILS = (
     "This repository is public, so the findings are not shown. "
@@ -26,17 +26,18 @@ class Check:
 
 def watch(stacks: Sequence[str], environment: Mapping[str, str]) -> str | None:
     """The address of the issue, or None if all is clean. Nothing that a check prints reaches the log."""
+    mark = marker("watch", environment)
     github = Repository(environment, denied="The job needs `issues: write`, and the repository needs issues.")
     checks = [run_check(command, stack) for stack in stacks for command in ("verify --remotes", "audit")]
     failed = [each for each in checks if not each.passed]
-    issue = github.own_issue(_MARKER)
+    issue = github.own_issue(mark)
     if not failed:
         if issue and issue["state"] == "open":
-            body = f"{_MARKER}\nAll is clean. [Run]({github.run_url})"
+            body = f"{mark}\nAll is clean. [Run]({github.run_url})"
             github.call("PATCH", f"/issues/{issue['number']}", {"body": body, "state": "closed"})
         return None
     details = _details(failed) if github.call("GET").get("private") is True else _NO_DETAILS
-    body = f"{_MARKER}\n{details}\n\n[The latest run]({github.run_url}) keeps this issue up to date."
+    body = f"{mark}\n{details}\n\n[The latest run]({github.run_url}) keeps this issue up to date."
     if issue:
         issue = github.call("PATCH", f"/issues/{issue['number']}", {"body": body, "state": "open"})
     else:

@@ -99,7 +99,9 @@ def call(
         return show_json(client.card())
 
     shown: list[str] = []
-    with _live_text(shown) if stream else contextlib.nullcontext() as on_text:
+    # Gemini Enterprise gives its session and its assist token only in a stream.
+    quietly = shown.append if output_format == "json" and target.dialect == "gemini_enterprise" else None
+    with _live_text(shown) if stream else contextlib.nullcontext(quietly) as on_text:
         reply = client.send(
             text or "", context_id=context, task_id=task, variables=variables, on_text=on_text
         )

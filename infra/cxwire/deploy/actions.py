@@ -11,7 +11,7 @@ from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Session
 from cxwire.deploy.plan import sessions_would_be_lost
 from cxwire.deploy.provider_base import Props
-from cxwire.deploy.providers import AttachmentProvider, ToolProvider, ToolsetProvider
+from cxwire.deploy.providers import AttachmentProvider, HandOffProvider, ToolProvider, ToolsetProvider
 from cxwire.deploy.state import grant_from, rested_on
 from cxwire.errors import CxwireError
 from cxwire.estate import Estate, ask, read, read_for
@@ -40,7 +40,11 @@ def remove(session: Session, records: Collection[Props]) -> None:
         AttachmentProvider().remove(session, record["attachment"] | {"adopted": ()})
     for record in (each for each in records if "tool" in each):
         tool = ResourceName(record["tool"])
-        provider = ToolProvider() if tool.collection == "tools" else ToolsetProvider()
+        provider = next(
+            each()
+            for each in (ToolProvider, ToolsetProvider, HandOffProvider)
+            if each.collection == tool.collection
+        )
         provider.remove(session, {"app": tool.app, "tool_id": tool.id, "agents": record["agents"]})
     for record in (each for each in records if "role" in each):
         bindings.revoke(session, grant_from(record))

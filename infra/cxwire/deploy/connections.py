@@ -19,6 +19,8 @@ from cxwire.deploy.registry import register
 from cxwire.deploy.state import COMPONENT, LEDGER, StackState
 from cxwire.errors import InputError
 from cxwire.layout import find_root
+from cxwire.stack import Stack
+from cxwire.stack.outputs import refuse_outputs
 from cxwire.text import printable
 from cxwire.wiring import Wirable, Wiring, wire
 from cxwire.wiring.iam import GrantKey
@@ -43,6 +45,9 @@ class Connections(pulumi.ComponentResource):
         *,
         cards_folder: Path | None = None,
     ) -> None:
+        refuse_outputs(stack)
+        if not isinstance(stack, Stack | Wiring):
+            raise InputError("This is not a stack.", "Pass what `cxwire.stack.load_stack_file` returns.")
         opts, wiring, preview = as_one_identity(opts), wire(stack), pulumi.runtime.is_dry_run()
         if cards_folder:
             refuse_inputs(cards_folder, wiring)
@@ -52,7 +57,14 @@ class Connections(pulumi.ComponentResource):
         else:
             values, (others, broken) = secrets.configured_values(wiring), _other_stacks(wiring)
             state = StackState.of(recorded_state())
-            plan, warnings = preflight(wiring, others, state, owner_name(wiring), preview=preview)
+            plan, warnings = preflight(
+                wiring,
+                others,
+                state,
+                owner_name(wiring),
+                preview=preview,
+                waits=bool(opts and opts.depends_on),
+            )
             warnings += broken
         self.wiring: Wiring = plan.wiring
 
@@ -60,7 +72,7 @@ class Connections(pulumi.ComponentResource):
         # same.
         moved = pulumi.ResourceOptions(aliases=[plan.state.component] if plan.state.component else None)
         super().__init__(COMPONENT, name, None, pulumi.ResourceOptions.merge(opts, moved))
-        graph, wiring = Graph(self, plan, offline=offline), self.wiring
+        graph, wiring = Graph(self, plan, offline=offline, needs=opts), self.wiring
         ledger = bookkeeping.open_ledger(graph)
         send_registered()  # so that the providers start while the program goes on
         identities.enable_apis(graph)

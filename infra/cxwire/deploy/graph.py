@@ -39,12 +39,21 @@ class Graph:
     With `offline`, the plan is not from what is live, so nothing waits for what it says is new.
     """
 
-    def __init__(self, parent: pulumi.Resource, plan: Plan, *, offline: bool) -> None:
+    def __init__(
+        self,
+        parent: pulumi.Resource,
+        plan: Plan,
+        *,
+        offline: bool,
+        needs: pulumi.ResourceOptions | None = None,
+    ) -> None:
         self.plan, self.wiring, self.offline = plan, plan.wiring, offline
         self.generated: dict[Reference, pulumi.Output[str]] = {}
         self.ledger_saved: pulumi.Output[Any] | None = None
         """What a new grant waits for."""
         self._parent = parent
+        # So that `destroy` removes a grant before the service of the user's own that it is on.
+        self._needs = needs and needs.depends_on and pulumi.ResourceOptions(depends_on=needs.depends_on)
         self._providers: dict[Hashable, pulumi.Resource] = {}
 
     def provide(self, what: Hashable, resource: pulumi.Resource) -> None:
@@ -65,7 +74,8 @@ class Graph:
 
     def after(self, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child. What the stack does not provide is taken to exist already."""
-        return pulumi.ResourceOptions(parent=self._parent, depends_on=self.providing(*needed), **options)
+        own = pulumi.ResourceOptions(parent=self._parent, depends_on=self.providing(*needed), **options)
+        return own.merge(self._needs) if isinstance(self._needs, pulumi.ResourceOptions) else own
 
     def options(self, thing: Thing | str, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """The same for something that has a step in the plan.

@@ -197,7 +197,7 @@ class _Rules:
 
     def tool(self, subject: str, tool: Tool) -> Step:
         """A tool bears no mark either."""
-        question = ask.tools(tool.app) if tool.collection == "tools" else ask.toolsets(tool.app)
+        question = ask.parts(tool.app, tool.collection)
         recorded, ours = subject in self.state, partial(Step, removal=Removal.DELETE)
         if not self._can_read(subject, question) and recorded:
             return self._as_recorded(subject, tool)
@@ -571,7 +571,7 @@ def _protected(name: str, *, is_app: bool) -> Problem:
 
 def _name_taken(tool: Tool, other: ResourceName) -> Problem:
     fix = (
-        f"To take it over or to keep it, write `tool: {{id: {other.id}}}` and `adopt: true` on the call. "
+        f"To take it over, write `adopt: true` on the call, with no `tool.id` or with {other.id}. "
         "To leave it, choose another `tool.name`."
     )
     return Problem(None, f"{tool.app} already has a tool named {quoted(tool.display_name)}.", fix)

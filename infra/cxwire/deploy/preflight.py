@@ -2,37 +2,62 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
-from cxwire.cloud.ces.agents import which_agent
 from cxwire.cloud.session import Session
 from cxwire.deploy.plan import Action, Plan, as_deployed, described, looking_for, plan
-from cxwire.deploy.state import ATTACHMENT, Removal, StackState, short, subject_of
+from cxwire.deploy.state import Removal, StackState, subject_of
 from cxwire.errors import CxwireError, FileError, Problem
 from cxwire.estate import Estate, Query, ask, read, read_for
 from cxwire.estate.access import Access
 from cxwire.estate.alerts import logs_off
+from cxwire.estate.names import live_ids, missing_agents
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, ProjectNumber, Wiring
 from cxwire.wiring.gcloud import gcloud_command
+from cxwire.wiring.names import is_possible_ces_id
 from cxwire.wiring.owned import AlertPolicy
-from cxwire.wiring.unknowns import EarlierId, LogOff, references
+from cxwire.wiring.unknowns import EarlierId, LiveId, LogOff, references
 
 T = TypeVar("T")
 
 
 def preflight(
-    wiring: Wiring, others: Sequence[Wiring], state: StackState, owner: str, *, preview: bool = False
+    wiring: Wiring,
+    others: Sequence[Wiring],
+    state: StackState,
+    owner: str,
+    *,
+    preview: bool,
+    waits: bool = False,
 ) -> tuple[Plan, list[str]]:
-    """The plan, and what the user is to be told. It only reads, and raises for what must stop the run."""
+    """The plan, and what the user is to be told. It only reads, and raises for what must stop the run.
+
+    With `waits`, the component depends on resources of the user's own.
+    """
     session = Session()
     asked = [*map(ask.project, wiring.numbered_projects), *(looking_for(each)[0] for each in wiring.owned)]
     estate = read(
         session, [*asked, *(ask.app(each.app) for each in wiring.owned_of(AlertPolicy) if each.app)]
     )
     ids: Known = {key: value for key, value in state.known.items() if key in wiring.earlier_ids}
+    wiring = wiring.knowing(ids)
+    estate = read_for(session, partial(live_ids, wiring), known=estate)
+    # An adopted tool keeps its id, whatever it is called later.
+    ids = {
+        **live_ids(wiring, estate),
+        **{key: value for key, value in state.known.items() if isinstance(key, LiveId)},
+    }
+    # An agent that the user's own program makes is not there yet.
+    if unmatched := [
+        each for typed, each in missing_agents(wiring, estate) if not (waits and is_possible_ces_id(typed))
+    ]:
+        raise CxwireError.of(dict.fromkeys(unmatched))
     wiring = wiring.knowing({**_numbers(wiring, estate), **ids, **_logs_off(wiring, state, estate)})
-    engines: Known = {key: value for key, value in state.known.items() if not isinstance(key, EarlierId)}
+    engines: Known = {
+        key: value for key, value in state.known.items() if not isinstance(key, EarlierId | LiveId)
+    }
     numbers: Known = {ProjectNumber(project): number for project, number in estate.numbers.items()}
     access = Access(
         wiring.knowing(engines), estate, [each.knowing(numbers) for each in others], state.for_access
@@ -149,7 +174,7 @@ def _warnings(decided: Plan) -> Iterator[str]:
         for each in wiring.watches
         if each.why_not and wiring.notify
     )
-    yield from _missing_agents(decided)
+    yield from _detached(decided)
     yield from _manual_grants(decided)
     deleted = [decided.state.rested_on.get(key) for key in decided.those(Action.DELETE)]
     looked_everywhere = (
@@ -159,23 +184,13 @@ def _warnings(decided: Plan) -> Iterator[str]:
         yield f"The apps of {', '.join(unread)} could not be read, so nothing is held for them."
 
 
-def _missing_agents(decided: Plan) -> Iterator[str]:
-    """Only a warning, since the user's own program may be about to create the agent."""
-    wiring = decided.wiring
-    for tool in (
-        each for each in wiring.all_tools if each.managed and not wiring.studio[each.app_key].created
-    ):
-        if new := [
-            key for key in tool.agents if f"{ATTACHMENT} {short(tool.app)}/{key}" not in decided.state
-        ]:
+def _detached(decided: Plan) -> Iterator[str]:
+    """A display name can pass to another agent, with no change to the stack."""
+    for tool in (each for each in decided.wiring.all_tools if each.managed):
+        for agent in sorted({*decided.state.outputs(subject_of(tool)).get("agents", ())} - {*tool.agents}):
             live = decided.access.estate.found(ask.agents(tool.app)) or ()
-            ids = {each["name"].id for each in live}
-            yield from (
-                f"{tool.app} has no agent {quoted(key)} to give {tool.display_name} to, so `up` will stop "
-                f"there. {which_agent(key, live)}"
-                for key in new
-                if ids and key not in ids
-            )
+            for name in (each.get("displayName", agent) for each in live if each["name"].id == agent):
+                yield f"The agent {quoted(name)} loses {tool.display_name}: `agents` no longer names it."
 
 
 def _manual_grants(decided: Plan) -> Iterator[str]:

@@ -10,13 +10,13 @@ from cxwire.text import printable
 from cxwire.wiring import load_wiring
 
 
-def deploy_stack() -> Connections:
+def deploy_stack(opts: pulumi.ResourceOptions | None = None) -> Connections:
     """Deploy `stacks/NAME.yaml` for the selected Pulumi stack, export its cards and URLs, write its files."""
     collect_rarely()
     try:
         root = find_root()
         wiring = load_wiring(pulumi.get_stack(), root)
-        connections = Connections("cxwire", wiring, cards_folder=root / "out" / wiring.stack / "cards")
+        connections = Connections("cxwire", wiring, opts, cards_folder=root / "out" / wiring.stack / "cards")
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
     # As a secret only so that Pulumi does not print every card at the end of every run.

@@ -27,7 +27,7 @@ from cxwire.wiring.tool_fields import DeclaredTool, differences, patch, variant_
 class ToolProvider(Provider):
     """After a refresh, `body` has the drift, and `written` what the stack wrote last."""
 
-    optional = ("stated",)
+    optional = ("stated", "found_for")
     collection = "tools"
 
     def name(self, props: Props) -> str:
@@ -76,8 +76,12 @@ class ToolsetProvider(ToolProvider):
     collection = "toolsets"
 
 
+class HandOffProvider(ToolProvider):
+    collection = "agents"
+
+
 class AttachmentProvider(Provider):
-    optional = ("toolsets", "filters", "kept", "adopted")
+    optional = ("toolsets", "filters", "agents", "kept", "adopted")
 
     def name(self, props: Props) -> str:
         return str(props["agent"])
@@ -93,6 +97,9 @@ class AttachmentProvider(Provider):
         seen = {
             "tools": {tool: text for tool, text in props["tools"].items() if tool in attached},
             "toolsets": {key: text for key, text in props.get("toolsets", {}).items() if key in toolsets},
+            "agents": {
+                key: text for key, text in props.get("agents", {}).items() if key in agents.children(live)
+            },
             "filters": {key: sorted(toolsets.get(key, ())) for key in props.get("filters", ())},
         }
         return {key: seen.get(key, value) for key, value in props.items()}
@@ -104,7 +111,7 @@ class AttachmentProvider(Provider):
 
 def _share(props: Props, staying: Props | None = None) -> agents.Share:
     """Given what is `staying`, it leaves out what is kept and leaves, so that this is not detached."""
-    share = agents.Share(*(dict(props.get(key, {})) for key in ("tools", "toolsets", "filters")))
+    share = agents.Share(*(dict(props.get(key, {})) for key in ("tools", "toolsets", "filters", "agents")))
     for collection, _, tool in (each.partition("/") for each in props.get("kept", ())):
         if staying is not None and tool not in staying.get(collection, ()):
             getattr(share, collection).pop(tool, None)

@@ -24,7 +24,8 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
 
     `body` is the REST Tool as JSON text. `stated` names its optional fields that must be as `body` has them.
     `agents` are the ids of those that an `Attachment` is about to give it to. A new number in `restored`
-    has it written again. It is not written while the secret version `awaited_key` has no value.
+    has it written again. It is not written while the secret version `awaited_key` has no value. One that
+    was found by its name has in `found_for` the id that the stack would have given it.
     """
 
     _provider_class = providers.ToolProvider
@@ -41,6 +42,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         agents: Sequence[str] = (),
         restored: int = 0,
         awaited_key: str = "",
+        found_for: str = "",
         opts: Options = None,
     ) -> None:
         props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
@@ -48,7 +50,13 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
             self._provider_class(),
             f"{short(app)}/{tool_id}",
             props
-            | _present(stated=list(stated), agents=list(agents), restored=restored, awaited_key=awaited_key),
+            | _present(
+                stated=list(stated),
+                agents=list(agents),
+                restored=restored,
+                awaited_key=awaited_key,
+                found_for=found_for,
+            ),
             opts,
         )
 
@@ -59,8 +67,17 @@ class Toolset(Tool, module="cxwire", name="Toolset"):
     _provider_class = providers.ToolsetProvider
 
 
+class HandOff(Tool, module="cxwire", name="HandOff"):
+    """An agent that passes the conversation through to a remote, with the arguments of a `Tool`."""
+
+    _provider_class = providers.HandOffProvider
+
+
+BY_COLLECTION: Mapping[str, type[Tool]] = {"tools": Tool, "toolsets": Toolset, "agents": HandOff}
+
+
 class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
-    """Some of an agent's tools and toolsets.
+    """Some of an agent's tools, toolsets and child agents.
 
     Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
     to some operations. What is `kept`, such as tools/ID, is never detached. What is `adopted` is
@@ -74,6 +91,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
         tools: Mapping[str, str],
         toolsets: Mapping[str, str] | None = None,
         filters: Mapping[str, Sequence[str]] | None = None,
+        agents: Mapping[str, str] | None = None,
         kept: Sequence[str] = (),
         adopted: Sequence[str] = (),
         restored: int = 0,
@@ -81,7 +99,12 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
     ) -> None:
         limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
         props = {"agent": agent, "tools": tools} | _present(
-            toolsets=toolsets, filters=limited, kept=list(kept), adopted=list(adopted), restored=restored
+            toolsets=toolsets,
+            filters=limited,
+            agents=agents,
+            kept=list(kept),
+            adopted=list(adopted),
+            restored=restored,
         )
         super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 

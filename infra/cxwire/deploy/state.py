@@ -37,7 +37,7 @@ from cxwire.wiring.owned import (
 )
 from cxwire.wiring.resource_types import RESOURCE_TYPES
 from cxwire.wiring.targets import Json
-from cxwire.wiring.unknowns import EarlierId, EngineIdentity, references
+from cxwire.wiring.unknowns import EarlierId, EngineIdentity, LiveId, references
 from cxwire.wiring.values import Member, ResourceName
 
 Thing = Owned | Grant | Tool
@@ -306,6 +306,10 @@ class StackState:
                 found[engine := EngineId(each.project, each.location, outputs["displayName"])] = each.id
                 if (member := runs_as(outputs) or "").startswith("principal:"):
                     found[EngineIdentity(engine)] = member
+        for key, record in self.records.items():
+            if "tool" in record and (typed := self.outputs(key).get("found_for")):
+                collection, _, own_id = record["tool"].rpartition("/")
+                found[LiveId(collection, typed)] = own_id
         return found | {EarlierId(name): name for name in names}
 
     @cached_property

@@ -41,7 +41,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -
     )
     opts = graph.options(tool, *needed, ignore_changes=["body", "stated"] if tool.hand_over else None)
     in_service = subject_of(tool) in graph.plan.state or tool.adopt
-    made = (resources.Tool if tool.collection == "tools" else resources.Toolset)(
+    made = resources.BY_COLLECTION[tool.collection](
         app=tool.app,
         tool_id=tool.id,
         body=graph.filled(tool.body, json.dumps),
@@ -51,6 +51,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -
         agents=tool.agents,
         restored=serial if graph.restores(tool) else 0,
         awaited_key=graph.step(tool).awaited_key,
+        found_for=tool.default_id if tool.id != tool.default_id else "",
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)
@@ -68,12 +69,13 @@ def attach_tools(graph: Graph, serial: int) -> None:
         ours = created is not None and agent.endswith(f"/{created.root_agent}")
         routes = {
             collection: {t.id: t.routing if ours else "" for t in tools if t.collection == collection}
-            for collection in ("tools", "toolsets")
+            for collection in resources.BY_COLLECTION
         }
         made = resources.Attachment(
             agent=agent,
             tools=routes["tools"],
             toolsets=routes["toolsets"],
+            agents=routes["agents"],
             filters={tool.id: tool.filter for tool in tools if tool.filter},
             kept=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).removal is Removal.KEEP],
             adopted=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).shared],

@@ -166,6 +166,11 @@ def toolsets(app_name: str) -> Query[list[bodies.ToolBody]]:
     return Query("list", f"{_CES}/{app_name}/toolsets")
 
 
+def parts(app_name: str, collection: str) -> Query[list[Any]]:
+    """Its tools, its toolsets or its agents."""
+    return Query("list", f"{_CES}/{app_name}/{collection}")
+
+
 def guardrails(app_name: str) -> Query[list[bodies.GuardrailBody]]:
     return Query("list", f"{_CES}/{app_name}/guardrails")
 

@@ -12,6 +12,7 @@ from cxwire.estate.alerts import logs_off
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
 from cxwire.estate.model import Estate
+from cxwire.estate.names import live_ids
 from cxwire.estate.reading import Progress, read, read_for
 from cxwire.wiring import EngineId, Known, ProjectNumber, Reference, Resource, Wiring
 from cxwire.wiring.owned import Build, Engine, RegistryEntry
@@ -48,7 +49,7 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
         )
         if any(each["name"].id == name.id for each in listed):
             found[earlier] = earlier.name
-    return found | dict.fromkeys(logs_off(wiring, estate), "off")
+    return found | dict.fromkeys(logs_off(wiring, estate), "off") | dict(live_ids(wiring, estate))
 
 
 def as_deployed(session: Session, wiring: Wiring, known: Estate | None = None) -> tuple[Wiring, Estate]:

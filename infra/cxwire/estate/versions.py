@@ -157,8 +157,8 @@ def use_of(body: ToolBody | AgentBody, estate: Estate) -> Use:
     ]
     mapping = backend.get("inputVariableMapping", {})
     variables = [
-        # A tool maps the remote's names to the app's; a hand-off agent does the reverse.
-        *(mapping.values() if kind == "remoteAgentTool" else mapping),
+        # Only a Dialogflow agent has the app's names on the left.
+        *(mapping if kind == "remoteDialogflowAgent" else mapping.values()),
         *(each.removeprefix(_VARIABLE) for each in in_headers if each.startswith(_VARIABLE)),
         *(marked_values(backend["openApiSchema"]) if "openApiSchema" in backend else ()),
     ]

@@ -8,7 +8,7 @@ from cxwire.errors import Location
 from cxwire.policy.unknown import UNKNOWN
 
 ROOT = "pulumi.Stack"
-TOOL_KINDS = {"tools": "cxwire.Tool", "toolsets": "cxwire.Toolset"}
+TOOL_KINDS = {"tools": "cxwire.Tool", "toolsets": "cxwire.Toolset", "agents": "cxwire.HandOff"}
 
 # Pulumi's wire format: the key and value that mark a secret, and the stand-ins for each type of unknown.
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"

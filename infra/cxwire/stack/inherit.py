@@ -75,8 +75,9 @@ def _read(
     for named in extends.value if isinstance(extends.value, list) else [extends]:
         if named.value is not None:
             parent = _parent(named, chain, len(read) < MAX_FILES, problems)
-            merged = _merge(merged, _read(parent, chain, read, documents, problems))
-    return _merge(merged, replace(document, value=own))
+            inherited = _read(parent, chain, read, documents, problems)
+            merged = _merge(_without_inherited_calls(merged, inherited), inherited)
+    return _merge(_without_inherited_calls(merged, document), replace(document, value=own))
 
 
 def _null_blocks(document: Node) -> Iterator[Problem]:
@@ -191,6 +192,38 @@ def _switchables(node: Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str,
             yield here, child
         if len(here) < 4 and here[0] in SECTIONS:
             yield from _switchables(child, here)
+
+
+def _without_inherited_calls(merged: Node, own: Node) -> Node:
+    """What a file inherits, less the calls to the remotes that it switches off."""
+    remotes = own.entries["remotes"].entries if "remotes" in own.entries else {}
+    off = {name: node for name, node in remotes.items() if _switch(node) is False}
+
+    def visit(node: Node, path: tuple[str, ...]) -> Node:
+        if path[:1] == ("apps",) and path[2:] == ("calls",):
+            calls = names_as_map(node)
+            switch = {
+                name: replace(each, value={"enabled": replace(off[name], value="false")})
+                for name, each in calls.entries.items()
+                if name in off
+            }
+            return (
+                replace(
+                    calls,
+                    value=calls.entries
+                    | {name: _merge(calls.entries[name], each) for name, each in switch.items()},
+                )
+                if switch
+                else node
+            )
+        if path[:1] in (("callers",), ("remotes",)) and path[2:] in (("calls",), ("deploy", "calls")):
+            names = node.value if isinstance(node.value, list) else [node]
+            return replace(node, value=[each for each in names if each.value and str(each.value) not in off])
+        if len(path) < 4 and node.entries:
+            return replace(node, value={key: visit(each, (*path, key)) for key, each in node.entries.items()})
+        return node
+
+    return visit(merged, ()) if off else merged
 
 
 def drop_disabled(document: Node, problems: list[Problem]) -> tuple[Node, SwitchedOff]:

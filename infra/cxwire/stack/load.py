@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from cxwire.cards import CardError
 from cxwire.document import KeyPath, Node
-from cxwire.errors import FileError, Problem
+from cxwire.errors import FileError, Location, Problem
 from cxwire.layout import find_root, stack_file
 from cxwire.stack.base import UnknownKey
 from cxwire.stack.checks import refusals
@@ -19,6 +19,7 @@ from cxwire.stack.file_fields import UnusableFile
 from cxwire.stack.inherit import BLOCKS, SECTIONS, drop_disabled, read_with_parents, relative_to_file
 from cxwire.stack.inputs import input_problems
 from cxwire.stack.model import Stack
+from cxwire.stack.outputs import AS_TEXT, refusal, refuse_outputs
 from cxwire.stack.references import Declared
 from cxwire.stack.values import Refusal
 from cxwire.text import looks_like_key, nearest, paste_hint, quoted, suggestion
@@ -56,6 +57,9 @@ def load_stack(name: str, root: Path | None = None) -> Stack:
 
 def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
     """The stack in that file. If `content` is given, it is read in place of the file's own."""
+    refuse_outputs([path, content])
+    if content and (at := content.find(AS_TEXT.encode())) >= 0:
+        raise refusal("This value", Location(path, content.count(b"\n", 0, at) + 1))
     problems: list[Problem] = []
     read: list[Path] = []
     document, switched_off = drop_disabled(read_with_parents(path, problems, read, content), problems)

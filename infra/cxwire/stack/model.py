@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from cxwire.cards.openapi.markers import BUILT_IN, expression_of, input_of
 from cxwire.document import Node
@@ -13,11 +13,13 @@ from cxwire.stack.alerts import Alerts
 from cxwire.stack.base import KINDS, Model, OneOf
 from cxwire.stack.file_fields import CardField, CertificateField
 from cxwire.stack.hosting import Registration
+from cxwire.stack.outputs import refuse_outputs
 from cxwire.stack.references import ProjectKey, RemoteKey, SecretId, TargetKey
 from cxwire.stack.remotes import Callee, RemoteEntry
 from cxwire.stack.values import (
     Access,
     AccountOrId,
+    AgentName,
     CesId,
     CesLocation,
     DisplayName,
@@ -92,7 +94,12 @@ def _input(typed: str) -> str:
 class CallEntry(Model):
     """One app calling one remote, through a tool or a toolset."""
 
-    agents: Annotated[tuple[CesId, ...], Many] = Field((), description="Ids of the agents that get the tool.")
+    agents: Annotated[tuple[AgentName, ...], Many] = Field(
+        (), description="The agents that get the tool, by id or display name."
+    )
+    mode: Literal["tool", "pass_through"] = Field(
+        "tool", description="`pass_through`, in preview: the app hands the conversation to the remote agent."
+    )
     inputs: dict[Label, Annotated[str, AfterValidator(_input)]] = Field(
         {},
         description="Remote variable, or OpenAPI parameter: the app variable sent as it. OpenAPI also takes "
@@ -125,6 +132,18 @@ class CallEntry(Model):
     tool: ToolSettings | None = Field(None, description="The tool's id, wording and further settings.")
     adopt: bool = Field(False, description="Takes over the tool and the grants that it already has.")
     hand_over: HandOver = None
+
+    @model_validator(mode="after")
+    def _fits_mode(self) -> Self:
+        for key in (
+            self.model_fields_set & {"stateful", "timeout", "operations"} if self.mode != "tool" else ()
+        ):
+            raise Refusal(f"`{key}` does not apply to `mode: pass_through`.", "Remove it.", (key,))
+        if self.mode != "tool" and self.settings.execution:
+            raise Refusal(
+                "An agent that passes through is never asynchronous.", "Remove it.", ("tool", "execution")
+            )
+        return self
 
     @property
     def settings(self) -> ToolSettings:
@@ -307,6 +326,13 @@ class Stack(Model):
         (),
         description="For an emergency: tools, by name, or `all`, for which no access is held.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_values(cls, data: object, info: ValidationInfo) -> object:
+        if info.context is None:  # it is a program's own data, not a file's
+            refuse_outputs(data)
+        return data
 
     _name: str = PrivateAttr()
     _source: Node = PrivateAttr()

@@ -127,6 +127,7 @@ CesId = Annotated[
     str, rule(r"[A-Za-z\d][\w-]{0,62}", "id", "Use the id, not the display name: A-Z, a-z, 0-9, _ and -.")
 ]
 POSSIBLE_CES_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{4,35}"
+AgentName = Annotated[DisplayName, AfterValidator(lambda typed: re.sub(r"^projects/\S+/agents/", "", typed))]
 NewCesId = Annotated[str, rule(POSSIBLE_CES_ID, "id", "Use 5-36 of A-Z, a-z, 0-9, _ and -.")]
 ProjectId = Annotated[
     str,

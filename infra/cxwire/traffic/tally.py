@@ -104,7 +104,7 @@ class Tally:
         """A toolset's span has its name, an underscore and the operation, and either may hold underscores."""
         fitting = []
         for tool in (each for each in self._tools if each.app_key == app):
-            if tool.collection == "tools" and span in (tool.display_name, tool.name.in_app, tool.id):
+            if tool.collection != "toolsets" and span in (tool.display_name, tool.name.in_app, tool.id):
                 fitting.append((True, len(span), tool, ""))
             elif tool.collection == "toolsets" and span.startswith(f"{tool.display_name}_"):
                 operation = span[len(tool.display_name) + 1 :]

@@ -74,6 +74,17 @@ def verdict(wiring: Wiring, tally: Tally, access: Access | None = None) -> Verdi
     unknown = [*tally.unknown, *untraced]
     # Where some conversations were not seen, a tool that none of the others used may well be in use.
     in_doubt = {each.subject for each in unknown}
+    unknown += [
+        Finding(
+            severity="unknown",
+            rule="pass-through",
+            subject=f"{each.app_key} -> {each.display_name}",
+            cause="How a conversation records a pass-through is not published, so its calls are not counted.",
+            fix="With `via: bridge`, the bridge's log has them, and `alerts` watches it.",
+        )
+        for each in wiring.hand_offs
+        if (each.app_key, each.display_name) not in used
+    ]
     return Verdict(
         wiring=wiring,
         tally=tally,
@@ -90,6 +101,7 @@ def verdict(wiring: Wiring, tally: Tally, access: Access | None = None) -> Verdi
         unused=[
             tool
             for tool in wiring.all_tools
+            if tool.collection != "agents"
             if (tool.app_key, tool.display_name) not in used and tool.app_key not in in_doubt
         ],
         unknown=unknown,

@@ -76,6 +76,8 @@ def _log_of(connection: Connection, tools: Mapping[KeyPath, Tool], scope: Scope)
     if not connection.from_app:
         return "Its log is another team's." if service else "Only the caller sees how such a call ends."
     tool = tools[connection.path]
+    if tool.collection == "agents":
+        return "How an app logs a pass-through is not published. `via: bridge` would show it."
     if LogOff(tool.app) in scope.known:
         return (
             "Only the app's own log shows it, and that is off. It holds transcripts, so cxwire leaves it so."

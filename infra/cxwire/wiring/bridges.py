@@ -49,7 +49,8 @@ def bridge_for(app_key: str, target: Target, scope: Scope) -> Bridge:
     settings = json.dumps(_settings(call, target_of(target.name, unknowing)), sort_keys=True)
     family = f"{stem[: _MAX_NAME - 11].rstrip('-')}-{digest(own_app_name(app_key, unknowing))[:4]}"
     name = family + digest(own_app_name(app_key, unknowing) + settings)[:6]
-    account_id = stem if 6 <= len(stem) <= 30 else f"{stem[:23]}-{digest(stem)[:6]}"
+    own = stated.service or f"{stem}-{scope.stack.name}"  # two stacks in one project share no identity
+    account_id = own if re.fullmatch(r"[a-z\d-]{5,29}[a-z\d]", own) else f"{stem[:23]}-{digest(own)[:6]}"
     hand_over = call.hand_over or remote.hand_over or app.hand_over
     account = Account(project, account_id, path=path, hand_over=hand_over)
     service = RunService(

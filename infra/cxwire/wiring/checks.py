@@ -12,6 +12,7 @@ from cxwire.wiring.model import Wiring
 from cxwire.wiring.names import is_possible_ces_id
 from cxwire.wiring.owned import RegistryEntry
 from cxwire.wiring.targets import ExpectedApp
+from cxwire.wiring.values import ResourceName
 
 MAX_TOOLS_PER_AGENT = model.MAX_TOOLS_PER_AGENT  # for code that may not import the stack's models
 MAX_CONDITIONS_PER_ROLE_AND_MEMBER = 20
@@ -100,6 +101,11 @@ def warnings_of(wiring: Wiring) -> Iterator[str]:
                 f"{tool.remote}: CES is reported to drop an asynchronous A2A tool from an imported bundle, "
                 f"with no error. Run `cxwire verify` after each push or import of {tool.app_key}."
             )
+    for tool in wiring.hand_offs:
+        yield (
+            f"{tool.remote}: pass-through is in preview at Google. Once {tool.app_key} hands over, the "
+            "remote receives the conversation, and its answers reach the user unchecked."
+        )
     yield from _impossible_ids(wiring)
     first: dict[tuple[str, str, str], str] = {}
     for entry in wiring.owned_of(RegistryEntry):
@@ -110,11 +116,8 @@ def warnings_of(wiring: Wiring) -> Iterator[str]:
 
 def _impossible_ids(wiring: Wiring) -> Iterator[str]:
     """Warnings for what the stack takes to exist under an id that CES would not have accepted."""
-    created = [app.created for app in wiring.studio.values() if app.created]
-    ours = {each.name for each in created} | {f"{each.name}/agents/{each.root_agent}" for each in created}
-    named = {
-        tool.app.child("agents", agent): tool.app_key for tool in wiring.all_tools for agent in tool.agents
-    }
+    ours = {app.name for app in wiring.studio.values() if app.created}
+    named: dict[ResourceName, str] = {}
     for target in wiring.targets.values():
         if isinstance(target.expected, ExpectedApp):
             named |= dict.fromkeys(filter(None, [target.expected.app, target.expected.release]), target.name)

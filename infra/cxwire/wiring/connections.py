@@ -29,6 +29,8 @@ def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Con
         ("apps", key, "calls", target.name),
     )
     because = Reason.of(f"{key} calls {target.name}", "app_call", path)
+    if call.mode == "pass_through":
+        _refuse_hand_off(target, app.tools == "files", path)
     # CES hides an MCP server's other tools from the model, but runs them all the same.
     limited = target.speaks == "mcp" and call.operations and remote.via is None
     bridge = bridge_for(key, target, scope) if limited or remote.via == "bridge" else None
@@ -61,7 +63,7 @@ def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Con
         member=agent,
         target=target,
         grants=tuple(grants),
-        stateful=call.stateful or target.is_ces_app,
+        stateful=call.stateful or target.is_ces_app or call.mode == "pass_through",
         sessions=1 if at_home or target.speaks != "a2a" else 2,
         path=path,
         made_as=made_as,
@@ -71,11 +73,19 @@ def app_connection(key: str, target: Target, agent: Member, scope: Scope) -> Con
     )
 
 
+def _refuse_hand_off(target: Target, in_a_bundle: bool, path: tuple[str, ...]) -> None:
+    if target.speaks != "a2a":
+        raise Refusal("Only an agent can take a conversation over.", "Remove `mode`.", (*path, "mode"))
+    if in_a_bundle:
+        cause = "`tools: files` leaves the app's agents alone, so it cannot add one."
+        raise Refusal(cause, "Remove `mode`, or `tools: files`.", (*path, "mode"))
+
+
 def _sends(call: CallEntry, target: Target, *, bridged: bool) -> Sends:
     is_agent = target.speaks == "a2a"
     return Sends(
         task=is_agent,
-        conversation=is_agent and target.send == "conversation",
+        conversation=is_agent and (target.send == "conversation" or call.mode == "pass_through"),
         arguments=not is_agent,
         variables=tuple(sorted({*call.inputs.values(), *call.settings.header_variables})),
         any_tool=target.speaks == "mcp" and not (bridged and (call.operations or target.definitions)),

@@ -104,7 +104,7 @@ def _writes(wiring: Wiring) -> Iterator[tuple[str, Task]]:
     )
     yield from ((app.project, tasks.EVALUATE) for app in wiring.studio.values() if app.evaluations)
     for tool in (tool for tool in wiring.all_tools if tool.managed):
-        yield tool.project, tasks.OWN_TOOLS if tool.collection == "tools" else tasks.OWN_TOOLSETS
+        yield tool.project, tasks.OWN_PARTS[tool.collection]
         if tool.agents:
             yield tool.project, tasks.ATTACH
     stores = {store.project for hosted in wiring.hosted if (store := image_store(hosted.image))}

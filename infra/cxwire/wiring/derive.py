@@ -120,6 +120,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         grants=tuple(grants.values()),
         tools=tuple(tool for tool in tools if tool.collection == "tools"),
         toolsets=tuple(tool for tool in tools if tool.collection == "toolsets"),
+        hand_offs=tuple(tool for tool in tools if tool.collection == "agents"),
         secrets=secrets,
         owned=tuple(owned),
         projects=tuple(Project(key=key, id=p.id, number=p.number) for key, p in stack.projects.items()),

@@ -75,7 +75,10 @@ class Connection:
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
-    """An A2A tool or a toolset. `app` is the app's resource name, and `body` the REST resource."""
+    """An A2A tool, a toolset, or an agent that passes through.
+
+    `app` is the app's resource name, and `body` the REST resource.
+    """
 
     app_key: str
     app: ResourceName
@@ -86,7 +89,9 @@ class Tool:
     managed: bool
     adopt: bool
     remote: str = ""
-    collection: Literal["tools", "toolsets"] = "tools"
+    collection: Literal["tools", "toolsets", "agents"] = "tools"
+    default_id: str = ""
+    """The id that follows from the remote's key, unless the stack states one."""
     display_name: str = ""
     url: str = ""
     """What CES calls: the bridge, if there is one."""
@@ -197,6 +202,7 @@ class Wiring:
     tools: tuple[Tool, ...] = ()
     warnings: tuple[str, ...] = ()
     toolsets: tuple[Tool, ...] = ()
+    hand_offs: tuple[Tool, ...] = ()
     studio: Mapping[str, App] = field(default_factory=dict)
     """The stack's apps, by key."""
     secrets: Mapping[str, Secret] = field(default_factory=dict)
@@ -247,7 +253,9 @@ class Wiring:
 
     @property
     def all_tools(self) -> list[Tool]:
-        return sorted((*self.tools, *self.toolsets), key=lambda tool: (tool.app_key, tool.remote))
+        return sorted(
+            (*self.tools, *self.toolsets, *self.hand_offs), key=lambda tool: (tool.app_key, tool.remote)
+        )
 
     @property
     def remotes_with_cards(self) -> list[Target]:

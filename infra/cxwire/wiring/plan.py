@@ -9,23 +9,31 @@ from cxwire.wiring.targets import Json
 
 
 def plan_json(wiring: Wiring) -> Json:
-    return {
-        "stack": wiring.stack,
-        "apis": [asdict(api) for api in wiring.apis],
-        "grants": [grant_json(grant) for grant in wiring.grants if not grant.manual],
-        "manual_grants": [grant_json(g) | {"command": gcloud_command(g)} for g in wiring.grants if g.manual],
-        "accounts": [account.email for account in wiring.accounts],
-        "custom_roles": [{"name": r.name, "permissions": list(r.permissions)} for r in wiring.custom_roles],
-        "connections": [_connection(connection) for connection in wiring.connections],
-        "cards": {target.name: target.ces_card() for target in wiring.remotes_with_cards},
-        "tools": [_tool(tool) for tool in wiring.tools],
-        "toolsets": [_tool(tool) | {"operations": tool.operations} for tool in wiring.toolsets],
-        "origins": [
-            {"project": project, "location": location, "origins": origins}
-            for (project, location), origins in wiring.origins.items()
-        ],
-        "warnings": list(wiring.warnings),
-    } | ({"alerts": [*map(_watch, wiring.watches)]} if wiring.watches else {})
+    return (
+        {
+            "stack": wiring.stack,
+            "apis": [asdict(api) for api in wiring.apis],
+            "grants": [grant_json(grant) for grant in wiring.grants if not grant.manual],
+            "manual_grants": [
+                grant_json(g) | {"command": gcloud_command(g)} for g in wiring.grants if g.manual
+            ],
+            "accounts": [account.email for account in wiring.accounts],
+            "custom_roles": [
+                {"name": r.name, "permissions": list(r.permissions)} for r in wiring.custom_roles
+            ],
+            "connections": [_connection(connection) for connection in wiring.connections],
+            "cards": {target.name: target.ces_card() for target in wiring.remotes_with_cards},
+            "tools": [_tool(tool) for tool in wiring.tools],
+            "toolsets": [_tool(tool) | {"operations": tool.operations} for tool in wiring.toolsets],
+            "origins": [
+                {"project": project, "location": location, "origins": origins}
+                for (project, location), origins in wiring.origins.items()
+            ],
+            "warnings": list(wiring.warnings),
+        }
+        | ({"pass_through": [*map(_tool, wiring.hand_offs)]} if wiring.hand_offs else {})
+        | ({"alerts": [*map(_watch, wiring.watches)]} if wiring.watches else {})
+    )
 
 
 def _watch(watch: Watch) -> Json:

@@ -37,6 +37,8 @@ class ResourceType:
     policy_method: Literal["GET", "POST"] = "GET"
     member_class: str = ""
     """pulumi-gcp's additive member resource, as MODULE.CLASS."""
+    terraform: str = ""
+    """The same in Terraform, where it has the same inputs."""
     member_inputs: Mapping[str, str] = field(default_factory=dict)
     """Its inputs that name the resource: each is that attribute of the `Resource`."""
     gcloud: tuple[str, ...] = ()
@@ -76,6 +78,7 @@ _TABLE = (
         name="organizations/{id}",
         policy_method="POST",
         member_class="organizations.IAMMember",
+        terraform="google_organization_iam_member",
         member_inputs={"org_id": "id"},
         gcloud=("organizations", "{id}"),
         admin_role="resourcemanager.organizationAdmin",
@@ -92,6 +95,7 @@ _TABLE = (
         name="folders/{id}",
         policy_method="POST",
         member_class="folder.IAMMember",
+        terraform="google_folder_iam_member",
         member_inputs={"folder": "name"},
         gcloud=("resource-manager folders", "{id}"),
         admin_role="resourcemanager.folderIamAdmin",
@@ -108,6 +112,7 @@ _TABLE = (
         name="projects/{project}",
         policy_method="POST",
         member_class="projects.IAMMember",
+        terraform="google_project_iam_member",
         member_inputs={"project": "project"},
         gcloud=("projects", "{project}"),
         admin_role="resourcemanager.projectIamAdmin",
@@ -122,6 +127,7 @@ _TABLE = (
         label="service {project}/{location}/{id}",
         name="projects/{project}/locations/{location}/services/{id}",
         member_class="cloudrunv2.ServiceIamMember",
+        terraform="google_cloud_run_v2_service_iam_member",
         member_inputs={"project": "project", "location": "location", "name": "id"},
         gcloud=("run services", "{id}", "--region={location}", "--project={project}"),
         admin_role="run.admin",
@@ -138,6 +144,7 @@ _TABLE = (
         name="projects/{project}/locations/{location}/reasoningEngines/{id}",
         policy_method="POST",
         member_class="vertex.AiReasoningEngineIamMember",
+        terraform="google_vertex_ai_reasoning_engine_iam_member",
         member_inputs={"project": "project", "region": "location", "reasoning_engine": "id"},
         admin_role="aiplatform.admin",
     ),
@@ -151,6 +158,7 @@ _TABLE = (
         label="secret {project}/{id}",
         name="projects/{project}/secrets/{id}",
         member_class="secretmanager.SecretIamMember",
+        terraform="google_secret_manager_secret_iam_member",
         member_inputs={"project": "project", "secret_id": "id"},
         gcloud=("secrets", "{id}", "--project={project}"),
         admin_role="secretmanager.admin",
@@ -166,6 +174,7 @@ _TABLE = (
         name="projects/{project}/serviceAccounts/{id}",
         policy_method="POST",
         member_class="serviceaccount.IAMMember",
+        terraform="google_service_account_iam_member",
         member_inputs={"service_account_id": "name"},
         gcloud=("iam service-accounts", "{id}", "--project={project}"),
         admin_role="iam.serviceAccountAdmin",
@@ -180,6 +189,7 @@ _TABLE = (
         label="repository {project}/{location}/{id}",
         name="projects/{project}/locations/{location}/repositories/{id}",
         member_class="artifactregistry.RepositoryIamMember",
+        terraform="google_artifact_registry_repository_iam_member",
         member_inputs={"project": "project", "location": "location", "repository": "id"},
         gcloud=("artifacts repositories", "{id}", "--location={location}", "--project={project}"),
         admin_role="artifactregistry.admin",

@@ -5,7 +5,7 @@ from functools import cached_property
 from cxwire.stack import Stack
 from cxwire.wiring.names import app_name, ces_id
 from cxwire.wiring.owned import Secret
-from cxwire.wiring.unknowns import EarlierId, Known, ProjectNumber, Reference, SecretVersion, joined
+from cxwire.wiring.unknowns import EarlierId, Known, LiveId, ProjectNumber, Reference, SecretVersion, joined
 from cxwire.wiring.values import ResourceName
 
 
@@ -48,6 +48,9 @@ class Scope:
     def number(self, project: str) -> str:
         self.numbered.add(project)
         return project if project.isdigit() else self.value(ProjectNumber(project))
+
+    def live_id(self, collection: str, typed: str) -> str:
+        return self.known.get(LiveId(collection, typed), typed)
 
     def new_id(self, collection: str, earlier: str, wanted: str | None = None) -> str:
         """The id for something that the stack creates in CES. One that it already has keeps its own."""

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from cxwire.cards import Card
 from cxwire.cards.openapi import upload_text
@@ -58,6 +59,7 @@ def own_app_target(key: str, scope: Scope) -> Target:
 def agent_ids(key: str, typed: Sequence[str], scope: Scope) -> tuple[str, ...]:
     """The agents that get a tool. In a created app, that is the root agent unless others are named."""
     create = scope.stack.apps[key].create
+    typed = [scope.live_id(f"{own_app_name(key, scope)}/agents", each) for each in typed]
     if create is None:
         return tuple(sorted(set(typed)))
     earlier = create.root_agent if "root_agent" in create.model_fields_set else _EARLIER_ROOT_AGENT
@@ -122,18 +124,30 @@ def tool_of(connection: Connection, scope: Scope) -> Tool:
     if bridge:
         settings = settings.model_copy(update={"headers": {**settings.headers, **bridge.headers}})
         call = call.model_copy(update={"inputs": {**call.inputs, **bridge.inputs}, "tool": settings})
-    if hop.speaks == "a2a":
+    collection: Literal["tools", "toolsets", "agents"]
+    if call.mode == "pass_through":
+        collection, body = (
+            "agents",
+            _hand_off_body(
+                _a2a_body(name, call, hop, auth.config)["remoteAgentTool"],
+                target.third_party and not settings.description,
+            ),
+        )
+    elif hop.speaks == "a2a":
         collection, body = "tools", _a2a_body(name, call, hop, auth.config)
     else:
         collection, body = "toolsets", _toolset_body(name, call, hop, listed)
     timeout = call.timeout and call.timeout.removesuffix("s") + "s"
     body |= _present(timeout=timeout, executionType=(settings.execution or "").upper())
     sent = settings.header_variables
+    default_id = "" if settings.id else scope.new_id(f"{app_name}/{collection}", hop.name)
+    routing = _routing(name, target, operations, settings.description)
     return Tool(
         app_key=connection.source,
         app=app_name,
-        id=settings.id or scope.new_id(f"{app_name}/{collection}", hop.name),
-        collection="tools" if collection == "tools" else "toolsets",
+        id=settings.id or scope.live_id(f"{app_name}/{collection}", default_id),
+        default_id=default_id,
+        collection=collection,
         remote=hop.name,
         display_name=name,
         url=hop.url,
@@ -142,7 +156,7 @@ def tool_of(connection: Connection, scope: Scope) -> Tool:
         operations=operations,
         filter=listed,
         stated=tuple(field for key, field in _FIELD_OF_KEY.items() if getattr(settings, key)),
-        routing=_routing(name, target, operations, settings.description),
+        routing=_handing_off(routing) if collection == "agents" else routing,
         agents=agent_ids(connection.source, call.agents, scope),
         variables=tuple(sorted({*call.variables, *auth.variables, *sent})),
         managed=app.tools == "managed",
@@ -168,6 +182,18 @@ def _a2a_body(name: str, call: CallEntry, hop: Target, auth: Json | None) -> Jso
         statefulAgent=call.stateful,
     )
     return {"remoteAgentTool": tool}
+
+
+def _hand_off_body(tool: Json, unworded: bool) -> Json:
+    """Its description steers its parents, so a third party's card does not supply that."""
+    config = {key: each for key, each in tool.items() if key not in ("name", "description")}
+    description = f"Hands the conversation to {tool['name']}." if unworded else tool["description"]
+    return {"displayName": tool["name"], "description": description, "remoteA2aAgent": {"a2aConfig": config}}
+
+
+def _handing_off(routing: str) -> str:
+    """A tool's routing text, for an agent: less the last line, on arguments and errors."""
+    return "".join(routing.replace("Use {@TOOL:", "Transfer to {@AGENT:", 1).splitlines(keepends=True)[:-1])
 
 
 def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ...]) -> Json:

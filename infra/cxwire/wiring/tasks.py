@@ -37,6 +37,8 @@ OWN_APPS = task("ces.appEditor", "create apps", {"ces.apps": _OWN, "ces.operatio
 ADD_AGENTS = task("ces.agentEditor", "create root agents", {"ces.agents": "get create"})
 OWN_TOOLS = task("ces.toolsEditor", "create tools", {"ces.tools": _OWN, "ces.apps": "get"})
 OWN_TOOLSETS = task("ces.toolsEditor", "create toolsets", {"ces.toolsets": _OWN, "ces.apps": "get"})
+OWN_HAND_OFFS = task("ces.agentEditor", "create pass-through agents", {"ces.agents": _OWN, "ces.apps": "get"})
+OWN_PARTS = {"tools": OWN_TOOLS, "toolsets": OWN_TOOLSETS, "agents": OWN_HAND_OFFS}
 READ_USES = task(
     "ces.toolsEditor",
     "see what served versions still use",

@@ -1,5 +1,6 @@
 """Which fields of a live tool follow the stack, and which may be left as someone set them in the console."""
 
+import copy
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from cxwire.wiring.names import origin
 from cxwire.wiring.targets import Json
 from cxwire.wiring.values import ResourceName
 
-VARIANTS = ("remoteAgentTool", "openApiToolset", "mcpToolset")
+VARIANTS = ("remoteAgentTool", "openApiToolset", "mcpToolset", "remoteA2aAgent")
 FIXED = (
     *("agentCard", "openApiSchema", "serverAddress", "apiAuthentication"),
     *("inputVariableMapping", "outputVariableMapping", "statefulAgent", "timeout"),
@@ -32,6 +33,13 @@ class DeclaredTool:
 def variant_of(body: Json) -> str | None:
     """The key that gives a tool its type, if it is one that cxwire makes."""
     return next((key for key in VARIANTS if key in body), None)
+
+
+def backend_in(body: Json) -> Json:
+    """The part that says what it calls, and how."""
+    found: Json = body.get(variant_of(body) or "", {})
+    inner: Json = found.get("a2aConfig", found)
+    return inner
 
 
 def field_of(body: Json, field: str) -> Any:
@@ -77,7 +85,7 @@ def patch(wanted: Json, live: Json, fields: Collection[str]) -> tuple[Json, list
     assert variant and old
     if variant != old:
         return wanted, [*wanted, old]
-    body: Json = {variant: dict(live[variant])}
+    body: Json = {variant: copy.deepcopy(live[variant])}
     mask: dict[str, None] = {}
     for field in fields:
         holder, key = _place(body, field)
@@ -107,7 +115,7 @@ def _place(body: Json, field: str) -> tuple[Json, str]:
         return body, field
     if field in ("name", "description") and variant != "remoteAgentTool":
         return body, "displayName" if field == "name" else field
-    return body[variant] if variant else {}, field
+    return backend_in(body), field
 
 
 def _same(wanted: Any, live: Any, by_id: ById) -> bool:

@@ -65,7 +65,15 @@ class LogOff:
     app: str
 
 
-Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId | LogOff
+@dataclass(frozen=True)
+class LiveId:
+    """The id of an agent that the stack calls `typed`, or of an adopted tool. By default, `typed`."""
+
+    collection: str
+    typed: str
+
+
+Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId | LogOff | LiveId
 Known = Mapping[Reference, str]
 
 

@@ -155,6 +155,9 @@ class Reply:
     closed: bool = False
     # Google publishes no format for the context, so one that cannot be read must not cost the answer.
     unread_context: str | None = None
+    # Gemini Enterprise's own: its session, and the token by which Google's support finds the answer.
+    session: str | None = None
+    assist_token: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -239,6 +242,11 @@ class Transcript:
     def _note(self, item: Json) -> None:
         ids = {"context_id": item.get("contextId"), "task_id": item.get("taskId")}
         self._facts |= {key: value for key, value in ids.items() if value}
+        match item.get("metadata"):
+            case {"sessionInfo": {"session": str(session)}}:
+                self._facts["session"] = session
+        if isinstance(token := item.get("metadata", {}).get("assistToken"), str):
+            self._facts["assist_token"] = token
         if raw := item.get("metadata", {}).get(CONTEXT_KEY):
             try:
                 context = _AgentContext.model_validate(json.loads(raw) if isinstance(raw, str) else raw)

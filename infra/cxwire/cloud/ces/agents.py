@@ -1,6 +1,6 @@
 """Giving tools to an agent that someone else may own and be editing."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,29 +8,30 @@ from cxwire.cloud.ces.api import change, find, last_segment, writable_app
 from cxwire.cloud.retry import retrying
 from cxwire.cloud.session import Json, Session
 from cxwire.errors import CxwireError
-from cxwire.text import nearest
 from cxwire.wiring.checks import MAX_TOOLS_PER_AGENT
-from cxwire.wiring.names import CES_URL
 from cxwire.wiring.values import ResourceName
-
-_LISTED_AGENTS = 15
 
 
 @dataclass(frozen=True)
 class Share:
-    """The tools and toolsets that one stack gives to an agent.
+    """The tools, toolsets and child agents that one stack gives to an agent.
 
-    `tools` and `toolsets` map an id to the paragraph that routes to it, or to "" where the instruction is
-    not ours to write. `filters` has the operations of the toolsets that are limited.
+    Each maps an id to the paragraph that routes to it, or to "" where the instruction is not ours to write.
+    `filters` has the operations of the toolsets that are limited.
     """
 
     tools: Mapping[str, str] = field(default_factory=dict)
     toolsets: Mapping[str, str] = field(default_factory=dict)
     filters: Mapping[str, Collection[str]] = field(default_factory=dict)
+    agents: Mapping[str, str] = field(default_factory=dict)
 
 
 def attached_tools(agent: Mapping[str, Any]) -> set[str]:
     return {last_segment(tool) for tool in agent.get("tools", ())}
+
+
+def children(agent: Mapping[str, Any]) -> set[str]:
+    return {last_segment(each) for each in agent.get("childAgents", ())}
 
 
 def attached_toolsets(agent: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -45,11 +46,21 @@ def attach(session: Session, agent: str, old: Share, new: Share) -> None:
     def attempt() -> None:
         live = find(session, agent)
         if live is None:
-            if new.tools or new.toolsets:
+            if new.tools or new.toolsets or new.agents:
                 raise _missing_agent(session, app, agent)
             return
         instruction = _instruction(live.get("instruction", ""), old.tools, new.tools)
+        instruction = _instruction(instruction, old.agents, new.agents)
+        staying = (
+            each
+            for each in live.get("childAgents", ())
+            if last_segment(each) not in old.agents.keys() - new.agents.keys()
+        )
         wanted = {
+            "childAgents": [
+                *staying,
+                *(f"{app}/agents/{each}" for each in sorted(new.agents.keys() - children(live))),
+            ],
             "tools": _tools(live, app, old.tools.keys() - new.tools.keys(), new.tools),
             "toolsets": _toolsets(live, app, old, new),
             "instruction": _instruction(instruction, old.toolsets, new.toolsets),
@@ -94,29 +105,16 @@ def _instruction(text: str, old: Mapping[str, str], new: Mapping[str, str]) -> s
         elif paragraph and new[tool]:
             text = text.replace(paragraph, new[tool])
     for tool, paragraph in sorted(new.items()):  # Pulumi hands a map over in any order
-        reference = paragraph[paragraph.find("{@TOOL:") :].partition("}")[0]
+        reference = paragraph[paragraph.find("{@") :].partition("}")[0]
         if paragraph and tool not in old and paragraph not in text and f"{reference}}}" not in text:
             text += f"\n{paragraph}"
     return text
 
 
-def which_agent(typed: str, agents: Iterable[Mapping[str, Any]]) -> str:
-    """Advice on an id that none of the agents has. The console's ids are random, so names are given too."""
-    names = {last_segment(each["name"]): each.get("displayName", "") for each in agents}
-    if named := next((key for key, name in names.items() if name.lower() == typed.lower()), None):
-        return f"`agents:` takes ids, not display names. The agent of that name has the id `{named}`."
-    if near := nearest(typed, names):
-        return f"Did you mean `{near}`?"
-    listed = [f"`{key}` ({name})" for key, name in names.items()]
-    more = ", ..." if listed[_LISTED_AGENTS:] else ""
-    return f"The app has {', '.join(listed[:_LISTED_AGENTS]) or 'no agents'}{more}."
-
-
 def _missing_agent(session: Session, app: str, agent: str) -> CxwireError:
     writable_app(session, app)
-    advice = which_agent(last_segment(agent), session.pages(f"{CES_URL}/{app}/agents", "agents"))
     return CxwireError(
         f"The agent {agent} does not exist.",
-        f"{advice} If it was the root agent of an app that the stack creates, `pulumi up --refresh` makes "
-        "it again.",
+        "Correct `agents` in the stack. If it was the root agent of an app that the stack creates, "
+        "`pulumi up --refresh` makes it again.",
     )

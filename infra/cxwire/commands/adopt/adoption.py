@@ -12,6 +12,7 @@ from cxwire.commands.adopt.editing import one_line
 from cxwire.commands.adopt.entries import Entry, LeftOut, entry_for, keys_of, screen
 from cxwire.commands.adopt.found import FoundApp, FoundTool, read_app
 from cxwire.commands.adopt.places import slug, unused
+from cxwire.commands.adopt.sharing import Files, shared
 from cxwire.commands.adopt.stack_edit import Fitting, StackEdit, start_edit
 from cxwire.errors import InputError, Location
 from cxwire.estate import Estate, UnreadableError, ask, key_of, read, read_for
@@ -37,7 +38,7 @@ class Adoption:
     """`files` is what to write. `added` and `left_out` name tools; the other lists have sentences."""
 
     app: str
-    files: dict[Path, bytes] = field(default_factory=dict)
+    files: Files = field(default_factory=dict)
     added: list[str] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
@@ -46,12 +47,20 @@ class Adoption:
     callers: list[str] = field(default_factory=list)
 
     def write(self) -> None:
-        """All files or none: only the last replaces one."""
+        """All files or none."""
         with contextlib.ExitStack() as undo:
             for path, content in self.files.items():
-                write_atomically(path.resolve(), content)
-                undo.callback(path.unlink)
+                before = path.read_bytes() if path.exists() else None
+                _put(path, content)
+                undo.callback(_put, path, before)
             undo.pop_all()
+
+
+def _put(path: Path, content: bytes | None) -> None:
+    if content is None:
+        path.unlink()
+    else:
+        write_atomically(path.resolve(), content)
 
 
 def adopt(
@@ -61,6 +70,7 @@ def adopt(
     *,
     tools: Sequence[str] = (),
     keyless: Sequence[str] = (),
+    base: Path | None = None,
 ) -> Adoption:
     """What the stack file at `path`, which need not exist, lacks of the app at `source`.
 
@@ -71,14 +81,14 @@ def adopt(
     app = read_bundle(Path(source)) if os.path.exists(source) else read_app(source, session, progress)  # noqa: PTH110
     app = app.with_keyless(keyless)
     app = app.with_only(tools) if tools else app
-    edit = start_edit(path, app)
+    edit = start_edit(path, app, base=base)
     estate, before = app.estate, wire(edit.stack) if edit.stack else Wiring(stack=path.stem)
     if estate:
         estate = read(session, [ask.project(each.id) for each in before.projects], known=estate)
         estate = read_for(
             session, lambda trial: _look_up(app, edit, before, trial), known=estate, progress=progress
         )
-        edit = start_edit(path, app, estate, edit.stack)
+        edit = start_edit(path, app, estate, edit.stack, base)
 
     fitting = Fitting(edit, estate)
     adoption = Adoption(app=edit.app_key, left_out=fitting.left_out, notes=edit.notes)
@@ -87,14 +97,20 @@ def adopt(
     remark = ""
     if estate:
         estate = read_whole(session, wiring, progress, estate)
-        remark = _agents_named(app, adoption.app) + _judge_access(entries, wiring, fitting, estate, adoption)
+        remark = "" if base else _agents_named(app, adoption.app)
+        remark += _judge_access(entries, wiring, fitting, estate, adoption)
     _refuse_side_effects(before, wiring, edit, entries)
-    adoption.files = edit.files(entries, remark if edit.app else "")
+    files = edit.files(entries, remark if edit.app else "")
+    adoption.files = shared(base, path, files) if base and (files or not base.exists()) else {**files}
     adoption.added = [each.key for each in entries]
     adoption.notes += [f"{each.key}: {note}" for each in entries for note in each.notes]
     adoption.notes += edit.guesses(entries)
     adoption.risks += [*_tokens_sent(app.tools), *_unlimited(wiring, adoption)]
-    for agent in (each for each in app.agents if each.keys() & {"remoteA2aAgent", "remoteDialogflowAgent"}):
+    for agent in (
+        each
+        for each in app.agents
+        if "remoteDialogflowAgent" in each or (not estate and "remoteA2aAgent" in each)
+    ):
         adoption.left_out.append(
             (agent.get("displayName", ""), "it is an agent that hands the conversation off")
         )
@@ -107,7 +123,7 @@ def adopt(
 def _look_up(app: FoundApp, edit: StackEdit, before: Wiring, estate: Estate) -> None:
     """Asks the estate every question that making the entries will ask, so that `read_for` reads it."""
     known_from(before, estate)
-    _entries(app.tools, start_edit(edit.path, app, estate, edit.stack), [], live=True)
+    _entries(app.tools, start_edit(edit.path, app, estate, edit.stack, edit.base), [], live=True)
 
 
 def _entries(

@@ -34,6 +34,12 @@ if TYPE_CHECKING:
     metavar="NAME",
     help="Adopt this tool although it seems to hold a key.",
 )
+@click.option(
+    "--base",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Put what the environments share into this file, which their stacks extend.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the edit, and write nothing.")
 @format_option()
 def adopt(
@@ -41,6 +47,7 @@ def adopt(
     stack_name: str,
     tools: tuple[str, ...],
     keyless: tuple[str, ...],
+    base: Path | None,
     dry_run: bool,
     output_format: str,
 ) -> None:
@@ -53,10 +60,11 @@ def adopt(
     Examples:
       cxwire adopt projects/acme-support/locations/us/apps/support -s prod
       cxwire adopt support.zip -s prod --tool weather_agent --dry-run
+      cxwire adopt projects/acme-dev/locations/us/apps/support -s dev --base stacks/base.yaml
     """
     from cxwire.stack import find_root
 
-    adoption = _propose(source, find_root(), stack_name, tools, keyless)
+    adoption = _propose(source, find_root(), stack_name, tools, keyless, base)
     edits = _edits(adoption) if dry_run else ""
     if not dry_run:
         adoption.write()
@@ -92,6 +100,7 @@ def init(folder: Path, name: str | None, source: str | None, stack_name: str, to
       cxwire init my-agents
     """
     from cxwire.scaffold import create_project
+    from cxwire.workflows import cloud_variable, repository_folder
 
     if not source and (tools or stack_name != "dev"):
         raise click.UsageError(f"{'--tool' if tools else '--stack'} applies only to --adopt.")
@@ -106,15 +115,23 @@ def init(folder: Path, name: str | None, source: str | None, stack_name: str, to
         else "  cxwire sandbox -s dev -- pulumi up    # rehearse it, with no cloud\n"
         "Then put your own projects and agents in stacks/dev.yaml."
     )
+    if inside := repository_folder(folder):
+        tell(f"\nIts workflows are at the repository's top, and read the variable {cloud_variable(inside)}.")
     enter = "" if folder.resolve() == Path.cwd() else f"  cd {shlex.quote(str(folder.resolve()))}\n"
     tell(f"\nNext:\n{enter}  cxwire plan -s {stack_name}    # who can call whom\n{steps}")
 
 
 def _propose(
-    source: str, root: Path, stack_name: str, tools: tuple[str, ...] = (), keyless: tuple[str, ...] = ()
+    source: str,
+    root: Path,
+    stack_name: str,
+    tools: tuple[str, ...] = (),
+    keyless: tuple[str, ...] = (),
+    base: Path | None = None,
 ) -> "Adoption":
     from cxwire.cards.openapi.keys import errors_without_keys
     from cxwire.commands.adopt import adoption as adopting
+    from cxwire.commands.adopt.sharing import base_file
     from cxwire.layout import stack_file
 
     if not re.fullmatch(r"(?!Pulumi\.)\w[\w.-]{0,99}", stack_name, re.ASCII) or stack_name.endswith(
@@ -124,14 +141,21 @@ def _propose(
     exists = any((root / "stacks" / f"{stack_name}{ending}").is_file() for ending in (".yaml", ".yml"))
     path = stack_file(stack_name, root) if exists else root / "stacks" / f"{stack_name}.yaml"
     with errors_without_keys():
-        return adopting.adopt(source, path, show_progress, tools=tools, keyless=keyless)
+        return adopting.adopt(
+            source, path, show_progress, tools=tools, keyless=keyless, base=base and base_file(base, path)
+        )
 
 
 def _summary(adoption: "Adoption", verb: str) -> str:
     from cxwire.output import Bullet, Paragraph, Phrase, Section, as_text
 
     lists = {
-        Phrase(f"{verb}:"): [os.path.relpath(each) for each in adoption.files],
+        Phrase(f"{verb}:"): [
+            os.path.relpath(each) for each, new in adoption.files.items() if new is not None
+        ],
+        Phrase("Removed, since it has another name now:"): [
+            os.path.relpath(each) for each, new in adoption.files.items() if new is None
+        ],
         Phrase("Calls added to {}:", adoption.app): adoption.added,
         Phrase("Left out:"): [f"{name}: {why}." for name, why in adoption.left_out],
         Phrase("The stack differs from the app, and was left as it is:"): adoption.differences,
@@ -144,14 +168,14 @@ def _summary(adoption: "Adoption", verb: str) -> str:
 
 
 def _edits(adoption: "Adoption") -> str:
-    """The change to the stack file, which is the last of the files, as a unified diff."""
+    """The changes to stack files, as unified diffs."""
     from cxwire.document import decode, read_bytes
 
-    if not adoption.files:
-        return ""
-    path, content = [*adoption.files.items()][-1]
-    old, new = (
-        decode(each, path)[0].splitlines() for each in (read_bytes(path) if path.exists() else b"", content)
-    )
-    name = os.path.relpath(path)
-    return "\n".join(difflib.unified_diff(old, new, name, name, lineterm="")) + "\n\n"
+    diffs = []
+    for path, content in adoption.files.items():
+        if path.parent.name == "stacks":
+            sides = read_bytes(path) if path.exists() else b"", content or b""
+            old, new = (decode(each, path)[0].splitlines() for each in sides)
+            name = os.path.relpath(path)
+            diffs.append("\n".join(difflib.unified_diff(old, new, name, name, lineterm="")) + "\n\n")
+    return "".join(diffs)

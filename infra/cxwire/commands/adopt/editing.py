@@ -1,4 +1,4 @@
-"""Adds keys to a YAML file, and leaves every other byte as it is.
+"""Adds keys to a YAML file or takes some out, and leaves every other byte as it is.
 
 ruamel.yaml finds the places and writes the new text. Dumping the whole document would also indent it anew.
 """
@@ -45,16 +45,106 @@ def with_additions(path: Path, content: bytes, additions: Json, remark: str = ""
     text, encoding = decode(content, path)
     newline = next((each for each in ("\r\n", "\r") if each in text), "\n")
     text += newline if text and not text.endswith(("\n", "\r")) and (additions or remark) else ""
-    # Of the same length, and with none of the tabs that only cxwire's own parser accepts.
-    plain = re.sub("\r(?!\n)", "\n", text).replace("\t", " ")
-    parsed = iter(YAML().parse(plain))
-    roots = (_span(parsed) for event in parsed if isinstance(event, events.DocumentStartEvent))
-    root = next((each for each in roots if isinstance(each.event, events.MappingStartEvent)), None)
+    plain, root = _parsed(text)
     edits = list(_add(plain, root, additions)) if root else [(len(text), len(text), _block(additions, 0))]
     # At one place, what belongs to an inner map was listed first, and must stand first.
     for start, end, new in sorted(edits, key=lambda edit: edit[0])[::-1]:
         text = text[:start] + new.replace("\n", newline) + text[end:]
     return (text + remark.replace("\n", newline)).encode(encoding)
+
+
+def rewritten(path: Path, content: bytes, old: Json, new: Json) -> bytes:
+    """The file, which holds `old`, made to hold `new`. A comment on what goes stays where that stood."""
+    text, encoding = decode(content, path)
+    body = _block(old, 0) if old else ""
+    before, found, after = text.partition(body) if body else (text, "", "")
+    if (found or not old) and not re.search(r"(?m)^[^#\n]", before + after):
+        # Nobody has edited its entries, so they are laid out afresh, in an order that has no history.
+        return (before + (_block(new, 0) if new else "") + after).encode(encoding)
+    gone = [*_gone(old, new)]
+    for keys in gone:
+        plain, root = _parsed(text)
+        text = _cut(text, plain, root, keys) if root else text
+    return with_additions(path, text.encode(encoding), _added(old, new))
+
+
+def _stays(old: Any, new: Any) -> bool:
+    """Whether a value can be edited in place. A map that would lose all its keys is written anew."""
+    both_maps = isinstance(old, dict) and isinstance(new, dict)
+    return bool(
+        old == new or (both_maps and any(key in new and _stays(each, new[key]) for key, each in old.items()))
+    )
+
+
+def _gone(old: Json, new: Json) -> Iterator[tuple[str, ...]]:
+    for key, each in old.items():
+        if key not in new or not _stays(each, new[key]):
+            yield (key,)
+        elif each != new[key]:
+            yield from ((key, *inner) for inner in _gone(each, new[key]))
+
+
+def _added(old: Json, new: Json) -> Json:
+    changed = {key: each for key, each in new.items() if key not in old or old[key] != each}
+    added = {
+        key: _added(old[key], each) if key in old and _stays(old[key], each) else each
+        for key, each in changed.items()
+    }
+    return {key: each for key, each in added.items() if each != {} or new[key] == {}}
+
+
+def _cut(text: str, plain: str, holder: _Span, keys: tuple[str, ...]) -> str:
+    """Without the value at `keys`. One that is not written out there is left, for the caller to notice."""
+    if isinstance(holder.event, events.SequenceStartEvent):  # a list of calls
+        pairs = [(each.items[0] if each.items else each, each) for each in holder.items]
+    else:
+        pairs = [*zip(holder.items[::2], holder.items[1::2], strict=True)]
+    key, value = next(
+        (each for each in pairs if getattr(each[0].event, "value", None) == keys[0]), (None, None)
+    )
+    if not (key and value):
+        return text
+    if keys[1:]:
+        return _cut(text, plain, value.items[1] if value.items and value.items[0] is key else value, keys[1:])
+    start, end = min(key.start, value.start), max(key.end, value.end if value.end > value.start else 0)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    if holder.in_flow:
+        comma = (
+            re.match(r"\s*:?\s*,[ ]*|\s*:", plain[end:])
+            if value.end == value.start
+            else re.match(r"\s*,[ ]*", plain[end:])
+        )
+        end += comma.end() if comma else 0
+        kept = "".join(
+            f"{each}{newline}{' ' * key.event.start_mark.column}"
+            for each in _comments(plain, value, start, end)
+        )
+        return text[:start] + kept + text[end:]
+    start, end = plain.rfind("\n", 0, start) + 1, _line_end(plain + "\n", end)
+    indent = " " * key.event.start_mark.column
+    return (
+        text[:start]
+        + "".join(f"{indent}{each}{newline}" for each in _comments(plain, value, start, end))
+        + text[end:]
+    )
+
+
+def _comments(plain: str, value: _Span, start: int, end: int) -> list[str]:
+    """Those between two places. A `#` inside one of the value's scalars is none."""
+    letters, waiting = list(plain[start:end]), [value]
+    for each in waiting:
+        waiting += each.items
+        if isinstance(each.event, events.ScalarEvent) and each.end > each.start:
+            letters[each.start - start : each.end - start] = " " * (each.end - each.start)
+    return re.findall(r"(?<!\S)#[^\r\n]*", "".join(letters))
+
+
+def _parsed(text: str) -> tuple[str, _Span | None]:
+    # Of the same length, and with none of the tabs that only cxwire's own parser accepts.
+    plain = re.sub("\r(?!\n)", "\n", text).replace("\t", " ")
+    parsed = iter(YAML().parse(plain))
+    roots = (_span(parsed) for event in parsed if isinstance(event, events.DocumentStartEvent))
+    return plain, next((each for each in roots if isinstance(each.event, events.MappingStartEvent)), None)
 
 
 def one_line(value: Json) -> str:

@@ -28,7 +28,7 @@ from cxwire.text import UUID, keys_in, looks_like_key
 from cxwire.wiring import recognise, target_at
 from cxwire.wiring.targets import Json
 from cxwire.wiring.tokens import ID_TOKEN
-from cxwire.wiring.tool_fields import field_of, variant_of
+from cxwire.wiring.tool_fields import backend_in, field_of, variant_of
 from cxwire.wiring.values import ResourceName
 
 _VARIABLE = "$context.variables."
@@ -80,7 +80,7 @@ def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
         raise LeftOut(_OTHER_TYPES.get(kind, f"it is no A2A tool, OpenAPI toolset or MCP toolset ({kind})"))
     if tool.fault or not entry.tool.use.urls:
         raise LeftOut(tool.fault or "it names no address")
-    backend, entry.url = tool.body[variant], entry.tool.use.urls[0]
+    backend, entry.url = backend_in(tool.body), entry.tool.use.urls[0]
     if card := backend.get("agentCard"):
         speaks = _card(entry, card)
     elif text := backend.get("openApiSchema"):
@@ -88,6 +88,7 @@ def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
     else:
         speaks = {"mcp": True}
     entry.call = _call(entry, backend)
+    entry.call |= {"mode": "pass_through"} if variant == "remoteA2aAgent" else {}
     auth = backend.get("apiAuthentication") or None
     where = _on_google(entry, auth, places, home, a2a=bool(card))
     entry.remote = (

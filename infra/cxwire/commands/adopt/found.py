@@ -83,7 +83,11 @@ def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
         agents: list[Json] = [dict(each) for each in draft.agents]
         tools = [
             FoundTool(id=each["name"].id, body=dict(each), agents={})
-            for each in (*draft.tools, *draft.toolsets)
+            for each in (
+                *draft.tools,
+                *draft.toolsets,
+                *(each for each in draft.agents if "remoteA2aAgent" in each),
+            )
         ]
         ids = (each["name"].id for each in estate[ask.deployments(name)])
         deployments = [each for each in ids if not keys_in(each)]
@@ -110,9 +114,10 @@ def read_app(source: str, session: Session, progress: Progress) -> FoundApp:
 
 
 def attachments(agent: Json) -> list[tuple[ResourceName, tuple[str, ...]]]:
-    """The agent's tools and toolsets, each with the operations that it is limited to."""
+    """The agent's tools, toolsets and children, each with the operations that it is limited to."""
     toolsets = [
         (ResourceName(each.get("toolset", "")), tuple(sorted(each.get("toolIds", ()))))
         for each in agent.get("toolsets", ())
     ]
-    return [*((ResourceName(name), ()) for name in agent.get("tools", ())), *toolsets]
+    whole = (*agent.get("tools", ()), *agent.get("childAgents", ()))
+    return [*((ResourceName(name), ()) for name in whole), *toolsets]

@@ -13,6 +13,19 @@ from cxwire.wiring import Resource, recognise
 from cxwire.wiring.targets import Json
 
 NO_PROJECT = "your-project-id"
+_ENVIRONMENTS = (
+    "dev",
+    "development",
+    "test",
+    "qa",
+    "uat",
+    "stage",
+    "staging",
+    "stg",
+    "prod",
+    "production",
+    "prd",
+)
 # The two letters in an older run.app address.
 _REGIONS = {
     "uc": "us-central1",
@@ -49,6 +62,8 @@ class Places:
     projects: dict[str, Json]
     regions: set[str] = field(default_factory=set)
     invented: set[str] = field(default_factory=set)
+    environment: str = ""
+    """The stack's name, if its keys are to be the same as those of other environments."""
 
     def key_of(self, project: str) -> str | None:
         """The key of a project, given its id or number. None for a number whose id cannot be read."""
@@ -60,7 +75,12 @@ class Places:
                 return key
         if "id" not in entry and self.estate:
             return None
-        key = unused(entry.get("id", f"project-{project}"), self.projects) if self.projects else "default"
+        wanted = entry.get("id", f"project-{project}")
+        if self.environment and "default" in self.projects:
+            wanted = in_any_environment(wanted, self.environment, self.projects["default"]["id"]).replace(
+                "_", "-"
+            )
+        key = unused(wanted, self.projects) if self.projects else "default"
         self.invented |= {key} if entry.get("id", NO_PROJECT) == NO_PROJECT else set()
         self.projects[key] = {"id": f"id-of-{project}"} | entry
         return key
@@ -92,6 +112,13 @@ def slug(text: str, otherwise: str) -> str:
     latin = unicodedata.normalize("NFKD", masked(text, mask="")).encode("ascii", "ignore").decode()
     words = re.findall(r"[\w-]+", re.sub(r"^[^A-Za-z]+", "", latin), re.ASCII)
     return "_".join(words)[:40].lower().strip("_-") or otherwise
+
+
+def in_any_environment(name: str, *particular: str) -> str:
+    """The words of a name, less numbers, the usual names of environments, and the words of `particular`."""
+    dropped = {*_ENVIRONMENTS, *re.split(r"[\W_]+", " ".join(particular).lower())}
+    kept = [each for each in re.split(r"[\W_]+", name.lower()) if each[:1].isalpha() and each not in dropped]
+    return "_".join(kept) or name
 
 
 def unused(wanted: str, taken: Collection[str]) -> str:

@@ -1,7 +1,8 @@
 """A stack file with entries added, which is tried against the live tools before anything is written."""
 
+import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any
 from cxwire.commands.adopt.editing import with_additions
 from cxwire.commands.adopt.entries import Entry, NewFile
 from cxwire.commands.adopt.found import FoundApp
-from cxwire.commands.adopt.places import NO_PROJECT, Places, slug, unused
+from cxwire.commands.adopt.places import NO_PROJECT, Places, in_any_environment, slug, unused
+from cxwire.commands.adopt.sharing import HEADER, only_app
 from cxwire.document import read_bytes
 from cxwire.errors import InputError
 from cxwire.estate import Estate
@@ -18,11 +20,13 @@ from cxwire.estate.scope import known_from
 from cxwire.stack import Stack
 from cxwire.stack.inherit import read_with_parents
 from cxwire.stack.load import load_stack_file
+from cxwire.text import masked
 from cxwire.wiring import Target, Tool, Wiring, wire
 from cxwire.wiring.targets import Json
 from cxwire.wiring.tool_fields import DeclaredTool, differences
 
-_HEADER = b"# yaml-language-server: $schema=stack.schema.json\n"
+# Every environment has its own address, and the stack states it.
+_ANY_ADDRESS = "https://the-stack-says.invalid"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +43,10 @@ class StackEdit:
     typed_keys: frozenset[str]
     """The keys of the file's apps, remotes and callers, even of those that are switched off."""
     notes: list[str]
+    base: Path | None
+    """With one, entries name things as every environment does."""
+    agent_names: Mapping[str, str]
+    """By id, the display names that tell an agent from the others."""
 
     def guesses(self, entries: Sequence[Entry]) -> list[str]:
         return [
@@ -48,12 +56,12 @@ class StackEdit:
 
     def files(self, entries: Sequence[Entry], remark: str = "") -> dict[Path, bytes]:
         """What to write, with the stack file last. A file that is there and differs is never used."""
-        files: dict[Path, bytes] = {}
+        files, mark = dict[Path, bytes](), "." if self.base else "-"
 
         def place(key: str, file: NewFile) -> str:
             content = file.content.encode(errors="replace")
             for number in count(1):
-                name = f"{file.folder}/{key}{f'-{number}' if number > 1 else ''}{file.ending}"
+                name = f"{file.folder}/{key}{f'{mark}{number}' if number > 1 else ''}{file.ending}"
                 path = self.path.parent / name
                 if files.get(path, read_bytes(path) if path.exists() else content) == content:
                     break
@@ -81,20 +89,31 @@ class StackEdit:
         return {self.home, *(key for entry in entries for key in entry.projects)}
 
     def _additions(self, entries: Sequence[Entry], place: Callable[[str, NewFile], str]) -> Json:
-        def placed(key: str, value: Any) -> Any:
+        def placed(entry: Entry, value: Any) -> Any:
             if isinstance(value, dict):
-                return {name: placed(key, each) for name, each in value.items()}
-            return place(key, value) if isinstance(value, NewFile) else value
+                return {name: placed(entry, each) for name, each in value.items()}
+            if isinstance(value, NewFile) and self.base:
+                address = rf"""(?<=url)(["']?: *["']?){re.escape(entry.url.rstrip("/"))}/?(?=["'\s,}}])"""
+                value = replace(value, content=re.sub(address, rf"\g<1>{_ANY_ADDRESS}", value.content))
+            return place(entry.key, value) if isinstance(value, NewFile) else value
 
         def call(entry: Entry) -> Json:
             """Without the tool's names where they are the default, which is the remote's key."""
             defaults = [("name", entry.key), ("card_name", entry.key)]
             tool = dict(each for each in entry.call["tool"].items() if each not in defaults)
-            return {name: each for name, each in (entry.call | {"tool": tool}).items() if each}
+            named = {}
+            if self.base:
+                tool.pop("id", None)  # an adopted tool is found by its name
+                named = {
+                    "agents": sorted(
+                        self.agent_names.get(each, each) for each in entry.call.get("agents", ())
+                    )
+                }
+            return {name: each for name, each in (entry.call | {"tool": tool} | named).items() if each}
 
         listed, secrets = (self.stack.projects, self.stack.secrets) if self.stack else ({}, {})
         used = self._projects(entries) - listed.keys()
-        calls = {each.key: placed(each.key, call(each)) for each in entries}
+        calls = {each.key: placed(each, call(each)) for each in entries}
         app = (self.app or {}) | ({"calls": calls} if calls else {})
         sections = {
             "projects": {
@@ -103,7 +122,7 @@ class StackEdit:
                 if key in used
             },
             "apps": {self.app_key: app} if app else {},
-            "remotes": {each.key: placed(each.key, each.remote) for each in entries if each.remote},
+            "remotes": {each.key: placed(each, each.remote) for each in entries if each.remote},
             # Of two tools that differ over a secret, the first decides.
             "secrets": {
                 key: each
@@ -116,21 +135,28 @@ class StackEdit:
 
 
 def start_edit(
-    path: Path, app: FoundApp, estate: Estate | None = None, stack: Stack | None = None
+    path: Path,
+    app: FoundApp,
+    estate: Estate | None = None,
+    stack: Stack | None = None,
+    base: Path | None = None,
 ) -> StackEdit:
     """`stack` is what the file holds, if that has been loaded."""
-    content, estate = read_bytes(path) if path.exists() else _HEADER, estate or app.estate
+    content, estate = read_bytes(path) if path.exists() else HEADER, estate or app.estate
     typed = read_with_parents(path, [], [], content).entries
     if not stack and typed.get("projects") and typed["projects"].value:
         stack = load_stack_file(path, content)
     listed = {
         key: each.model_dump(exclude_none=True) for key, each in (stack.projects if stack else {}).items()
     }
-    places, notes = Places(estate, listed), []
+    places, notes = Places(estate, listed, environment=path.stem if base else ""), []
     keys = frozenset(
         key for name in ("apps", "remotes", "callers") if name in typed for key in typed[name].entries
     )
     wanted = slug(app.display_name, slug(app.id or "", "app"))
+    if base:
+        wanted = (None if stack else only_app(base)) or in_any_environment(wanted, path.stem)
+    names = [each.get("displayName", "") for each in app.agents]
     project = listed["default"]["id"] if not estate and "default" in listed else app.project
     home = places.key_of(project or NO_PROJECT) or "default"
     for key, each in (stack.apps if stack else {}).items():
@@ -141,7 +167,7 @@ def start_edit(
     else:
         app_key = unused(wanted, keys)
         entry = {
-            "id": None if app.id == app_key else app.id,
+            "id": None if app.id == app_key and not base else app.id,
             "project": None if home == "default" else home,
             "location": app.location or "us",
             "deployment": app.deployments[0] if len(app.deployments) == 1 else None,
@@ -168,6 +194,12 @@ def start_edit(
         app=entry,
         typed_keys=keys,
         notes=notes,
+        base=base,
+        agent_names={
+            each["name"].id: name
+            for each, name in zip(app.agents, names, strict=True)
+            if estate and name.isprintable() and name == masked(name).strip() and names.count(name) == 1
+        },
     )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cxwire.commands.options import format_option, show, show_json, stack_option
+from cxwire.commands.options import format_option, show, show_json, stack_option, tell
 from cxwire.errors import InputError
 from cxwire.text import printable_json
 
@@ -19,13 +19,20 @@ from cxwire.text import printable_json
 @click.option(
     "--perimeter", is_flag=True, help="Print the rules that a VPC Service Controls perimeter needs."
 )
-@format_option("markdown", "mermaid")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="With --format terraform: write PROJECT.tf.json there, for each project that has a manual grant.",
+)
+@format_option("markdown", "mermaid", "terraform")
 def plan(
     stack_name: str | None,
     against: str | None,
     save_report: Path | None,
     report: Path | None,
     perimeter: bool,
+    out: Path | None,
     output_format: str,
 ) -> None:
     """Show who can call whom, and why. Needs no credentials.
@@ -36,16 +43,23 @@ def plan(
     Examples:
       cxwire plan -s dev
       cxwire plan -s dev --format mermaid
+      cxwire plan -s prod --format terraform --out grants
       cxwire plan --against origin/main --format markdown
     """
     if perimeter and (against is not None or output_format not in ("text", "json")):
         raise click.UsageError("--perimeter is for one stack, as text or JSON.")
+    if (out and output_format != "terraform") or (output_format == "terraform" and against is not None):
+        raise click.UsageError(
+            "--out needs --format terraform, which is for one stack and not for --against."
+        )
     if against is not None:
         _show_difference(against, stack_name, output_format, report, save_report)
     elif report or save_report:
         raise click.UsageError("--report and --save-report need --against GITREF.")
     elif stack_name and perimeter:
         _show_perimeter(stack_name, output_format)
+    elif stack_name and output_format == "terraform":
+        _export(stack_name, out)
     elif stack_name:
         _show_plan(stack_name, output_format)
     else:
@@ -69,6 +83,21 @@ def _show_plan(stack_name: str, output_format: str) -> None:
         show(document.plan_mermaid(wiring))
     else:
         click.echo(document.plan_text(wiring))
+
+
+def _export(stack_name: str, out: Path | None) -> None:
+    from cxwire.files import json_text, write_atomically
+    from cxwire.wiring import load_wiring, terraform
+
+    wiring = load_wiring(stack_name)
+    if not any(grant.manual for grant in wiring.grants):
+        tell(f"The stack {stack_name} has no manual grant.")
+    if not out:
+        return show_json(terraform.configuration(wiring))
+    for project, configuration in terraform.by_project(wiring).items():
+        write_atomically(path := out / f"{project}.tf.json", json_text(configuration))
+        show(str(path))
+    return None
 
 
 def _show_perimeter(stack_name: str, output_format: str) -> None:

@@ -31,7 +31,7 @@ def watch(
     """It may go back at any look, and finishes only at the last."""
     request, since, began = proposal.request, datetime.now(UTC), time.monotonic()
     stable = {move.served[0] for move in proposal.moves} - {version}
-    edited = {each.label for each in proposal.changes if each.part in ("tool", "toolset")}
+    edited = {each.label for each in proposal.changes if each.part != "app"}
     changed = {use.label for use in uses_in(proposal.candidate) if use.urls and use.label in edited}
     for look in range(1, LOOKS + 1):
         time.sleep(max(0.0, began + 60 * minutes * look / LOOKS - time.monotonic()))

@@ -96,6 +96,8 @@ class _Prober:
         )
         try:
             found = draft_tool(self.access, tool)
+            if tool.collection == "agents":  # only a conversation can reach one
+                return None
             if not found or (target.auth.variables and target.speaks == "a2a"):  # it needs a session's token
                 return None
             if tool.collection == "toolsets":  # an operation may have an effect, so none is ever run

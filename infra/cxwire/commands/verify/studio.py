@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from cxwire.card_files import bundle_folder
-from cxwire.cloud.ces.agents import attached_tools, attached_toolsets, which_agent
+from cxwire.cloud.ces.agents import attached_tools, attached_toolsets, children
 from cxwire.cloud.ces.api import declared_variables
 from cxwire.estate import Use, Version, ask, served_versions, use_of, uses_in
 from cxwire.estate.access import Access
@@ -13,6 +14,7 @@ from cxwire.estate.links import fixes
 from cxwire.estate.links.chain import Chain, fault
 from cxwire.estate.links.resources import key_usable
 from cxwire.estate.links.versions import is_named, origins_allowed, reference_to, stale_reference
+from cxwire.estate.names import which_agent
 from cxwire.estate.policies import secret_named
 from cxwire.output import Finding
 from cxwire.wiring import Resource, SecretVersion, Tool
@@ -30,7 +32,7 @@ def tool_links(access: Access, tool: Tool) -> Chain:
 
 def live_tool(version: Version, tool: Tool) -> ToolBody | None:
     """Pushing a bundle may give a tool another id, but not another name."""
-    listed = version.tools if tool.collection == "tools" else version.toolsets
+    listed: list[Any] = getattr(version, tool.collection)
     found = next((each for each in listed if each["name"].id == tool.id), None)
     if found or tool.managed:
         return found
@@ -110,16 +112,14 @@ def _routed(access: Access, tool: Tool, found: ToolBody, version: Version) -> Fi
     if not tool.managed:  # a bundle's agents may get other ids, too
         agents = {each.get("displayName", ""): each for each in version.agents} | agents
     live_id, is_toolset = found["name"].id, tool.collection == "toolsets"
-    holders = {
-        key
-        for key, each in agents.items()
-        if live_id in (attached_toolsets if is_toolset else attached_tools)(each)
-    }
+    attached = {"tools": attached_tools, "toolsets": attached_toolsets, "agents": children}[tool.collection]
+    holders = {key for key, each in agents.items() if live_id in attached(each)}
     in_bundle = f"Add it to the agent's `{tool.collection}` in the bundle, and push that."
     for key in tool.agents:
         broken = partial(fault, rule="attachment", subject=f"{tool.app}/agents/{key}")
         if key not in agents:
-            fix = f"Create it, or correct `agents` in the stack. {which_agent(key, version.agents)}"
+            names = {each["name"].id: each.get("displayName", "") for each in version.agents}
+            fix = f"Create it, or correct `agents` in the stack. {which_agent(key, names)}"
             return broken(cause="The agent does not exist.", fix=fix)
         fix = fixes.redeploy(access.wiring) if tool.managed else in_bundle
         if key not in holders:
@@ -136,7 +136,8 @@ def _routed(access: Access, tool: Tool, found: ToolBody, version: Version) -> Fi
         by_stack = f"Write `agents: [ID]` at {place} and deploy, or attach it in the console."
         fix = by_stack if tool.managed else in_bundle
         return fault(rule="attachment", subject=tool.name, cause="No agent has this tool.", fix=fix)
-    if is_toolset and not tool.operations:  # the routing text cannot name what only the server knows
+    # A parent transfers to a child by its description, and no text can name what only a server knows.
+    if tool.collection == "agents" or (is_toolset and not tool.operations):
         return None
     silent = {key for key in holders if not is_named(use, agents[key], version)}
     if unrouted := silent & set(tool.agents) or (silent if silent == holders else None):

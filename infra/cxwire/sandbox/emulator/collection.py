@@ -93,6 +93,10 @@ class StandardMethods:
         check_id(given, self.id_pattern)
         resource = f"{self._collection(call)}/{given or digits(str(call.cloud.serial()), 19)}"
         body = self._finish(call, call.body | {"name": relative(resource), "createTime": now()})
+        if call.cloud.hidden.pop(
+            f"{resource}/supposed", None
+        ):  # the sandbox guessed that it was there already
+            del call.cloud.resources[resource]
         return self._answer(call, call.cloud.add(resource, body))
 
     def get(self, call: Call) -> Json:

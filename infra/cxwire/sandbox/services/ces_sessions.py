@@ -52,6 +52,8 @@ class _Turn:
     trace: Trace
 
     def answer(self, release: Json) -> str:
+        if agent := self._taking_over(release):
+            return self._pass_through(agent)
         attached = list(_attached(self.call.cloud, release))
         lines = [line for holder, only in attached for line in self._use(holder, only)]
         notice = f"[The sandbox app {release['app']['name'].rpartition('/')[2]} has no model.]"
@@ -59,6 +61,37 @@ class _Turn:
             return "\n".join([notice, *lines])
         names = ", ".join(_name(each) + "_OPERATION" * _is_toolset(each) for each, _ in attached)
         return f"{notice} It heard: {self.text}" + (f"\nName a tool to call it: {names}." if names else "")
+
+    def _taking_over(self, release: Json) -> Json | None:
+        """The remote child agent that the text names, or that has had the conversation since."""
+        agents = release.get("agents", ())
+        children = {
+            self.call.cloud.canonical(name) for each in agents for name in each.get("childAgents", ())
+        }
+        for each in (each for each in agents if "remoteA2aAgent" in each and each["name"] in children):
+            if each["name"] in self.contexts or re.search(
+                rf"(?<![\w-]){re.escape(_name(each))}(?![\w-])", self.text
+            ):
+                return dict(each)
+        return None
+
+    def _pass_through(self, agent: Json) -> str:
+        """The remote's own words are the app's answer."""
+        config, name = agent["remoteA2aAgent"]["a2aConfig"], agent["name"]
+        outbound = ToolCaller.of(self.call, self.variables, agent, self.session_id)
+        try:
+            with remote_failures():
+                answer = delegate(
+                    outbound,
+                    config,
+                    self.text,
+                    self.contexts.pop(name, None),
+                    self.history,
+                )
+        except ToolError as error:
+            return f"{_name(agent)} was refused: {error}"
+        self.contexts.update({} if answer.closed else {name: answer.context or ""})
+        return answer.text
 
     def _use(self, holder: Json, only: Collection[str] | None) -> Iterator[str]:
         """A line for each time that the text names this tool, or an operation of this toolset."""

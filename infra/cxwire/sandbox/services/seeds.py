@@ -4,6 +4,8 @@ This runs at every start, so each thing is added through `cloud.first_time`: wha
 must stay deleted. The stand-ins are no part of the cloud, and no API shows them.
 """
 
+import re
+import uuid
 from urllib.parse import urlsplit
 
 from cxwire.sandbox.emulator import policies
@@ -46,6 +48,7 @@ def add_existing(cloud: Cloud, resource: str, body: Json) -> bool:
         return False
     cloud.enable(cloud.project_of(resource), resource.split("/")[2])
     cloud.add(resource, {"createTime": now(), "etag": cloud.etag()} | body)
+    cloud.hidden[f"{resource}/supposed"] = True
     return True
 
 
@@ -126,6 +129,8 @@ def add_apps(cloud: Cloud, wiring: Wiring) -> None:
     for app in (app for app in own.values() if not app.created):
         tools, resource = [tool for tool in wiring.all_tools if tool.app == app.name], _full(app.name)
         _add_app(cloud, resource, _instructions(tools), sorted({v for tool in tools for v in tool.variables}))
+        if any(_agent_id(agent) != agent for tool in tools for agent in tool.agents):
+            _enable_once(cloud, app.project, ces.api.service)  # `up` looks the names up before any change
         _add_release(cloud, resource, app.deployment and f"deployments/{app.deployment}")
     for target in wiring.targets.values():
         if target.dialect == "gemini_enterprise":
@@ -164,17 +169,23 @@ def _add(cloud: Cloud, resource: str, **fields: object) -> None:
     cloud.add(resource, {"displayName": resource.rpartition("/")[2], **stamps, **fields})
 
 
+def _agent_id(typed: str) -> str:
+    """What can only be a display name gets an id as the console gives them."""
+    return typed if re.fullmatch(r"[\w-]+", typed, re.ASCII) else str(uuid.uuid5(uuid.NAMESPACE_URL, typed))
+
+
 def _add_app(cloud: Cloud, resource: str, instructions: dict[str, str], variables: list[str]) -> None:
     """Adds an app. A later start adds the agents and variables that the stack has named since."""
     if cloud.first_time(resource):
-        root = cloud.numbered(f"{relative(resource)}/agents/{next(iter(instructions))}")
+        root = cloud.numbered(f"{relative(resource)}/agents/{_agent_id(next(iter(instructions)))}")
         _add(cloud, resource, rootAgent=root)
         cloud.hidden[f"{resource}/seeded"] = True
     if f"{resource}/seeded" not in cloud.hidden:
         return
     for agent, instruction in instructions.items():
-        if cloud.first_time(f"{resource}/agents/{agent}"):
-            _add(cloud, f"{resource}/agents/{agent}", instruction=instruction)
+        named = {each["displayName"] for each in cloud.children(f"{resource}/agents")}
+        if cloud.first_time(own := f"{resource}/agents/{_agent_id(agent)}") and agent not in named:
+            _add(cloud, own, instruction=instruction, displayName=agent)
     for name in variables:
         declared = cloud.get(resource).setdefault("variableDeclarations", [])
         if cloud.first_time(f"{resource}/variables/{name}") and all(
