@@ -64,7 +64,9 @@ def test_every_example_stack_makes_the_grants_that_it_says(name):
     assert_grants_as_said(path, path.read_text())
 
 
-@pytest.mark.parametrize("text", blocks(REPOSITORY / "docs/own-program.md", "python"), ids=["added", "own"])
+@pytest.mark.parametrize(
+    "text", blocks(REPOSITORY / "docs/own-program.md", "python"), ids=["added", "service", "own"]
+)
 def test_the_example_programs_run(tmp_path, text):
     lay_out(tmp_path)
     write_files(tmp_path, {"infra/__main__.py": text})

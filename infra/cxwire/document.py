@@ -18,6 +18,16 @@ _CHARACTERS_PER_VALUE = 64
 KeyPath = Sequence[str | int]
 
 
+@dataclass(frozen=True)
+class Limits:
+    size: int = MAX_BYTES
+    depth: int = MAX_DEPTH
+    values: int = MAX_VALUES
+
+
+_USUAL = Limits()
+
+
 @dataclass(slots=True)
 class Node:
     """A value in a YAML file. `size` and `depth` count every alias as if it were written out."""
@@ -55,19 +65,19 @@ class Node:
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limits: Limits = _USUAL) -> bytes:
     with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        cause = f"The file is larger than the limit of {MAX_BYTES >> 20} MiB."
+        content = file.read(limits.size + 1)
+    if len(content) > limits.size:
+        cause = f"The file is larger than the limit of {limits.size >> 20} MiB."
         raise FileError([Problem(Location(path), cause, "Check that this is the right file, or split it.")])
     return content
 
 
-def parse_yaml(content: bytes, path: Path, problems: list[Problem]) -> Node:
+def parse_yaml(content: bytes, path: Path, problems: list[Problem], limits: Limits = _USUAL) -> Node:
     """Faults that leave the rest readable are added to `problems`; the others raise `FileError`."""
     try:
-        return _Builder(path, yaml.parse(content, Loader=yaml.CBaseLoader), problems).document()
+        return _Builder(path, yaml.parse(content, Loader=yaml.CBaseLoader), problems, limits).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
@@ -106,8 +116,8 @@ def paste_hint_at(content: bytes, line: int) -> str:
 class _Builder:
     """Builds nodes from the parser's events, so that it can stop as soon as a file passes a limit."""
 
-    def __init__(self, path: Path, events: Iterator[Any], problems: list[Problem]) -> None:
-        self._path, self._events, self._problems = path, events, problems
+    def __init__(self, path: Path, events: Iterator[Any], problems: list[Problem], limits: Limits) -> None:
+        self._path, self._events, self._problems, self._limits = path, events, problems, limits
         self._anchors: dict[str, Node] = {}
         self._values = 0
 
@@ -174,10 +184,12 @@ class _Builder:
 
     def _count(self, values: int, depth: int, line: int) -> None:
         self._values += values
-        if depth > MAX_DEPTH:
-            raise self._fatal(line, f"Nesting is deeper than the limit of {MAX_DEPTH}.", "Flatten it.")
-        if self._values > MAX_VALUES:
-            cause = f"With its aliases expanded, the file passes the limit of {MAX_VALUES:,} keys and values."
+        if depth > self._limits.depth:
+            raise self._fatal(
+                line, f"Nesting is deeper than the limit of {self._limits.depth}.", "Flatten it."
+            )
+        if self._values > (most := self._limits.values):
+            cause = f"With its aliases expanded, the file passes the limit of {most:,} keys and values."
             raise self._fatal(line, cause, "Use fewer aliases, or split the stack.")
 
     def _note(self, line: int, cause: str, fix: str) -> None:

@@ -11,7 +11,7 @@ from cxwire.card_files import card_files
 from cxwire.commands.adopt import bundle as bundles
 from cxwire.wiring import load_wiring
 from tests.console import ID_TOKEN, ORDERS, a2a, api_key, mcp
-from tests.harness import write_files
+from tests.harness import PULUMI_YAML, write_files
 from tests.stacks import PROJECTS
 from tests.wired import cxwire
 
@@ -209,3 +209,43 @@ def test_what_is_no_bundle_is_named(root, tmp_path):
         ("gone", "neither a file nor"),
     ):
         assert said in cxwire("adopt", str(tmp_path / source), "-s", "dev", expect=2).stderr
+
+
+def test_what_cards_would_not_write_back_is_named_and_so_is_a_file_that_is_missing(tmp_path, monkeypatch):
+    document = {
+        "openapi": "3.0.3",
+        "info": {"title": "Kilns \x85", "version": "1", "description": "For us only."},
+    }
+    document |= {
+        "servers": [{"url": "https://api.example.com"}],
+        "paths": {"/a": {"get": {"operationId": "a"}}},
+    }
+    api = {"openApiSchema": json.dumps(document), "ignoreUnknownFields": True}
+    api |= {"apiAuthentication": {"serviceAgentIdTokenAuthConfig": {}}}
+    files = {
+        "app.json": {"displayName": "Pottery \x9d"},
+        "agents/desk/desk.json": {
+            "displayName": "desk",
+            "tools": ["end_session"],
+            "toolsets": [{"toolset": "kilns"}, {"toolset": "clay"}],
+        },
+        "toolsets/kilns/kilns.json": {
+            "displayName": "kilns",
+            "openApiToolset": api,
+            "toolFakeConfig": {"enableFakeMode": True},
+        },
+        "toolsets/clay/clay.json.j2": {},
+    }
+    write_files(
+        tmp_path, {f"bundle/{name}": json.dumps(each, ensure_ascii=False) for name, each in files.items()}
+    )
+    write_files(tmp_path, {"Pulumi.yaml": PULUMI_YAML, "stacks/.keep": ""})
+    monkeypatch.chdir(tmp_path)
+    said = json.loads(cxwire("adopt", "bundle", "-s", "dev", "--format=json").stdout)
+    assert said["left_out"] == [{"name": "clay", "why": "its file was not found in the bundle"}]
+    assert any(
+        each.endswith("lacks openApiToolset.ignoreUnknownFields, lacks toolFakeConfig.")
+        for each in said["notes"]
+    )
+    cxwire("cards", "-s", "dev")
+    assert "description" not in json.loads(next(tmp_path.rglob("out/**/kilns.json")).read_text())

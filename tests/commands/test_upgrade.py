@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -91,8 +92,8 @@ def test_a_project_that_ignores_nothing_is_given_a_gitignore(old, projects):
 
 def test_a_later_cxwire_knows_what_this_one_wrote(old, monkeypatch):
     upgrade()
-    later = scaffold._shipped() | {DEPLOY: "name: Later\n"}
-    monkeypatch.setattr(scaffold, "_shipped", lambda: later)
+    later = scaffold._shipped(Path()) | {DEPLOY: "name: Later\n"}
+    monkeypatch.setattr(scaffold, "_shipped", lambda root: later)
     assert upgrade() == {DEPLOY: "renewed"}
 
 

@@ -12,7 +12,7 @@ from cxwire.deploy.state import StackState
 from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.messages import HttpReply
 from cxwire.wiring import wire
-from tests.console import APP, Console
+from tests.console import APP, ROOT, Console
 from tests.harness import emulated
 from tests.stacks import load
 
@@ -79,18 +79,9 @@ def test_a_state_that_is_being_written_is_read_again(monkeypatch):
 
 @pytest.mark.parametrize(
     ("typed", "advice"),
-    [
-        ("root-agent", "The app has `7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c` (Empfang)."),
-        (
-            "empfang",
-            "`agents:` takes ids, not display names. The agent of that name has the id "
-            "`7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c`.",
-        ),
-        ("7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4", "Did you mean `7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c`?"),
-        ("7be0a1c4-2d3f-4e5a-8b6c-9d0e1f2a3b4c", None),
-    ],
+    [("root-agent", "Its agents are: `Empfang`"), ("empfang", "Did you mean `Empfang`"), ("Empfang", None)],
 )
-def test_an_agent_that_the_app_lacks_is_pointed_out_before_any_change(tmp_path, typed, advice):
+def test_an_agent_that_the_app_lacks_stops_the_run_before_any_change(tmp_path, typed, advice):
     text = f"""
 apps:
   support: {{id: {APP.rpartition("/")[2]}, location: us, calls: {{manuals: {{agents: [{typed}]}}}}}}
@@ -99,6 +90,8 @@ remotes:
 """
     with emulated() as google:
         Console(google)
-        warnings = preflight(load(tmp_path, text))[1]
-    said = f"{APP} has no agent `{typed}` to give manuals to, so `up` will stop there. {advice}"
-    assert warnings == ([said] if advice else [])
+        if advice:
+            with pytest.raises(CxwireError, match=f"no agent named `{typed}`.\n.*{advice}"):
+                preflight(load(tmp_path, text))
+        else:
+            assert preflight(load(tmp_path, text))[0].wiring.toolsets[0].agents == (ROOT.rpartition("/")[2],)

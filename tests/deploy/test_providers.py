@@ -124,7 +124,7 @@ def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google)
         tools.create(tool(google, app=f"{APP}-2"))
     with pytest.raises(CxwireError, match=r"does not declare: user_town\.\n  Fix: Add them"):
         tools.create(tool(google, variables=["user_town"]))
-    with pytest.raises(CxwireError, match="Did you mean `root-agent`"):
+    with pytest.raises(CxwireError, match="rot-agent does not exist"):
         attachments.create({"agent": f"{APP}/agents/rot-agent", "tools": {"sales": ""}})
     google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2c3")
     with pytest.raises(CxwireError, match="has the id `a1b2c3`"):

@@ -23,13 +23,13 @@ KEYED = (
 )
 
 
-def stack(remotes, more="", call=""):
+def stack(remotes, more="", call="", moved="phone-line"):
     calls = ", ".join(f"{key}: {{agents: root-agent{call}}}" for key in remotes)
     entries = ", ".join(f"{key}: {each}" for key, each in remotes.items())
     secrets = "secrets: {key: {source: pulumi}}\n" if KEYED in remotes.values() else ""
     return stack_text(
         f"apps: {{support: {{location: us, deployment: phone-line, calls: {{{calls}}},\n"
-        "  release: {deployments: [phone-line, web-chat]}}}\nremotes: "
+        f"  release: {{deployments: [{moved}]}}}}}}\nremotes: "
         f"{{{entries}}}\n{secrets}{more}"
     )
 
@@ -47,9 +47,9 @@ def served(p, deployment=LINE):
 
 
 @contextlib.contextmanager
-def calls_throughout(p):
+def calls_throughout(p, *more):
     """A call counts if the deployment did not move during it, since a move changes the tools' names."""
-    answers, stop, lines = [], threading.Event(), itertools.cycle([LINE, CHAT])
+    answers, stop, lines = [], threading.Event(), itertools.cycle([LINE, *more])
 
     def keep_calling():
         while not stop.wait(0.3):
@@ -71,10 +71,12 @@ def calls_throughout(p):
 
 def test_a_remote_is_moved_tried_rolled_back_a_day_later_renamed_and_removed(tmp_path):
     with project(tmp_path, {"stacks/dev.yaml": stack({"weather": HOSTED})}) as p:
+        both = {"moved": "phone-line, web-chat"}
+        deploy(p, {"weather": HOSTED}, release=False, **both)
         p.pin(APP, "web-chat")
-        deploy(p, {"weather": HOSTED})
-        with calls_throughout(p):
-            assert "Held:" in deploy(p, {"weather": NORTH}, release=False)
+        p.run("cxwire release support -s dev --yes")
+        with calls_throughout(p, CHAT):
+            assert "Held:" in deploy(p, {"weather": NORTH}, release=False, **both)
             p.run("pulumi preview --refresh --expect-no-changes --parallel=64")
             first = served(p).rpartition("/")[2]
             for step in ("--canary 50", ""):
@@ -84,8 +86,8 @@ def test_a_remote_is_moved_tried_rolled_back_a_day_later_renamed_and_removed(tmp
             p.run(f"cxwire release support -s dev --yes --to {first}")
             assert served(p, CHAT) == served(p) == f"{APP}/versions/{first}"
             assert "CXWIRE_WITHDRAW" in p.run("pulumi destroy --yes --skip-preview", expect=255).output
-            deploy(p, {"forecast": ENGINE})
-            deploy(p, {})
+            deploy(p, {"forecast": ENGINE}, **both)
+            deploy(p, {}, **both)
             p.pass_days(7)
             p.up()
         assert p.grants() == {OWN_ROLE}
@@ -95,7 +97,6 @@ def test_a_remote_is_moved_tried_rolled_back_a_day_later_renamed_and_removed(tmp
 def test_a_key_is_rotated_and_a_call_is_handed_to_another_stack(tmp_path):
     both = {"weather": NORTH, "tickets": KEYED}
     with project(tmp_path, {"stacks/dev.yaml": stack(both)}) as p:
-        p.pin(APP, "web-chat")
         deploy(p, both)
         with calls_throughout(p):
             p.run("pulumi config set --secret cxwire:key rotated")

@@ -139,7 +139,7 @@ def test_every_type_is_created_refreshed_updated_and_deleted(tmp_path):
         assert "goog-pulumi" not in box.cloud.snapshot()  # only what is created gains the label
         assert len(box.grants()) == 8
         assert (SERVICE, "roles/run.invoker", AGENT, None) in box.grants()
-        assert sum("second" in json.dumps(each) for each in box.cloud.resources.values()) == 8
+        assert sum("second" in json.dumps(each) for each in box.cloud.resources.values()) == 11
         assert (
             box.cloud.get(f"//secretmanager.googleapis.com/{P}/secrets/key/versions/1")["state"] == "ENABLED"
         )

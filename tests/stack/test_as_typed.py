@@ -158,3 +158,9 @@ def test_a_deployments_full_name_supplies_the_app(tmp_path):
     full = "projects/acme-agents-dev/locations/eu/apps/a1b2/deployments/live"
     app = load(tmp_path, f"apps: {{support: {{deployment: {full}}}}}").apps["support"]
     assert (app.project, app.location, app.id, app.deployment) == ("agents", "eu", "a1b2", "live")
+
+
+def test_a_workload_in_gke_is_a_member(tmp_path):
+    member = "serviceAccount:acme-shop.svc.id.goog[shop/till]"
+    body = f'apps: {{support: {{location: us}}}}\ncallers: {{till: {{member: "{member}", calls: support}}}}'
+    assert member in {grant.member for grant in wire(load(tmp_path, body)).grants}

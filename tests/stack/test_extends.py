@@ -102,11 +102,11 @@ def test_a_hosted_agents_call_cannot_be_switched_off_in_silence(tmp_path):
     assert "calls" in only_problem(tmp_path, EXTENDS + body, FILES | {"shared/base.yml": base}).cause
 
 
-def test_a_call_to_a_dropped_remote_names_both_files(tmp_path):
-    problem = only_problem(tmp_path, EXTENDS + "remotes: {tickets: {enabled: false}}", FILES)
-    assert (problem.location.file.name, problem.location.line) == ("base.yml", 4)
-    assert "switched off at" in problem.cause
-    assert "dev.yaml:5" in problem.cause
+def test_a_dropped_remote_takes_its_inherited_calls_along_but_not_one_that_the_file_makes(tmp_path):
+    off = EXTENDS + "remotes: {tickets: {enabled: false}}\n"
+    assert all("tickets" not in app.calls for app in load(tmp_path, off, FILES).apps.values())
+    problem = only_problem(tmp_path, off + "callers: {robot-one: {calls: [tickets]}}", FILES)
+    assert "switched off at" in problem.cause and "dev.yaml:5" in problem.cause
 
 
 def test_another_kind_or_alternative_inherits_only_what_fits_it(tmp_path):

@@ -29,7 +29,7 @@ def preflight(
     state: StackState,
     owner: str,
     *,
-    preview: bool,
+    preview: bool = False,
     waits: bool = False,
 ) -> tuple[Plan, list[str]]:
     """The plan, and what the user is to be told. It only reads, and raises for what must stop the run.

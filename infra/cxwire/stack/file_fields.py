@@ -15,6 +15,7 @@ from cxwire.cards import Card, CardError, parse_card, read_card
 from cxwire.cards.mcp import McpDocument, read_mcp
 from cxwire.cards.model import CardFault
 from cxwire.cards.openapi import ApiDocument, read_openapi
+from cxwire.cards.openapi.parse import LIMITS
 from cxwire.document import read_bytes
 from cxwire.errors import InputError
 from cxwire.stack.references import declared
@@ -76,7 +77,7 @@ def _any_card_file(path: Path) -> Card:
 
 
 def _document(path: Path) -> ApiDocument:
-    return read_openapi(read_bytes(path), path)
+    return read_openapi(read_bytes(path, LIMITS), path)
 
 
 def _definitions(path: Path) -> McpDocument:

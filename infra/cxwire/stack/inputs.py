@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cxwire.cards.openapi import ApiDocument, Inputs, inputs_of
 from cxwire.cards.openapi.markers import BUILT_IN, MARKER
 from cxwire.document import KeyPath
-from cxwire.errors import Problem
+from cxwire.errors import FileError, Problem
 from cxwire.stack.model import CallEntry, Stack
 from cxwire.stack.remotes import WithAnyProtocol
 from cxwire.text import quoted, suggestion
@@ -18,7 +18,11 @@ def input_problems(stack: Stack) -> Iterator[Problem]:
         for name, call in app.calls.items():
             remote, path = stack.remotes.get(name), ("apps", key, "calls", name, "inputs")
             if isinstance(remote, WithAnyProtocol) and remote.openapi:
-                asked = inputs_of(remote.openapi, call.operations)
+                try:
+                    asked = inputs_of(remote.openapi, call.operations)
+                except FileError as error:
+                    yield from error.problems
+                    continue
                 yield from _unstated(stack, path, call, remote.openapi, asked)
                 yield from _unmatched(stack, path, call, asked)
             elif remote:

@@ -77,7 +77,7 @@ def load_stack_file(path: Path, content: bytes | None = None) -> Stack:
         stack._name, stack._source = path.stem, document
         stack._files = frozenset([*read, *(each.resolve() for each, _ in declared.files)])
         problems += [problem_at(document, each.path, each.cause, each.fix) for each in refusals(stack)]
-        problems += input_problems(stack)
+        problems += dict.fromkeys(input_problems(stack))
     if problems or not stack:
         raise FileError(problems)
     return stack

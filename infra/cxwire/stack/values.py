@@ -63,6 +63,10 @@ def _member(typed: str) -> str:
     kinds = {each.lower(): each for each in ("user", "group", "serviceAccount")}
     if kind.lower() in kinds and re.fullmatch(r"[\w.+'-]+@[a-z\d.-]+\.[a-z]+", who.strip().lower(), re.ASCII):
         return f"{kinds[kind.lower()]}:{who.strip().lower()}"  # IAM answers with addresses in lower case
+    if kind.lower() == "serviceaccount" and re.fullmatch(
+        r"[a-z\d.:-]+\.svc\.id\.goog\[[a-z\d-]+/[a-z\d.-]+\]", who.strip()
+    ):
+        return f"serviceAccount:{who.strip()}"  # a workload in GKE
     if re.fullmatch(r"domain:[a-z\d.-]+|principal(Set)?://[!-~]+", typed):
         return typed
     if typed in ("allUsers", "allAuthenticatedUsers"):

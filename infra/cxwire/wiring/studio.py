@@ -210,7 +210,8 @@ def _toolset_body(name: str, call: CallEntry, hop: Target, listed: tuple[str, ..
         tlsConfig=_present(caCerts=certificates),
         serviceDirectoryConfig=_present(service=settings.service_directory),
     )
-    description = settings.description or (document and (document.description or document.title))
+    default = document and (document.description or document.title)
+    description = default if settings.description is None else settings.description
     variant = "openApiToolset" if document else "mcpToolset"
     return _present(displayName=name, description=description) | {variant: inner}
 

@@ -2,6 +2,15 @@
 
 from cxwire.cards.openapi.model import ApiDocument, Operation
 from cxwire.cards.openapi.read import read_openapi
-from cxwire.cards.openapi.write import Inputs, inputs_of, same_api, upload_text
+from cxwire.cards.openapi.write import Inputs, inputs_of, require_sound, same_api, upload_text
 
-__all__ = ["ApiDocument", "Inputs", "Operation", "inputs_of", "read_openapi", "same_api", "upload_text"]
+__all__ = [
+    "ApiDocument",
+    "Inputs",
+    "Operation",
+    "inputs_of",
+    "read_openapi",
+    "require_sound",
+    "same_api",
+    "upload_text",
+]

@@ -8,8 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cxwire.cards.openapi.model import DATA
-from cxwire.cards.openapi.read import as_yaml
-from cxwire.document import parse_yaml
+from cxwire.cards.openapi.parse import data_of, lines_of
 from cxwire.errors import CxwireError, InputError
 from cxwire.text import is_placeholder, keys_in, masked, names_a_key
 
@@ -25,9 +24,8 @@ def keys_in_document(text: str) -> Sequence[str]:
     text, path = _SIGNED.sub('"signatures": []', text), Path()
     found = keys_in(text)
     with contextlib.suppress(InputError):  # whoever uses the document says what is wrong with it
-        content = text.encode(errors="replace")
-        content = as_yaml(content, path) if text.lstrip().startswith("{") else content
-        found += _keys_below(parse_yaml(content, path, []).plain())
+        is_json = text.lstrip().startswith("{")
+        found += _keys_below(data_of(text, path) if is_json else lines_of(text, path).plain())
     return tuple(found)
 
 

@@ -125,7 +125,7 @@ def unmarked(upload: Tree) -> Iterator[tuple[str, Tree]]:
     """The parameters, and the properties at the top of a body, that have no marker; each with its name."""
     for item, operation in _operations(upload):
         parameters = [*item.get("parameters", ()), *operation.get("parameters", ())]
-        arguments = [(followed(upload, each)["name"], each) for each in parameters]
+        arguments = [(followed(upload, each).get("name", ""), each) for each in parameters]
         content = followed(upload, operation.get("requestBody", {})).get("content")
         for media in content.values() if isinstance(content, dict) else ():
             for properties in (schema.get("properties") for schema in _alike(upload, media)):

@@ -1,7 +1,8 @@
 """An OpenAPI document as data, and functions that walk its objects and follow its references."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +15,8 @@ Tree = dict[str, Any]
 Keys = tuple[str | int, ...]
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+# Each can name an address or another operation. The stack decides those, and the credential.
+CUT = ("servers", "server", "callbacks", "links", "security")
 # Keywords whose value is the author's own data, in which no key is a keyword.
 DATA = ("example", "default", "enum", "const", "value")
 # Keywords whose value maps names that the author chose to objects.
@@ -30,24 +33,29 @@ class Parameter:
 
     name: str
     place: str
-    required: bool
+    required: bool = False
+    style: str = "form"
+    explode: bool = True
+    reserved: bool = False
+    """Characters such as `/` are sent as they are."""
+    as_json: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Operation:
-    """One method on one path. `body_types` are the media types of its request body, if it takes one."""
+    """One method on one path. `bodies` has each media type that it takes, with its fields' encodings."""
 
     id: str
     method: str
     path: str
     summary: str
     parameters: tuple[Parameter, ...] = ()
-    body_types: tuple[str, ...] = ()
+    bodies: Mapping[str, Mapping[str, Parameter]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApiDocument:
-    """A valid OpenAPI 3 document. `servers` are the addresses that it claims, which are never called."""
+    """An OpenAPI 3 document. `servers` are the addresses that it claims, which are never called."""
 
     title: str
     description: str
@@ -56,7 +64,11 @@ class ApiDocument:
     operations: Mapping[str, Operation]
     data: Tree = field(repr=False)
     file: Path = field(compare=False)
-    source: Node = field(compare=False, repr=False)
+    lines: Callable[[], Node] = field(compare=False, repr=False)
+
+    @cached_property
+    def source(self) -> Node:
+        return self.lines()
 
     def unknown(self, ids: Iterable[str]) -> list[Problem]:
         """A problem for each of `ids` that is no operation here."""
@@ -69,19 +81,23 @@ class ApiDocument:
         ]
 
 
-def objects(value: object, path: Keys = ()) -> Iterator[tuple[Keys, Tree]]:
+def objects(
+    value: object, path: Keys = (), skip: Callable[[str], bool] | None = None
+) -> Iterator[tuple[Keys, Tree]]:
     """Every object whose keys are keywords, outermost first. Each may be changed as it comes."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from objects(item, (*path, index))
+            yield from objects(item, (*path, index), skip)
     elif isinstance(value, dict):
         yield path, value
         for key, inner in list(value.items()):
+            if not isinstance(inner, dict | list) or (skip and skip(key)):
+                continue
             if key in _NAMED and isinstance(inner, dict):
                 for name, item in inner.items():
-                    yield from objects(item, (*path, key, name))
+                    yield from objects(item, (*path, key, name), skip)
             elif key not in (*DATA, "examples"):
-                yield from objects(inner, (*path, key))
+                yield from objects(inner, (*path, key), skip)
 
 
 def keys_of(reference: str) -> list[str]:
@@ -111,4 +127,8 @@ def followed(document: Tree, value: Tree) -> Tree:
 
 def path_items(document: Tree) -> dict[str, Tree]:
     paths = document.get("paths", {})
-    return {path: followed(document, item) for path, item in paths.items() if path.startswith("/")}
+    return {
+        path: followed(document, item)
+        for path, item in paths.items()
+        if path.startswith("/") and isinstance(item, dict)
+    }

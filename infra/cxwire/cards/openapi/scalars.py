@@ -1,6 +1,5 @@
 """Loads and dumps OpenAPI's YAML. An unquoted value keeps its meaning: `version: 1.10` is text."""
 
-import json
 import re
 from typing import Any, ClassVar
 
@@ -9,8 +8,13 @@ import yaml
 from cxwire.cards.openapi.model import DATA, Tree, objects
 
 _LITERAL = re.compile(
-    r"(-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|true|True|TRUE|false|False|FALSE)\Z", re.ASCII
+    r"([-+]?((0|[1-9]\d{0,99})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?|true|True|TRUE|false|False|FALSE)\Z",
+    re.ASCII,
 )
+NUMERIC = ("minimum", "maximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems")
+# YAML's parser refuses these characters, or takes them for line ends. While it reads, others stand for them.
+_DISGUISE = {each: 0x10F000 + each % 0x100 for each in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFFFE, 0xFFFF)}
+_REVEAL = {stand_in: each for each, stand_in in _DISGUISE.items()}
 _TEXT = ("openapi", "version", "title", "summary", "description", "operationId", "name", "pattern", "format")
 _TAG = "tag:yaml.org,2002:"
 
@@ -31,13 +35,13 @@ class _TextLoader(yaml.CSafeLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         if isinstance(node, yaml.MappingNode):
             self.flatten_mapping(node)
-            return {key.value: self.construct_object(value) for key, value in node.value}
+            return {_revealed(key.value): self.construct_object(value) for key, value in node.value}
         if isinstance(node, yaml.SequenceNode):
             return [self.construct_object(item) for item in node.value]
         if node.tag == f"{_TAG}null":
             return None
         literal = node.tag != f"{_TAG}str" and _LITERAL.match(node.value)
-        return _Unquoted(node.value) if literal else node.value
+        return _Unquoted(node.value) if literal else _revealed(node.value)
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -51,6 +55,23 @@ _TextLoader.add_implicit_resolver(f"{_TAG}float", _LITERAL, None)
 # YAML 1.2 reads more as a number than PyYAML does, so such text needs quotes too.
 _Dumper.add_implicit_resolver(f"{_TAG}float", re.compile(r"([-+]?[\d.]+([eE][-+]?\d+)?|0o\d+)\Z"), None)
 _Dumper.add_representer(_Decimal, lambda dumper, value: dumper.represent_scalar(f"{_TAG}float", value.typed))
+
+
+def disguised(text: str) -> bytes:
+    return text.translate(_DISGUISE).encode(errors="replace")
+
+
+def _revealed(text: str) -> str:
+    return text if text.isascii() else text.translate(_REVEAL)
+
+
+def decimal(typed: str) -> float:
+    """Older readers of YAML take a number for text unless it has a point, and a sign in its exponent."""
+    number, (digits, mark, exponent) = _Decimal(typed), typed.lower().removeprefix("+").partition("e")
+    whole, _, fraction = digits.partition(".")
+    sign = "+" * exponent[:1].isdigit()
+    number.typed = f"{whole if whole.strip('-') else f'{whole}0'}.{fraction or 0}{mark}{sign}{exponent}"
+    return number
 
 
 def load(content: bytes) -> Tree:
@@ -75,10 +96,9 @@ def _settled(value: object) -> object:
         return [_settled(item) for item in value]
     if not isinstance(value, _Unquoted):
         return value
-    if isinstance(literal := json.loads(value.lower()), float):
-        literal = _Decimal(literal)
-        literal.typed = str(value) if "e" not in value.lower() else f"{literal:.17e}"
-    return literal
+    if value.isalpha():
+        return value.lower() == "true"
+    return int(value) if value.lstrip("+-").isdecimal() else decimal(str(value))
 
 
 def dump(document: Tree) -> str:

@@ -4,18 +4,18 @@ import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
-import yaml
-
 from cxwire.cards.openapi import scalars
+from cxwire.cards.openapi.faults import upload_faults
 from cxwire.cards.openapi.markers import Marker, add_markers, markers_in, unmarked, with_places
-from cxwire.cards.openapi.model import METHODS, ApiDocument, Tree, keys_of, objects, path_items, target
-from cxwire.cards.openapi.read import address, as_yaml
-from cxwire.errors import InputError
+from cxwire.cards.openapi.model import CUT, METHODS, ApiDocument, Tree, keys_of, objects, path_items, target
+from cxwire.cards.openapi.parse import data_of
+from cxwire.cards.openapi.read import address, completed
+from cxwire.errors import MAX_SHOWN, FileError, InputError, Location, Problem
 
-# Each can name an address or another operation. The stack decides those, and the credential.
-_CUT = ("servers", "server", "callbacks", "links", "security")
+MAX_UPLOAD_BYTES = 2 * 2**20
 _SECTIONS = ("parameters", "responses", "headers", "examples", "requestBodies")
 
 
@@ -44,7 +44,17 @@ class Inputs:
         return values
 
 
+def require_sound(document: ApiDocument, operations: Collection[str] | None) -> None:
+    """Raises `FileError` unless these operations, or all, can be uploaded."""
+    if faults := dict.fromkeys(islice(upload_faults(document.data, operations), MAX_SHOWN)):
+        more = " Or leave that operation out, with `operations`." * (len(document.operations) > 1)
+        raise FileError(
+            Problem(document.source.locate(keys), cause, fix + more) for keys, cause, fix in faults
+        )
+
+
 def inputs_of(document: ApiDocument, operations: Collection[str] | None = None) -> Inputs:
+    require_sound(document, operations)
     upload = _cut_down(with_places(document.data), operations)
     return Inputs(markers_in(upload), {name for name, _ in unmarked(upload)})
 
@@ -61,19 +71,25 @@ def upload_text(
     """
     if problems := document.unknown(operations or ()):
         raise InputError.of(problems)
+    require_sound(document, operations)
     upload = _cut_down(document.data, operations)
     add_markers(upload, inputs or {})
     head = {"openapi": upload["openapi"], "info": upload["info"], "servers": [{"url": str(url)}]}
-    return scalars.dump(head | upload)
+    if (size := len((text := scalars.dump(head | upload)).encode())) > MAX_UPLOAD_BYTES:
+        cause = (
+            f"These operations take {size / 2**20:.1f} MiB; a toolset may have {MAX_UPLOAD_BYTES >> 20} MiB."
+        )
+        raise FileError(
+            [Problem(Location(document.file), cause, "List those that the app needs, in `operations`.")]
+        )
+    return text
 
 
 def same_api(uploaded: str, live: str) -> bool:
     """Whether two documents offer the same operations at the same address, however they are written."""
 
     def essence(text: str) -> object:
-        data = scalars.load(
-            as_yaml(text.encode(), Path()) if text.lstrip().startswith("{") else text.encode()
-        )
+        data = completed(data_of(text, Path()))
         holders = [each for _, each in objects(data) if isinstance(each.get("servers"), list)]
         servers = {address(server).rstrip("/") for each in holders for server in each["servers"]}
         return servers, _cut_down(data, None)
@@ -82,11 +98,9 @@ def same_api(uploaded: str, live: str) -> bool:
         return uploaded == live or essence(uploaded) == essence(live)
     except (
         InputError,
-        yaml.YAMLError,
         LookupError,
         TypeError,
         AttributeError,
-        StopIteration,
         RecursionError,
     ):
         return False  # anything may have been typed into the console
@@ -110,7 +124,7 @@ def _cut_down(data: Tree, operations: Collection[str] | None) -> Tree:
 
 
 def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:
-    """Copies of the components that `upload` refers to. The keys in `_CUT` are removed from both."""
+    """Copies of the components that `upload` refers to. The keys in `CUT` are removed from both."""
     components: dict[str, Tree] = {}
     moved: dict[str, str] = {}
     waiting: list[object] = [upload]
@@ -134,7 +148,7 @@ def _referred_to(data: Tree, upload: Tree) -> dict[str, Tree]:
                     keep(f"#/components/schemas/{to}")
                     each[name] = keep(to) if isinstance(to, str) else to
                 continue
-            for key in _CUT:
+            for key in CUT:
                 each.pop(key, None)
             if isinstance(each.get("$ref"), str):
                 each["$ref"] = keep(each["$ref"])

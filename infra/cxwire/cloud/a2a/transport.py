@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, urlencode
 
 import requests
 import urllib3.exceptions
@@ -174,7 +174,7 @@ def exchange(
     proof: Proof,
     deadline: Deadline,
     headers: Mapping[str, str] | None = None,
-    query: Mapping[str, Any] | None = None,
+    query: str = "",
     **body: Any,
 ) -> Iterator[Answer]:
     """A successful answer. Anything else, or a body that the block cannot parse, is a `CallError`."""
@@ -189,7 +189,7 @@ def exchange(
                 method,
                 routed,
                 headers={**(headers or {}), **proof.headers},
-                params={**(query or {}), **proof.query},
+                params="&".join(filter(None, (query, urlencode(proof.query)))),
                 auth=lambda request: request,  # or ~/.netrc would replace the credential
                 timeout=deadline.left(),
                 stream=True,

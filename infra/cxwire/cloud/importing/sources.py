@@ -13,6 +13,7 @@ from cxwire.cards.changes import changes, visible
 from cxwire.cards.mcp import read_mcp
 from cxwire.cards.openapi import ApiDocument, read_openapi
 from cxwire.cards.openapi.keys import keys_in_document
+from cxwire.cards.openapi.parse import LIMITS, text_of
 from cxwire.cloud.a2a import AccessToken, CallError, Client, Destination, IdToken
 from cxwire.cloud.a2a.credentials import is_cloud_run
 from cxwire.cloud.a2a.transport import Deadline, exchange
@@ -21,7 +22,7 @@ from cxwire.cloud.identity import Identity
 from cxwire.cloud.mcp import McpClient
 from cxwire.cloud.registry import RegisteredAgent
 from cxwire.cloud.session import Json
-from cxwire.document import decode, read_bytes
+from cxwire.document import read_bytes
 from cxwire.errors import CxwireError, InputError
 from cxwire.files import json_text
 from cxwire.text import keys_in, masked
@@ -66,12 +67,12 @@ def address_of(name: str) -> str | None:
 
 
 def from_file(path: Path) -> Source:
-    return _from_content(read_bytes(path), path)
+    return _from_content(read_bytes(path, LIMITS), path)
 
 
 def _from_content(content: bytes, path: Path) -> Source:
     suffix = ".yaml" if path.suffix.lower() in (".yaml", ".yml") else ".json"
-    text = decode(content, path)[0].encode().decode("utf-8-sig")  # it is saved as plain UTF-8
+    text = text_of(content, path)  # it is saved as plain UTF-8
     if _lists_tools(text):
         return Source(data={"tools": [*read_mcp(content, path).tools.values()]}, text=text, mcp=True)
     if not _IS_OPENAPI.search(text.encode()):

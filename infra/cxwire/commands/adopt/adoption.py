@@ -2,10 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from cxwire.cards.openapi.parse import data_of
 from cxwire.cloud.session import Session
 from cxwire.commands.adopt.bundle import read_bundle
 from cxwire.commands.adopt.editing import one_line
@@ -24,13 +26,15 @@ from cxwire.estate.reach.search import Unknowns
 from cxwire.estate.reading import Progress
 from cxwire.estate.scope import known_from, read_whole
 from cxwire.files import write_atomically
-from cxwire.output import shown_value
+from cxwire.output import joined, shown_value
 from cxwire.text import masked, printable
 from cxwire.wiring import Connection, Grant, Tool, Wiring, wire
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.sends import ALL_VARIABLES
 from cxwire.wiring.tool_fields import VARIANTS, field_of
 from cxwire.wiring.values import Member
+
+_NOT_COMPARED = ("name", "displayName", "etag", "createTime", "updateTime")
 
 
 @dataclass(kw_only=True)
@@ -99,6 +103,9 @@ def adopt(
         estate = read_whole(session, wiring, progress, estate)
         remark = "" if base else _agents_named(app, adoption.app)
         remark += _judge_access(entries, wiring, fitting, estate, adoption)
+    else:
+        adoption.left_out += [(name, "its file was not found in the bundle") for name in app.missing]
+        adoption.notes += _not_written_back(entries, fitting.tools(wiring))
     _refuse_side_effects(before, wiring, edit, entries)
     files = edit.files(entries, remark if edit.app else "")
     adoption.files = shared(base, path, files) if base and (files or not base.exists()) else {**files}
@@ -118,6 +125,30 @@ def adopt(
     for lines in (adoption.differences, adoption.risks, adoption.notes):
         lines[:] = map(masked, lines)
     return adoption
+
+
+def _not_written_back(entries: list[Entry], tools: Mapping[str, Tool]) -> Iterator[str]:
+    """The fields in which the files of `cxwire cards` differ from the bundle's. No value is quoted."""
+
+    def differing(ours: Any, theirs: Any, path: str) -> Iterator[str]:
+        if path.endswith(".openApiSchema"):
+            ours, theirs = (data_of(each, Path()) for each in (ours, theirs))
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            for key in sorted(ours.keys() | theirs.keys()):
+                if (key in ours) != (key in theirs) and (ours | theirs)[key] not in (False, "", [], None):
+                    yield f"{'gains' if key in ours else 'lacks'} {f'{path}.{key}'[1:]}"
+                elif key in ours and key in theirs:
+                    yield from differing(ours[key], theirs[key], f"{path}.{key}")
+        elif ours != theirs:
+            yield f"changes {path[1:]}"
+
+    for entry in entries:
+        ours, theirs = (
+            {k: v for k, v in each.items() if k not in _NOT_COMPARED}
+            for each in (tools[entry.key].body, entry.tool.body)
+        )
+        if fields := [*differing(ours, theirs, "")]:
+            yield f"{entry.key}: the file that `cxwire cards` writes for it {joined(fields, most=20)}."
 
 
 def _look_up(app: FoundApp, edit: StackEdit, before: Wiring, estate: Estate) -> None:

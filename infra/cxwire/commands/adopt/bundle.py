@@ -18,10 +18,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
-from cxwire.cards.openapi.read import as_yaml
+from cxwire.cards.openapi.parse import data_of, text_of
 from cxwire.commands.adopt.found import FoundApp, FoundTool, attachments
 from cxwire.commands.adopt.places import slug
-from cxwire.document import MAX_BYTES, decode, parse_yaml, read_bytes
+from cxwire.document import MAX_BYTES, parse_yaml, read_bytes
 from cxwire.errors import FileError, InputError, Location, Problem
 from cxwire.estate.bodies import AgentBody, ToolBody
 from cxwire.text import keys_in, quoted
@@ -61,6 +61,12 @@ def read_bundle(path: Path) -> FoundApp:
     # An export does not say where its app is. What it keeps beside the app is the best sign.
     own_things = [environment, app, *(each.body for each in tools)]
     places = _PLACE.findall(re.sub(r'"https://[^"]*"', "", json.dumps(own_things)))
+    known = {Path(name).stem for part in ("tools", "toolsets", "agents") for name in bundle.resources(part)}
+    known |= {
+        ResourceName(each.get(key, "")).id
+        for each in (*agents, *(t.body for t in tools))
+        for key in ("name", "displayName")
+    }
     app_id = ResourceName(str(app.get("name", ""))).id
     return FoundApp(
         project=min((project for project, _ in places), key=str.isdigit, default=None),
@@ -69,6 +75,7 @@ def read_bundle(path: Path) -> FoundApp:
         display_name=str(app.get("displayName") or bundle.place.name),
         tools=tools,
         agents=agents,
+        missing=sorted(attached.keys() - known - {"end_session", "customize_response"}),  # CES's own
     )
 
 
@@ -84,9 +91,10 @@ class _Bundle:
 
     def parsed(self, name: str) -> Json:
         path, content, problems = self.place / name, self.files[name](), list[Problem]()
-        found = parse_yaml(
-            as_yaml(content, path) if name.endswith(".json") else content, path, problems
-        ).plain()
+        is_json = name.endswith(".json")
+        found = (
+            data_of(text_of(content, path), path) if is_json else parse_yaml(content, path, problems).plain()
+        )
         if not isinstance(found, dict):
             problems.append(Problem(Location(path), "The file does not hold a map.", "Export the app again."))
         if problems:
@@ -135,7 +143,7 @@ class _Bundle:
             if "\n" in stated or "{" in stated or not beside:
                 return stated
             stated = beside[0]
-        return decode(self.files[stated](), self.place / stated)[0].removeprefix("\ufeff")
+        return text_of(self.files[stated](), self.place / stated)
 
 
 def _is_id(name: str) -> bool:

@@ -88,6 +88,8 @@ def entry_for(tool: FoundTool, places: Places, home: str) -> Entry:
     else:
         speaks = {"mcp": True}
     entry.call = _call(entry, backend)
+    if not places.estate and variant != "remoteAgentTool":  # its file is written back, and must gain none
+        entry.call["tool"].setdefault("description", "")
     entry.call |= {"mode": "pass_through"} if variant == "remoteA2aAgent" else {}
     auth = backend.get("apiAuthentication") or None
     where = _on_google(entry, auth, places, home, a2a=bool(card))

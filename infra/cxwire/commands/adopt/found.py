@@ -48,6 +48,8 @@ class FoundApp:
     tools: Sequence[FoundTool]
     agents: Sequence[Json]
     deployments: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    """What a bundle's agents have, and the bundle has no file for."""
     estate: Estate | None = field(default=None, repr=False)
 
     def with_keyless(self, named: Sequence[str]) -> "FoundApp":

@@ -20,6 +20,8 @@ class Request:
     query: Mapping[str, str]
     headers: Mapping[str, str]
     data: bytes = field(repr=False)
+    query_text: str = field(default="", repr=False)
+    """The query as it came, in which a name may stand twice."""
 
     @property
     def token(self) -> str | None:

@@ -109,6 +109,7 @@ class _Connection(BaseHTTPRequestHandler):
             host=unquote(host),
             path=_path(host, path),
             query=_query(host, url.query),
+            query_text=url.query,
             headers={name.lower(): value for name, value in self.headers.items()},
             data=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )

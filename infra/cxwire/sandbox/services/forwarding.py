@@ -39,7 +39,7 @@ def forward(request: Request, url: str) -> HttpReply:
             reply = http.request(
                 request.method,
                 url,
-                params=request.query,
+                params=request.query_text,
                 headers={name: value for name, value in request.headers.items() if name not in _OF_THIS_HOP},
                 data=request.data,
                 allow_redirects=False,

@@ -48,7 +48,8 @@ def add_existing(cloud: Cloud, resource: str, body: Json) -> bool:
         return False
     cloud.enable(cloud.project_of(resource), resource.split("/")[2])
     cloud.add(resource, {"createTime": now(), "etag": cloud.etag()} | body)
-    cloud.hidden[f"{resource}/supposed"] = True
+    if resource.startswith("//run."):  # the user's own program may be about to create it
+        cloud.hidden[f"{resource}/supposed"] = True
     return True
 
 
