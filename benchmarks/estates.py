@@ -4,7 +4,7 @@ import subprocess
 
 from cxwire.sandbox.box import Sandbox
 from cxwire.sandbox.emulator.policies import grant
-from cxwire.wiring import load_wiring
+from cxwire.wiring import Wiring, load_wiring
 from tests.console import APP, HOME, ID_TOKEN, Console, a2a, openapi, project_of
 from tests.harness import Google
 
@@ -20,14 +20,24 @@ def build_app(box: Sandbox, tools: int) -> str:
     return APP
 
 
-def take_snapshot(box: Sandbox, members: int) -> None:
-    """Of the stack as deployed, with strangers: one in three on a project, and the others on a service."""
+def as_deployed(box: Sandbox) -> Wiring:
+    """Puts the stack's grants and tools into the cloud, with no engine."""
     wiring, cloud = load_wiring("dev", box.root), box.emulator.cloud
     cloud.enable(HOME, "ces.googleapis.com")
     for each in wiring.grants:
         grant(cloud, each.resource.full_name, each.role, each.member)
     for tool in wiring.tools:
         cloud.add(f"//ces.googleapis.com/{tool.name}", tool.body)
+        for agent in tool.agents:
+            cloud.get(f"//ces.googleapis.com/{tool.app}/agents/{agent}").setdefault("tools", []).append(
+                tool.name
+            )
+    return wiring
+
+
+def take_snapshot(box: Sandbox, members: int) -> None:
+    """Of the stack as deployed, with strangers: one in three on a project, and the others on a service."""
+    wiring, cloud = as_deployed(box), box.emulator.cloud
     for number in range(members):
         on = wiring.connections[number % len(wiring.connections)].grants[0]
         place = (on.resource.full_name, on.role) if number % 3 else (project_of(HOME), "roles/ces.client")

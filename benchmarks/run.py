@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import bridge, canary, traffic
-from benchmarks.estates import build_app, take_snapshot
+from benchmarks.estates import as_deployed, build_app, take_snapshot
 from benchmarks.workload import AGENT, plugin_folder, write_hcl, write_stack
 from cxwire.sandbox.box import Sandbox, open_sandbox
 from cxwire.sandbox.emulator.access import add_service_agent
@@ -41,8 +41,8 @@ def sandbox(connections: int) -> Iterator[Sandbox]:
             yield box
 
 
-def measure(box: Sandbox, command: list[str], expected: int = 0) -> tuple[float, float]:
-    """Wall seconds, and the peak MiB of the largest process."""
+def measure(box: Sandbox, command: list[str], expected: int = 0) -> tuple[float, float, float]:
+    """Wall seconds, the peak MiB of the largest process, and seconds of processor time."""
     with tempfile.TemporaryFile("w+") as output:
         # Peak memory survives exec, so a child of this large process would inherit our own.
         fresh = [sys.executable, "-S", "-c", _PEAK_OF_CHILD, *command]
@@ -52,8 +52,8 @@ def measure(box: Sandbox, command: list[str], expected: int = 0) -> tuple[float,
         if done.returncode != expected:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-3000:]}")
-    seconds, peak = map(float, done.stdout.split())
-    return seconds, peak / (1024 * 1024 if sys.platform == "darwin" else 1024)
+    seconds, peak, busy = map(float, done.stdout.split())
+    return seconds, peak / (1024 * 1024 if sys.platform == "darwin" else 1024), busy
 
 
 _PEAK_OF_CHILD = """
@@ -61,14 +61,14 @@ import os, sys, time
 start = time.perf_counter()
 pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
 _, status, usage = os.wait4(pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss)
+print(time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 def offline(runs: int) -> Iterator[Target]:
     print("| Connections | " + " | ".join(OFFLINE) + " |\n|---|---|---|---|")
-    for size, limits in ((10, (0.35, 1.0)), (100, ()), (1000, (0.25, 0.8))):
+    for size, limits in ((10, (0.25, 0.8)), (100, ()), (1000, (0.2, 1.0))):
         with sandbox(size) as box:
             # In turns, so that a busy moment falls on all alike. The first round only warms caches.
             rounds = [
@@ -89,7 +89,7 @@ def offline(runs: int) -> Iterator[Target]:
 
 def largest(runs: int) -> Iterator[Target]:
     with sandbox(10_000) as box:
-        seconds, peak = measure(box, OFFLINE["cxwire check"])
+        seconds, peak, _ = measure(box, OFFLINE["cxwire check"])
     yield f"`check` at 10,000, MB (in {seconds:.0f} s)", peak * 1.048576, 600
 
 
@@ -119,6 +119,7 @@ def one_more(runs: int) -> Iterator[Target]:
         f"{apply:.1f} s |"
     )
     yield "`pulumi up` / `tofu apply` of one more", up / apply, 1.3
+    yield "`pulumi up` / `tofu apply` of the first 100", rounds[0][0] / rounds[0][1], 1.5
 
 
 def readers(runs: int) -> Iterator[Target]:
@@ -140,6 +141,21 @@ def readers(runs: int) -> Iterator[Target]:
     yield "The same, MiB", max(each[1] for each in results), 300
 
 
+def live_readers(runs: int) -> Iterator[Target]:
+    with sandbox(2500) as box:
+        as_deployed(box)
+        # `audit` finds the default compute account's Editor role, so it exits 1.
+        verifying, auditing = (
+            measure(box, ["cxwire", name, "-s", "dev"], status)[2]
+            for name, status in (("verify", 0), ("audit", 1))
+        )
+    yield (
+        f"`verify` / `audit` of 2,500 connections, in processor time ({auditing:.0f} s)",
+        verifying / auditing,
+        1.1,
+    )
+
+
 def conversations(runs: int) -> Iterator[Target]:
     with sandbox(10) as box:
         tool = load_wiring("dev", box.root).tools[0]
@@ -155,6 +171,7 @@ PARTS = {
     "largest": largest,
     "deploy": one_more,
     "readers": readers,
+    "verify": live_readers,
     "traffic": conversations,
     "canary": canary.table,
     "bridge": bridge.targets,

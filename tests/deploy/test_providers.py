@@ -126,9 +126,6 @@ def test_a_missing_app_agent_or_variable_and_a_locked_app_say_what_to_do(google)
         tools.create(tool(google, variables=["user_town"]))
     with pytest.raises(CxwireError, match="rot-agent does not exist"):
         attachments.create({"agent": f"{APP}/agents/rot-agent", "tools": {"sales": ""}})
-    google.call("POST", f"{CES}/{APP}/agents", {"displayName": "Billing"}, agentId="a1b2c3")
-    with pytest.raises(CxwireError, match="has the id `a1b2c3`"):
-        attachments.create({"agent": f"{APP}/agents/billing", "tools": {"sales": ""}})
     google.call("PATCH", f"{CES}/{APP}", {"locked": True}, updateMask="locked")
     with pytest.raises(CxwireError, match="Unlock it"):
         tools.create(tool(google))

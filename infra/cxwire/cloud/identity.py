@@ -9,7 +9,8 @@ import google.oauth2.credentials
 import google.oauth2.service_account
 
 from cxwire.cloud.errors import LOGIN, ApiError
-from cxwire.cloud.session import SCOPE, Json, Session, TokenRequest, local_endpoint
+from cxwire.cloud.session import SCOPE, Json, Session, local_endpoint
+from cxwire.cloud.signing_in import TokenRequest
 from cxwire.errors import CxwireError
 
 _TOKEN_INFO = "https://oauth2.googleapis.com/tokeninfo"

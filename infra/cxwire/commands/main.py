@@ -1,6 +1,7 @@
 """The command group. A command's module is imported only when it is asked for."""
 
 import importlib
+import os
 from typing import Any
 
 import click
@@ -44,6 +45,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         collect_rarely()
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every package
         try:
             return super().invoke(ctx)
         except CxwireError as error:

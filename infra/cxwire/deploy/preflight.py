@@ -13,6 +13,7 @@ from cxwire.estate import Estate, Query, ask, read, read_for
 from cxwire.estate.access import Access
 from cxwire.estate.alerts import logs_off
 from cxwire.estate.names import live_ids, missing_agents
+from cxwire.estate.reading import judged
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, ProjectNumber, Wiring
 from cxwire.wiring.gcloud import gcloud_command
@@ -67,7 +68,7 @@ def preflight(
         decided = plan(wiring, state, replace(access, estate=estate), owner)
         return decided, list(_warnings(decided))
 
-    decided, warnings = decide(read_for(session, decide, known=estate))
+    (decided, warnings), _ = judged(session, decide, known=estate)
     refused = [
         error.problems[0]
         for error in decided.unread.values()

@@ -20,7 +20,8 @@ def deploy_stack(opts: pulumi.ResourceOptions | None = None) -> Connections:
     except CxwireError as error:
         raise pulumi.RunError(printable(str(error))) from None
     # As a secret only so that Pulumi does not print every card at the end of every run.
-    pulumi.export("agent_cards", pulumi.Output.secret(connections.agent_cards))
+    # Given the cards themselves, `secret` would make an Output of each value in them, which is slow.
+    pulumi.export("agent_cards", pulumi.Output.secret("").apply(lambda _: connections.agent_cards))
     pulumi.export("inbound_urls", connections.inbound_urls)
     pulumi.export("callers", dict(connections.wiring.callers))
     return connections

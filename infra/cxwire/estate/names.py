@@ -7,7 +7,6 @@ from cxwire.errors import Problem
 from cxwire.estate import ask
 from cxwire.estate.model import Estate
 from cxwire.estate.versions import use_of
-from cxwire.output import joined
 from cxwire.text import nearest, quoted
 from cxwire.wiring import Known, Reference, Tool, Wiring
 from cxwire.wiring.unknowns import LiveId
@@ -46,10 +45,8 @@ def missing_agents(wiring: Wiring, estate: Estate) -> Iterator[tuple[str, Proble
 def which_agent(typed: str, names: Mapping[str, str]) -> str:
     """Advice on an agent that is not there. `names` has each agent's display name, by its id."""
     near = nearest(typed, [*names.values(), *names])
-    listed = joined(
-        (f"{quoted(name)} ({key})" for key, name in sorted(names.items(), key=lambda each: each[1])),
-        most=_MOST_NAMED,
-    )
+    agents = sorted(f"{quoted(name)} ({key})" for key, name in names.items())
+    listed = ", ".join(agents[:_MOST_NAMED]) + ", ..." * (len(agents) > _MOST_NAMED)
     return f"Did you mean {quoted(near or '')}? " * bool(near) + f"Its agents are: {listed or 'none'}."
 
 

@@ -77,6 +77,24 @@ def read_for(
         estate = read(session, trial.missed, known=estate, progress=progress)
 
 
+def judged(
+    session: Session,
+    judge: Callable[[Estate], T],
+    *,
+    known: Estate | None = None,
+    progress: Progress = lambda done, total: None,
+) -> tuple[T, Estate]:
+    """What `judge` says once `read_for` has read for it. Its last try had it all, so that one counts."""
+    said: list[T] = []
+
+    def keep(trial: Estate) -> None:
+        said.clear()
+        said.append(judge(trial))
+
+    estate = read_for(session, keep, known=known, progress=progress)
+    return said[0] if said else judge(estate), estate
+
+
 @dataclass(frozen=True)
 class _Trial(Estate):
     missed: set[Query[Any]] = field(default_factory=set)

@@ -21,7 +21,6 @@ from cxwire.errors import InputError
 from cxwire.stack.references import declared
 from cxwire.stack.values import Refusal
 
-_SWITCH = TypeAdapter(bool)
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 
 
@@ -87,7 +86,7 @@ def _definitions(path: Path) -> McpDocument:
 def _mcp(value: Any, info: ValidationInfo) -> Any:
     """YAML's values arrive as text, so `true` has been taken for a path."""
     with contextlib.suppress(ValidationError):
-        return _SWITCH.validate_python(value.name if isinstance(value, Path) else value)
+        return TypeAdapter(bool).validate_python(value.name if isinstance(value, Path) else value)
     return _read(value, info, "tool definitions", _definitions)
 
 

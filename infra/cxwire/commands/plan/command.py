@@ -69,7 +69,6 @@ def plan(
 def _show_plan(stack_name: str, output_format: str) -> None:
     from pydantic_core import to_json
 
-    from cxwire.commands.plan import document
     from cxwire.wiring import load_wiring
     from cxwire.wiring.plan import plan_json
 
@@ -77,7 +76,10 @@ def _show_plan(stack_name: str, output_format: str) -> None:
     if output_format == "json":
         # Several times faster than `json` at indenting, which is a tenth of a large plan's time.
         click.echo(printable_json(to_json(plan_json(wiring), indent=2).decode()))
-    elif output_format == "markdown":
+        return
+    from cxwire.commands.plan import document
+
+    if output_format == "markdown":
         show(document.plan_markdown(wiring))
     elif output_format == "mermaid":
         show(document.plan_mermaid(wiring))

@@ -71,19 +71,16 @@ def traffic(
         found = verdict(wiring, read_files(wiring, files, since))
     else:
         from cxwire.cloud.session import Session
-        from cxwire.estate import read_for
         from cxwire.estate.access import access_without_state
+        from cxwire.estate.reading import judged
         from cxwire.estate.scope import as_deployed
 
         session, since = Session(), since or datetime.now(UTC) - timedelta(hours=24)
         wiring, known = as_deployed(session, wiring)
         tally = read_live(session, wiring, since, sample=sample, progress=show_progress)
-        estate = read_for(
-            session,
-            lambda estate: verdict(wiring, tally, access_without_state(wiring, (), estate)),
-            known=known,
+        found, _ = judged(
+            session, lambda each: verdict(wiring, tally, access_without_state(wiring, (), each)), known=known
         )
-        found = verdict(wiring, tally, access_without_state(wiring, (), estate))
     if output_format == "json":
         show_json(document.as_json(found))
     elif output_format == "markdown":

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from cxwire.commands.verify.result import Pair, Verification, gathered
 from cxwire.commands.verify.studio import draft_tool, tool_links
 from cxwire.commands.verify.unexplained import unexplained
-from cxwire.estate import UnreadableError, Use, alerts, ask, served_versions, use_of
+from cxwire.estate import Query, UnreadableError, Use, alerts, ask, served_versions, use_of
 from cxwire.estate.access import Access
 from cxwire.estate.links import fixes
 from cxwire.estate.links.chain import Chain, fault, follow, unknown
@@ -27,13 +28,22 @@ from cxwire.estate.links.versions import findings_in
 from cxwire.estate.needs import names_of
 from cxwire.estate.versions import Version
 from cxwire.output import Finding
-from cxwire.wiring import Connection, Grant, Resource, Tool
+from cxwire.wiring import Connection, Grant, Resource, Tool, Wiring
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.model import App, Bridge
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.owned import Alerting, RegistryEntry
 from cxwire.wiring.targets import ExpectedApp
 from cxwire.wiring.unknowns import references
+
+
+def first_questions(wiring: Wiring) -> Iterator[Query[Any]]:
+    """What a healthy stack's verification is sure to ask."""
+    for app in wiring.studio.values():
+        yield from ask.contents(app.name)
+    for on in {grant.resource for grant in wiring.grants if grant.resource.kind == "run_service"}:
+        yield from (ask.service(on), ask.policy(on))
+    yield from (ask.enabled_apis(api.project) for api in wiring.apis)
 
 
 def verify(access: Access) -> Verification:

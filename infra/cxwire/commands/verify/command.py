@@ -82,8 +82,9 @@ def verify(
     from cxwire.commands.verify.before import verify_before
     from cxwire.commands.verify.probe import probed
     from cxwire.commands.verify.remotes import compared
-    from cxwire.estate import Estate, read_for
+    from cxwire.estate import Estate, read
     from cxwire.estate.access import access_without_state
+    from cxwire.estate.reading import judged
     from cxwire.estate.scope import as_deployed
     from cxwire.output import as_text
 
@@ -98,8 +99,9 @@ def verify(
             access = access_without_state(wiring, others, estate)
             return verify_before(access, member) if before else chains.verify(access)
 
-        estate = read_for(session, judge, known=known, progress=show_progress)
-        report = judge(estate)
+        if not before:  # all at once, so that the stack is judged in fewer rounds
+            known = read(session, chains.first_questions(wiring), known=known, progress=show_progress)
+        report, estate = judged(session, judge, known=known, progress=show_progress)
         if probe:
             tell("Probing the remotes...")
             report = probed(report, access_without_state(wiring, others, estate), session, caller, earlier)
