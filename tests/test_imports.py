@@ -21,7 +21,7 @@ LIBRARIES = {"google.cloud.resourcemanager_v3", "google.cloud.secretmanager_v1"}
         ),
         ("cxwire.commands.check, cxwire.layout, cxwire.policy.offline", NETWORK | {"pydantic", "pulumi"}),
         ("cxwire.deploy.state_providers", NETWORK | {"pydantic", "pulumi_gcp"}),
-        ("cxwire.deploy.providers, cxwire.deploy.program", NETWORK | {"click"}),
+        ("cxwire.deploy.providers, cxwire.deploy.program", {"requests", "click"}),
         ("cxwire.cloud.bindings", LIBRARIES),
         ("cxwire.sandbox.adapter.servicer", NETWORK | {"pydantic"}),
     ],

@@ -13,6 +13,8 @@ from packaging.version import Version
 from tests.harness import REHEARSED, REPOSITORY
 from tests.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 UV = [sys.executable, "-m", "uv", "--quiet"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]

@@ -17,6 +17,8 @@ from tests.test_docs import PAGES, blocks, example_in
 from tests.verify.looking import AGENT, HOME, SERVICES, project, rewrite
 from tests.wired import cxwire, wired
 
+pytestmark = pytest.mark.slow
+
 ANA = "user:ana@example.com"
 
 

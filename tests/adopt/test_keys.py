@@ -24,6 +24,8 @@ from tests.harness import CES, project, write_files
 from tests.stacks import stack_text
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 ALPHANUMERIC = string.ascii_letters + string.digits
 SHAPES = [
     lambda r: "AIza" + "".join(r.choices(ALPHANUMERIC + "-_", k=35)),

@@ -30,6 +30,8 @@ from tests.harness import CES, emulated, project
 from tests.verify.looking import READER, give_role
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 STACK = Path("stacks/dev.yaml")
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +10,8 @@ from cxwire.sandbox.services.iam import add_account
 from cxwire.sandbox.services.tokens import id_token
 from tests.verify.looking import AGENTS, APP, HOME, SECRETS, SERVICES, project
 from tests.wired import CES, cxwire
+
+pytestmark = pytest.mark.slow
 
 EMAILS = [f"{name}@{HOME}.iam.gserviceaccount.com" for name in ("robot-0", "robot-1", "front-desk")]
 PEOPLE = ["user:ana@example.com", "user:bo@example.org"]

@@ -16,6 +16,8 @@ from cxwire.bridge.relay.settings import Settings, SettingsError
 from tests.bridge.running import bridge, post, send, variables
 from tests.bridge.world import ACCOUNT, ANSWER, IN_QUERY, KEY, OAUTH, VERSION, failure, result, task
 
+pytestmark = pytest.mark.slow
+
 
 async def slow():
     await asyncio.sleep(5)

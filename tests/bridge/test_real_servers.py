@@ -17,6 +17,8 @@ from tests.bridge.running import CONTEXT, SOURCE, bridge, python_with, send, var
 from tests.harness import REPOSITORY
 from tests.servers import serving
 
+pytestmark = pytest.mark.slow
+
 REST = {"url": "https://agent.example.com/rest", "binding": "HTTP+JSON"}
 SDK_SERVERS = {
     "JSON-RPC 1.0": ("sdk_1", {}),

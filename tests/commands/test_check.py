@@ -8,6 +8,8 @@ from cxwire.commands.main import main
 from tests.harness import write_files
 from tests.policy.projects import OPEN_DOOR, STACK, WEATHER, make, with_additions
 
+pytestmark = pytest.mark.slow
+
 FIRST_LINE = with_additions("").count("\n") + 1
 TWO_PARENTS = """
 for name in "ab":

@@ -14,6 +14,8 @@ from tests.review.stacks import git
 from tests.verify.looking import AGENT, APP, HOME, SECRETS, SERVICES, detach, project, rewrite
 from tests.wired import cxwire, wired
 
+pytestmark = pytest.mark.slow
+
 VARYING = {r"\d{4}-\d\d-\d\d(T[\d:.]+Z)?": "DATE", r"^Commit \w+ against \w+": "COMMITS"}
 
 

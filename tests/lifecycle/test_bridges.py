@@ -10,6 +10,8 @@ from tests.lifecycle.series import run_series
 from tests.lifecycle.world import BACKENDS, BRIDGED, BRIDGES, OWN_ROLE, SECRETS, THEIRS
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 TICKETS, SALES = "https://tickets.example.com", "https://sales.example.com"
 ACCOUNT = "serviceAccount:bridge-alpha-support@acme-support-dev.iam.gserviceaccount.com"
 

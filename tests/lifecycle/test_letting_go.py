@@ -15,6 +15,8 @@ from tests.lifecycle.world import BACKENDS, HOME, NORTH, OWN_ROLE, SECRETS, SOUT
 from tests.stacks import CARD
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_no_random_sequence_drops_a_call_or_takes_what_is_anothers(tmp_path, seed):

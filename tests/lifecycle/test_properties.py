@@ -4,12 +4,15 @@ import json
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.harness import CES
 from tests.lifecycle.world import BACKENDS, OWN_ROLE, THEIRS, world_at
 from tests.wired import cxwire
+
+pytestmark = pytest.mark.slow
 
 backends = st.sampled_from(sorted(BACKENDS))
 stacks = st.dictionaries(st.sampled_from(["alpha", "bravo", "charlie"]), backends, max_size=3)

@@ -13,6 +13,8 @@ from tests.harness import CES, REPOSITORY
 from tests.lifecycle.world import NORTH, SOUTH
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ours(world):

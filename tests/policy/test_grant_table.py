@@ -3,8 +3,12 @@
 import json
 import random
 
+import pytest
+
 from cxwire.policy.judge import survey
 from tests.policy.projects import make
+
+pytestmark = pytest.mark.slow
 
 SEEDS = range(10)
 CARD = {"description": "d", "version": "1", "skills": [{"id": "s", "description": "d", "tags": ["t"]}]}

@@ -1,9 +1,13 @@
 import re
 
+import pytest
+
 from cxwire.policy.pack import INSTALL
 from cxwire.policy.rules import RULES
 from cxwire.policy.rules.grants import CONNECTION_ROLES
 from tests.harness import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 PAGE = (REPOSITORY / "docs" / "policy.md").read_text("utf-8")
 

@@ -2,9 +2,13 @@
 
 from textwrap import dedent
 
+import pytest
+
 from cxwire.testing import findings
 from tests.harness import write_files
 from tests.policy.projects import AGENT, CARD, OPEN_DOOR, STACK, WEATHER, make, with_additions
+
+pytestmark = pytest.mark.slow
 
 INVOKER = f"roles/run.invoker for {AGENT} on {WEATHER}"
 

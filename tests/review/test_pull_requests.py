@@ -18,6 +18,8 @@ from tests.policy.projects import with_additions
 from tests.review.stacks import CARD, CRM, WEATHER, committed, git, stack_text
 from tests.wired import cxwire
 
+pytestmark = pytest.mark.slow
+
 OWN_CODE = """
 import pathlib
 P, ROOT = "acme-support", pathlib.Path(__file__).parents[1]

@@ -15,6 +15,8 @@ from cxwire.errors import CxwireError
 from cxwire.sandbox import programs
 from tests.harness import PULUMI_YAML, REHEARSED, Running, lay_out, write_files
 
+pytestmark = pytest.mark.slow
+
 REAL_SETTINGS = (
     "secretsprovider: gcpkms://projects/p\nconfig:\n  cxwire:plain: kept\n  cxwire:key:\n    secure: AAAA\n"
 )

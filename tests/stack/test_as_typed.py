@@ -15,6 +15,8 @@ from tests.harness import PULUMI_YAML, write_files
 from tests.stacks import load, stack_text
 from tests.wired import STACK
 
+pytestmark = pytest.mark.slow
+
 CLEAN = stack_text("""
     apps:
       support: {location: us, calls: {weather: {agents: [root-agent]}, research: }}

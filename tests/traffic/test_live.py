@@ -27,6 +27,8 @@ from tests.stacks import AGENT, APP, CES, stack_text
 from tests.traffic.conversations import causes, conversation, span, traffic
 from tests.wired import cxwire, wired
 
+pytestmark = pytest.mark.slow
+
 STACK = stack_text("""
 apps:
   support:

@@ -15,6 +15,8 @@ from tests.servers import serving
 from tests.verify.looking import SECRETS, SERVICES, api_call, named, rewrite, verify
 from tests.wired import KEY, cxwire
 
+pytestmark = pytest.mark.slow
+
 
 def messages(google):
     return [each.request for each in google.log if each.request.path.endswith("message:send")]
