@@ -105,13 +105,15 @@ def one_more(runs: int) -> Iterator[Target]:
         for size in range(100, 101 + runs):
             for box in (ours, theirs):
                 write_stack(box.root, size)
-                write_hcl(box.root, size)
+                write_hcl(box.root, size, api=not rounds)
                 box.select(load_stack("dev", box.root))
             rounds.append(
                 [measure(box, command)[0] for box, command in zip((ours, theirs), commands, strict=True)]
             )
             if ours.emulator.cloud.grants() != theirs.emulator.cloud.grants():
                 sys.exit("The two tools did not make the same grants.")
+            if len(rounds) == 1:  # refreshing the API would add three seconds to each later apply
+                measure(theirs, [TOFU, "-chdir=tofu", "state", "rm", "google_project_service.ces"])
     up, apply = map(median, zip(*rounds[1:], strict=True))
     print("\n| Connections | `pulumi up` | `tofu apply` |\n|---|---|---|")
     print(

@@ -29,7 +29,7 @@ def save_conversations(root: Path, app: str, tool: str, number: int) -> None:
 
 
 def _turn(tool: str, number: int) -> dict[str, object]:
-    def span(name: str, **attributes: object) -> dict[str, object]:
+    def span(name: str, /, **attributes: object) -> dict[str, object]:
         times = {"startTime": _AT, "endTime": _AT, "duration": f"{number % 977 / 500:.6f}s"}
         return {"name": name, **times, "attributes": attributes}
 

@@ -8,6 +8,10 @@ from cxwire.scaffold import create_project
 
 CALLS_PER_APP, REMOTES_PER_FILE = 50, 2500
 AGENT = "serviceAccount:service-481516234200@gcp-sa-ces.iam.gserviceaccount.com"
+_API = (
+    'resource "google_project_service" "ces" {\n  project = "acme-support-dev"\n'
+    '  service = "ces.googleapis.com"\n  disable_on_destroy = false\n}\n'
+)
 _AFTER_THE_API = "  depends_on = [google_project_service.ces]\n"  # the service agent comes with it
 
 
@@ -50,23 +54,23 @@ def plugin_folder() -> Path:
     return next(folder for folder in provider_program().parents if folder.name == "plugins")
 
 
-def write_hcl(root: Path, connections: int) -> None:
-    """The API and the grants, a block each, which is OpenTofu's fastest form. It cannot make the rest."""
+def write_hcl(root: Path, connections: int, api: bool = False) -> None:
+    """A block for each grant, which is OpenTofu's fastest form. It cannot make the tools."""
     source = "/".join(provider_program().relative_to(plugin_folder()).parts[:3])
+    after = _AFTER_THE_API if api else ""
     shared = (
         f'terraform {{\n  required_providers {{\n    google = {{ source = "{source}" }}\n  }}\n}}\n'
-        'resource "google_project_service" "ces" {\n  project = "acme-support-dev"\n'
-        '  service = "ces.googleapis.com"\n  disable_on_destroy = false\n}\n'
+        f"{_API if api else ''}"
         'resource "google_project_iam_member" "own_role" {\n  project = "acme-support-dev"\n'
-        f'  role = "roles/ces.serviceAgent"\n  member = "{AGENT}"\n{_AFTER_THE_API}}}\n'
+        f'  role = "roles/ces.serviceAgent"\n  member = "{AGENT}"\n{after}}}\n'
     )
-    services = [f"agent-{index}" for index in range(connections)]
-    write_atomically(root / "tofu/main.tf", shared + "".join(map(_invoker, services)))
+    grants = (_invoker(f"agent-{index}", after) for index in range(connections))
+    write_atomically(root / "tofu/main.tf", shared + "".join(grants))
 
 
-def _invoker(service: str) -> str:
+def _invoker(service: str, after: str) -> str:
     return (
         f'resource "google_cloud_run_v2_service_iam_member" "{service}" {{\n  name = "{service}"\n'
         f'  project = "acme-agents-dev"\n  location = "us-central1"\n'
-        f'  role = "roles/run.invoker"\n  member = "{AGENT}"\n{_AFTER_THE_API}}}\n'
+        f'  role = "roles/run.invoker"\n  member = "{AGENT}"\n{after}}}\n'
     )
