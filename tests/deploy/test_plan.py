@@ -52,7 +52,7 @@ TOOL = [  # the tool `weather`
     ("calls adopting",  None,       "other_tool",           "take over, retained"),
     ("calls",           "delete",   "other_tool",           "update"),
     ("calls",           "delete",   "",                     "create"),      # deleted in the console
-    ("calls",           "making",   "other_tool",           "create"),
+    ("calls",           "making",   "other_tool",           "create, first"),
     ("hands over",      "delete",   "tool",                 "let go"),
     ("bundles",         "delete",   "tool",                 "let go"),
     ("nothing",         "delete",   "tool served",          "delete"),      # the version has its own copy

@@ -274,6 +274,36 @@ def test_a_call_can_be_removed_after_an_up_was_killed_at_any_moment(world):
         assert world.google.grants() == {OWN_ROLE, THEIRS}
 
 
+def test_a_call_can_be_changed_after_an_up_was_killed_at_any_moment(world):
+    for moment in range(12):
+        world.ours.up({f"call{moment}x": "north"}, killed_after=moment)
+        world.ours.up({f"call{moment}x": "south"})
+        tool = world.google.call("GET", f"{CES}/{world.ours.app}/tools/call{moment}x")
+        assert "https://south-" in str(tool)
+        assert "[Stand-in for" in world.google.say(world.ours.app, f"Ask call{moment}x")
+
+
+def test_a_tool_that_someone_made_and_attached_after_a_killed_up_is_not_replaced(world):
+    ours = world.ours
+    ours.up({})
+    ours.up({"alpha": "north"}, killed_after=2)  # only the ledger is saved
+    assert in_the_app(world) == [set(), set()]
+    assert any("tools/alpha" in each["outputs"].get("making", "") for each in ours.engine.state.values())
+    world.console_tool(ours, "alpha")
+    before = world.google.call("GET", f"{CES}/{ours.app}/tools/alpha")
+    with pytest.raises(CxwireError, match="already exists"):
+        ours.up({"alpha": "south"})
+    assert world.google.call("GET", f"{CES}/{ours.app}/tools/alpha") == before
+
+
+@pytest.mark.parametrize("destroy", [False, True])
+def test_a_bridge_can_be_given_up_after_an_up_that_died_before_it_enabled_the_apis(world, destroy):
+    world.ours.up({})
+    world.ours.up({"alpha": "bridged-tickets"}, targets=lambda urn: urn.endswith("::ledger"))
+    world.ours.engine.destroy() if destroy else world.ours.up({})
+    assert world.google.grants() - {OWN_ROLE} == {THEIRS}
+
+
 def test_destroy_after_a_killed_up_removes_what_that_run_did_not_record(world):
     for moment in range(2, 10):
         world.ours.up({"alpha": "north"}, killed_after=moment)

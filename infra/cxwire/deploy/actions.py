@@ -47,7 +47,11 @@ def remove(session: Session, records: Collection[Props]) -> None:
         )
         provider.remove(session, {"app": tool.app, "tool_id": tool.id, "agents": record["agents"]})
     for record in (each for each in records if "role" in each):
-        bindings.revoke(session, grant_from(record))
+        try:
+            bindings.revoke(session, grant_from(record))
+        except ApiError as error:  # a run that died before it enabled the API made no grant through it
+            if not (error.api_disabled and record.get("unrecorded")):
+                raise
 
 
 def clear(session: Session, url: str) -> None:

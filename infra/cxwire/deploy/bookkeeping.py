@@ -79,7 +79,8 @@ def _about_to_make(plan: Plan, thing: Thing) -> Json | None:
     """What a later run is to remove, if this one dies and the stack then drops it. All else bears a mark."""
     if isinstance(thing, Grant):
         grant = as_deployed(thing, plan.state)
-        return None if references(grant.resource.id, grant.member) else record_of(grant)
+        unknown = references(grant.resource.id, grant.member)
+        return None if unknown else record_of(grant) | {"unrecorded": True}
     return record_of(thing) if isinstance(thing, Tool) else None
 
 

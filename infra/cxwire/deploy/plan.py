@@ -13,7 +13,7 @@ from enum import StrEnum
 from functools import partial
 from typing import Any
 
-from cxwire.cloud.ces import apps
+from cxwire.cloud.ces import agents, apps
 from cxwire.cloud.ces.tools import taken, unusable_key
 from cxwire.cloud.ownership import UNNAMED, not_ours, owner_of
 from cxwire.cloud.secrets import USE_AS_IT_IS
@@ -34,6 +34,7 @@ from cxwire.estate.access import Access, Row, Subject, identity
 from cxwire.estate.bridges import KEY
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Resource, Tool, Wiring, gcloud
+from cxwire.wiring.names import CES_URL
 from cxwire.wiring.owned import (
     Account,
     Alerting,
@@ -207,13 +208,16 @@ class _Rules:
             if other := next((each for each in listed if each.get("displayName") == tool.display_name), None):
                 return self._refuse_unless_recorded(_name_taken(tool, other["name"]))
             return ours(Action.CREATE, f"{tool.name} is missing, so `up` makes it.", notable=recorded)
-        if self._is_ours(subject) and not recorded:
-            return ours(Action.CREATE, "An interrupted run made it.")
-        if self._is_ours(subject):
+        if self._is_ours(subject) and recorded:
             written = json.loads(self.state.outputs(subject)["body"])
             step = ours(Action.UPDATE, "It is the stack's.", shared=self._adopted(subject, tool))
             return self._with_a_working_key(step, tool, written)
         differing = differences(DeclaredTool(tool.body, tool.stated), live, by_id=self.access.estate.by_id)
+        if self._is_ours(subject):
+            # The stack may have changed since. A tool is attached only after it is recorded.
+            outdated = differing and not tool.adopt and self._is_unattached(tool)
+            leftovers = (f"{CES_URL}/{tool.name}",) if outdated else ()
+            return ours(Action.CREATE, "An interrupted run made it.", leftovers=leftovers)
         if tool.adopt:
             step = ours(
                 Action.TAKE_OVER, _overwriting(tool, live, differing), notable=bool(differing), shared=ADOPTED
@@ -462,6 +466,13 @@ class _Rules:
             return not (self.access.policy(resource) or row.users or row.doubt or sessions)
         except UnreadableError:
             return False
+
+    def _is_unattached(self, tool: Tool) -> bool:
+        listed = self.access.estate.answer(ask.parts(tool.app, "agents"))
+        return isinstance(listed, list) and not any(
+            tool.id in {*agents.attached_tools(each), *agents.attached_toolsets(each), *agents.children(each)}
+            for each in listed
+        )
 
     def _is_in_a_bundle(self, subject: str) -> bool:
         """Whether it is a tool, or a tool's place in an agent, of an app that now has `tools: files`."""
