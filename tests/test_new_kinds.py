@@ -28,7 +28,7 @@ waivers:
 @pytest.mark.engine
 def test_a_kind_and_a_way_to_authenticate_are_one_module_each(tmp_path):
     shutil.copytree(REPOSITORY / "infra", tmp_path / "infra")
-    modules = blocks(REPOSITORY / "docs/architecture.md", "python")
+    modules = blocks(REPOSITORY / "docs/contributing.md", "python")
     write_files(tmp_path, {text.split()[1]: text for text in modules})
     lay_out(root := tmp_path / "project", {"stacks/dev.yaml": stack_text("")})
     for step in (["init"], ["add", "."], ["commit", "-m", "Empty"]):

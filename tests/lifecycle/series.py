@@ -181,15 +181,21 @@ def _spare(world):
 def main(first, last, steps):
     """Run the seeds FIRST to LAST, or 1 to 100."""
     os.environ.update(GOOGLE_OAUTH_ACCESS_TOKEN="owner", NO_GCE_CHECK="true")
-    total, started = Counter(), time.monotonic()
+    total, started, failed = Counter(), time.monotonic(), []
     for seed in range(first, last + 1):
         with tempfile.TemporaryDirectory() as folder:
-            total += run_series(Path(folder), seed, steps)
+            try:
+                total += run_series(Path(folder), seed, steps)
+            except Exception as error:  # the other seeds still count
+                failed.append(seed)
+                click.echo(f"Seed {seed} failed: {error!r}")
     kinds = ", ".join(f"{kind} {count}" for kind, count in total.most_common())
     click.echo(
         f"{total.total()} steps in {time.monotonic() - started:.0f} s dropped no call and took nothing: "
         f"{kinds}."
     )
+    if failed:
+        raise click.ClickException(f"These seeds failed: {failed}")
 
 
 if __name__ == "__main__":

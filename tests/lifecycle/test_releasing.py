@@ -250,4 +250,4 @@ def test_the_rule(new, old, action):
 
 
 def test_the_manual_states_how_often_the_rule_errs():
-    assert "\n".join(canary.rows()) in (REPOSITORY / "docs/releasing.md").read_text()
+    assert "\n".join(canary.rows()) in (REPOSITORY / "docs/performance.md").read_text()
