@@ -125,8 +125,12 @@ class Session:
         with tolerating(404):
             self.request("DELETE", url)
 
-    def pages(self, url: str, field: str, **params: str | int) -> Iterator[Json]:
+    def pages(
+        self, url: str, field: str, pace: Callable[[], None] = lambda: None, /, **params: str | int
+    ) -> Iterator[Json]:
+        """`pace` is called before each request, for an API with a tight quota."""
         while True:
+            pace()
             page = self.get(url, **params)
             yield from page.get(field, ())
             if not page.get("nextPageToken"):

@@ -49,6 +49,7 @@ class Connections(pulumi.ComponentResource):
         if not isinstance(stack, Stack | Wiring):
             raise InputError("This is not a stack.", "Pass what `cxwire.stack.load_stack_file` returns.")
         opts, wiring, preview = as_one_identity(opts), wire(stack), pulumi.runtime.is_dry_run()
+        depends_on = opts.depends_on if opts else None
         if cards_folder:
             refuse_inputs(cards_folder, wiring)
         if offline := is_offline():
@@ -58,12 +59,7 @@ class Connections(pulumi.ComponentResource):
             values, (others, broken) = secrets.configured_values(wiring), _other_stacks(wiring)
             state = StackState.of(recorded_state())
             plan, warnings = preflight(
-                wiring,
-                others,
-                state,
-                owner_name(wiring),
-                preview=preview,
-                waits=bool(opts and opts.depends_on),
+                wiring, others, state, owner_name(wiring), preview=preview, waits=bool(depends_on)
             )
             warnings += broken
         self.wiring: Wiring = plan.wiring
@@ -72,7 +68,7 @@ class Connections(pulumi.ComponentResource):
         # same.
         moved = pulumi.ResourceOptions(aliases=[plan.state.component] if plan.state.component else None)
         super().__init__(COMPONENT, name, None, pulumi.ResourceOptions.merge(opts, moved))
-        graph, wiring = Graph(self, plan, offline=offline, needs=opts), self.wiring
+        graph, wiring = Graph(self, plan, offline=offline, depends_on=depends_on), self.wiring
         ledger = bookkeeping.open_ledger(graph)
         send_registered()  # so that the providers start while the program goes on
         identities.enable_apis(graph)

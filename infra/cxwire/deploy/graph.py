@@ -45,7 +45,7 @@ class Graph:
         plan: Plan,
         *,
         offline: bool,
-        needs: pulumi.ResourceOptions | None = None,
+        depends_on: Any = None,
     ) -> None:
         self.plan, self.wiring, self.offline = plan, plan.wiring, offline
         self.generated: dict[Reference, pulumi.Output[str]] = {}
@@ -53,7 +53,7 @@ class Graph:
         """What a new grant waits for."""
         self._parent = parent
         # So that `destroy` removes a grant before the service of the user's own that it is on.
-        self._needs = needs and needs.depends_on and pulumi.ResourceOptions(depends_on=needs.depends_on)
+        self._needs = pulumi.ResourceOptions(depends_on=depends_on) if depends_on else None
         self._providers: dict[Hashable, pulumi.Resource] = {}
 
     def provide(self, what: Hashable, resource: pulumi.Resource) -> None:
@@ -75,7 +75,7 @@ class Graph:
     def after(self, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child. What the stack does not provide is taken to exist already."""
         own = pulumi.ResourceOptions(parent=self._parent, depends_on=self.providing(*needed), **options)
-        return own.merge(self._needs) if isinstance(self._needs, pulumi.ResourceOptions) else own
+        return own.merge(self._needs) if self._needs else own
 
     def options(self, thing: Thing | str, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """The same for something that has a step in the plan.

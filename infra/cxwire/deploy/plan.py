@@ -468,7 +468,7 @@ class _Rules:
             return False
 
     def _is_unattached(self, tool: Tool) -> bool:
-        listed = self.access.estate.answer(ask.parts(tool.app, "agents"))
+        listed = self.access.estate.answer(ask.agents(tool.app))
         return isinstance(listed, list) and not any(
             tool.id in {*agents.attached_tools(each), *agents.attached_toolsets(each), *agents.children(each)}
             for each in listed

@@ -155,15 +155,15 @@ def app(name: str) -> Query[bodies.AppBody | None]:
 
 
 def agents(app_name: str) -> Query[list[bodies.AgentBody]]:
-    return Query("list", f"{_CES}/{app_name}/agents")
+    return parts(app_name, "agents")
 
 
 def tools(app_name: str) -> Query[list[bodies.ToolBody]]:
-    return Query("list", f"{_CES}/{app_name}/tools")
+    return parts(app_name, "tools")
 
 
 def toolsets(app_name: str) -> Query[list[bodies.ToolBody]]:
-    return Query("list", f"{_CES}/{app_name}/toolsets")
+    return parts(app_name, "toolsets")
 
 
 def parts(app_name: str, collection: str) -> Query[list[Any]]:

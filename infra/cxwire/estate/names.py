@@ -19,7 +19,7 @@ def live_ids(wiring: Wiring, estate: Estate) -> Known:
     found: dict[Reference, str] = {}
     for tool in (each for each in wiring.all_tools if each.managed):
         for typed in tool.agents:
-            if len(ids := _matching(typed, _agents(tool, estate))) == 1 and ids != [typed]:
+            if len(ids := matching(typed, _agents(tool, estate))) == 1 and ids != [typed]:
                 found[LiveId(f"{tool.app}/agents", typed)] = ids[0]
         if tool.adopt and tool.id == tool.default_id:
             listed: list[Any] = estate.found(ask.parts(tool.app, tool.collection)) or []
@@ -35,10 +35,10 @@ def missing_agents(wiring: Wiring, estate: Estate) -> Iterator[tuple[str, Proble
     for tool in (each for each in wiring.all_tools if each.managed):
         created, names = wiring.studio[tool.app_key].created, _agents(tool, estate)
         for typed in (each for each in tool.agents if names and not (created and each == created.root_agent)):
-            if len(ids := _matching(typed, names)) != 1:
+            if len(ids := matching(typed, names)) != 1:
                 how_many = "several agents" if ids else "no agent"
                 cause = f"The app {tool.app_key} has {how_many} named {quoted(typed)}."
-                fix = f"Write one's id: {', '.join(ids)}." if ids else which_agent(typed, names)
+                fix = f"Write one's id: {', '.join(sorted(ids))}." if ids else which_agent(typed, names)
                 yield typed, Problem(wiring.locate(*tool.path, "agents"), cause, fix)
 
 
@@ -54,5 +54,6 @@ def _agents(tool: Tool, estate: Estate) -> dict[str, str]:
     return {each["name"].id: each.get("displayName", "") for each in estate.found(ask.agents(tool.app)) or ()}
 
 
-def _matching(typed: str, names: Mapping[str, str]) -> list[str]:
-    return [typed] if typed in names else sorted(key for key, name in names.items() if name == typed)
+def matching(typed: str, names: Mapping[str, str]) -> list[str]:
+    """The ids that `typed` can mean, given each id's display name. An id comes before a name."""
+    return [typed] if typed in names else [key for key, name in names.items() if name == typed]

@@ -38,13 +38,8 @@ def find(session: Session, name: str, *, version: str = "v1") -> Json | None:
 def pages(
     session: Session, parent: str, collection: str, *, version: str = "v1", **params: str
 ) -> Iterator[Json]:
-    while True:
-        _wait_for_quota("read", parent)
-        page = session.get(f"https://{CES_API}/{version}/{parent}/{collection}", **params)
-        yield from page.get(collection, ())
-        if not page.get("nextPageToken"):
-            return
-        params["pageToken"] = page["nextPageToken"]
+    url = f"https://{CES_API}/{version}/{parent}/{collection}"
+    return session.pages(url, collection, lambda: _wait_for_quota("read", parent), **params)
 
 
 def change(session: Session, method: str, name: str, body: Json | None = None, **params: str) -> Json:

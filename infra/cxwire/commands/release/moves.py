@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cxwire.errors import InputError
 from cxwire.estate import DRAFT, Estate, ask, served_by
 from cxwire.estate.bodies import Allocation, DeploymentBody
+from cxwire.estate.names import matching
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import App
 from cxwire.wiring.targets import Json
@@ -83,15 +84,14 @@ def deployments_of(estate: Estate, app: App) -> list[Move]:
 
 def moves_for(estate: Estate, app: App, typed: Sequence[str]) -> tuple[Move, ...]:
     """By id or by display name. Only the app's own `deployment` is created, so that a typo makes none."""
-    live, found = deployments_of(estate, app), dict[str, Move]()
+    live, found = {each.name.id: each for each in deployments_of(estate, app)}, dict[str, Move]()
+    labels = {key: each.label for key, each in live.items()}
     for name in typed:
-        matches = [each for each in live if each.name.id == name] or [
-            each for each in live if each.label == name
-        ]
+        matches = [live[key] for key in matching(name, labels)]
         if not matches and name == app.deployment:
             matches = [Move(app.name.child("deployments", name), None)]
         if not matches:
-            fix = suggestion(name, [each.label for each in live]) or "Create it in the console."
+            fix = suggestion(name, [*labels.values()]) or "Create it in the console."
             raise InputError(f"The app {app.key} has no deployment {quoted(name)}.", fix)
         if matches[1:]:
             ids = ", ".join(each.name.id for each in matches)

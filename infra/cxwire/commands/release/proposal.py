@@ -10,6 +10,7 @@ from cxwire.errors import CxwireError, InputError, Problem
 from cxwire.estate import DRAFT, Estate, Version, ask, uses_in
 from cxwire.estate.access import Access, access_without_state
 from cxwire.estate.links.versions import findings_in, stale_reference
+from cxwire.estate.names import matching
 from cxwire.estate.needs import User
 from cxwire.estate.way_back import notes_on
 from cxwire.output import Finding
@@ -187,9 +188,9 @@ def _is_proven(proposal: Proposal) -> bool:
 
 def _dataset(proposal: Proposal) -> str:
     request, typed = proposal.request, str(proposal.request.studio.evaluations)
-    listed = proposal.candidate.estate[ask.datasets(request.app_name)]
-    names = {each["name"]: each.get("displayName", "") for each in listed}
-    matches = [name for name in names if name.id == typed] or [name for name in names if names[name] == typed]
+    listed = {each["name"].id: each for each in proposal.candidate.estate[ask.datasets(request.app_name)]}
+    names = {key: each.get("displayName", "") for key, each in listed.items()}
+    matches = matching(typed, names)
     if len(matches) != 1:
         raise InputError(
             f"The app has {'several datasets' if matches else 'no dataset'} named {quoted(typed)}.",
@@ -198,7 +199,7 @@ def _dataset(proposal: Proposal) -> str:
             else suggestion(typed, [*names.values()]) or "Create it in the console.",
             request.wiring.locate("apps", request.app, "release", "evaluations"),
         )
-    return matches[0]
+    return listed[matches[0]]["name"]
 
 
 def _broken_links(access: Access, version: Version) -> Iterator[Finding]:
