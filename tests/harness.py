@@ -92,13 +92,8 @@ class Google:
 
     def pass_days(self, days):
         """Make every time in every resource so much older."""
-
-        def older(found):
-            return f"{datetime.fromisoformat(found[0]) - timedelta(days=days):%Y-%m-%dT%H:%M:%S}"
-
         with self.cloud.lock:
-            aged = re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", older, json.dumps(self.cloud.resources))
-            self.cloud.resources.update(json.loads(aged))
+            self.cloud.resources.update(aged(self.cloud.resources, days))
 
     def restart_bridges(self):
         """End every running bridge. The next call starts a new one."""
@@ -137,6 +132,15 @@ class Google:
             if reply.status_code != 409:
                 assert reply.ok, reply.text
                 return
+
+
+def aged(data, days):
+    """A copy of JSON data in which every time is so many days older."""
+
+    def older(found):
+        return f"{datetime.fromisoformat(found[0]) - timedelta(days=days):%Y-%m-%dT%H:%M:%S}"
+
+    return json.loads(re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", older, json.dumps(data)))
 
 
 @contextlib.contextmanager

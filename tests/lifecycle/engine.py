@@ -8,6 +8,7 @@ the same behaviour against the real engine.
 import asyncio
 import copy
 import graphlib
+import json
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -24,22 +25,10 @@ from cxwire.deploy.state import COMPONENT
 from cxwire.errors import CxwireError
 from cxwire.policy.monitor import Monitor
 from cxwire.policy.registered import from_wire
-from cxwire.sandbox.emulator.access import add_service_agent
+from tests.lifecycle.provider import GoogleProvider
 
 _LOOP = asyncio.new_event_loop()  # Pulumi's SDK keeps futures from one program to the next
-_POLICIES = {
-    "gcp:projects/iAMMember:IAMMember": "//cloudresourcemanager.googleapis.com/projects/{project}",
-    "gcp:cloudrunv2/serviceIamMember:ServiceIamMember": (
-        "//run.googleapis.com/projects/{project}/locations/{location}/services/{name}"
-    ),
-    "gcp:artifactregistry/repositoryIamMember:RepositoryIamMember": (
-        "//artifactregistry.googleapis.com/projects/{project}/locations/{location}/repositories/{repository}"
-    ),
-    "gcp:secretmanager/secretIamMember:SecretIamMember": (
-        "//secretmanager.googleapis.com/projects/{project}/secrets/{id}"
-    ),
-}
-_ACCOUNT, _SERVICE = "gcp:serviceaccount/account:Account", "gcp:cloudrunv2/service:Service"
+_GENERATED = {"serial", "image", "version", "name"}  # the outputs that the program reads
 
 
 class Killed(Exception):
@@ -108,7 +97,7 @@ class _Run(Monitor):
             self.error = self.error or error
             return self._undone(urn)
         outputs = state[urn]["outputs"]
-        reply.object.update({key: outputs[key] for key in outputs.keys() & {"serial", "image"}})
+        reply.object.update({key: outputs[key] for key in outputs.keys() & _GENERATED})
         return reply
 
     def _undone(self, urn):
@@ -117,18 +106,21 @@ class _Run(Monitor):
 
 
 class Engine:
-    """One Pulumi stack. `said` has the last run's warnings."""
+    """One Pulumi stack. `said` has the last run's warnings, and `keys` the secret values in its config."""
 
     def __init__(self, google, project, dice=None):
         self.google, self.project, self.dice, self.state, self.said = google, project, dice, {}, ""
-        self._left = None
+        self.keys, self._gcp = {}, GoogleProvider(google)
+        self._left = self._failing_after = None
 
-    def up(self, wiring, *, killed_after=None, parent=None, **flags):
-        """`killed_after` counts moments: one before each change, and one before that is recorded.
+    def up(self, wiring, *, killed_after=None, failing_after=None, parent=None, **flags):
+        """Runs `pulumi up`, and returns whether it ran to its end.
 
+        `killed_after` counts moments: one before each change, and one before that is recorded.
+        `failing_after` counts changes, and the next one fails.
         `parent` is the type of a component above cxwire's. `targets` and `replacing` choose among URNs.
         """
-        self._left, run = killed_after, _Run(self, **flags)
+        self._left, self._failing_after, run = killed_after, failing_after, _Run(self, **flags)
         with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
             try:
                 try:
@@ -142,7 +134,8 @@ class Engine:
                 if run.error:
                     raise run.error
             except Killed:
-                pass
+                return False
+        return True
 
     @property
     def held(self):
@@ -150,10 +143,15 @@ class Engine:
             each["outputs"]["held"] for each in self.state.values() if each["type"].endswith("Ledger")
         )
 
-    def destroy(self):
-        self._left = None
+    def destroy(self, *, continue_on_error=False):
+        self._left = self._failing_after = None
         with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
-            self._delete(set(self.state))
+            self._delete(set(self.state), goes_on=continue_on_error)
+
+    def rename(self, old, new):
+        """Runs `pulumi stack rename`."""
+        renamed = json.dumps(self.state).replace(f"urn:pulumi:{old}::", f"urn:pulumi:{new}::")
+        self.state = json.loads(renamed)
 
     async def _program(self, wiring, run, parent):
         _LOOP.set_default_executor(requests := _Requests(self.dice))
@@ -161,6 +159,8 @@ class Engine:
         answering = asyncio.ensure_future(requests.answer())
         pulumi.runtime.settings.set_root_resource(None)
         pulumi.runtime.set_mocks(run.mocks, self.project, wiring.stack, preview=False, monitor=run)
+        config = {f"cxwire:{name}": value for name, value in self.keys.items()}
+        pulumi.runtime.set_all_config(config, list(config))
         try:
             with (
                 mock.patch.multiple(
@@ -219,13 +219,14 @@ class Engine:
         outputs, provider = old["outputs"] if old else inputs, _provider(request.type)
         if not old or (provider.diff("id", outputs, inputs).changes if provider else inputs != old["inputs"]):
             self._moment()
+            self._fail_if_due(urn)
             if provider:
                 outputs = (provider.update("id", outputs, inputs) if old else provider.create(inputs)).outs
-            elif request.type in (_ACCOUNT, _SERVICE):
-                outputs = inputs | self._host(request.type, inputs, exists=bool(old or request.importId))
             else:
-                self._at_google(request.type, outputs := inputs, self.google.grant)
+                outputs = self._gcp.put(request.type, inputs, old and outputs, request.importId)
             self._moment()
+            if request.importId:  # what it ignores stays as it was found
+                inputs |= {key: outputs[key] for key in request.ignoreChanges if key in inputs}
         self.state[urn] = {
             "type": request.type,
             "inputs": inputs,
@@ -240,67 +241,43 @@ class Engine:
             raise Killed
         self._left = None if self._left is None else left
 
-    def _delete(self, urns):
-        """In any order that the dependencies allow."""
+    def _fail_if_due(self, urn):
+        if self._failing_after is not None:
+            self._failing_after -= 1
+            if self._failing_after == -1:
+                raise CxwireError(f"Google refused {urn}.")
+
+    def _delete(self, urns, *, goes_on=False):
+        """Deletes in any order that the dependencies allow. What a failed deletion needs is spared."""
         sorter = graphlib.TopologicalSorter({urn: {*self.state[urn]["needs"]} & urns for urn in urns})
         sorter.prepare()
         ready, order = [], []
         while ready := sorted([*ready, *sorter.get_ready()]):
             order.append(ready.pop(self.dice.randrange(len(ready)) if self.dice else 0))
             sorter.done(order[-1])
+        spared, errors = set(), []
         for urn in reversed(order):
-            self._remove(self.state[urn])
-            del self.state[urn]
+            try:
+                if urn not in spared:
+                    self._remove(self.state[urn])
+                    del self.state[urn]
+                    continue
+            except CxwireError as error:
+                if not goes_on:
+                    raise
+                errors.append(error)
+            spared.update(self.state[urn]["needs"])
+        if errors:
+            raise errors[0]
 
     def _remove(self, old):
         if not old["retained"]:
             self._moment()
             if provider := _provider(old["type"]):
                 provider.delete("id", old["outputs"])
-            elif old["type"] in _POLICIES:
-                self._at_google(old["type"], old["outputs"], self.google.revoke)
-            elif old["type"] in (_ACCOUNT, _SERVICE):
-                assert self.google.send("DELETE", old["outputs"]["url"]).status_code in (200, 404)
+            else:
+                self._gcp.delete(old["type"], old["outputs"])
             self._moment()
-
-    def _host(self, token, inputs, *, exists):
-        """Makes or updates an account or a service, and gives its outputs."""
-        project, body = inputs["project"], {"description": inputs["description"]}
-        if token == _ACCOUNT:
-            accounts = f"iam.googleapis.com/v1/projects/{project}/serviceAccounts"
-            email = f"{inputs['accountId']}@{project}.iam.gserviceaccount.com"
-            made = self.google.send(
-                "POST", accounts, {"accountId": inputs["accountId"], "serviceAccount": body}
-            )
-            assert made.status_code in (200, 409), made.text
-            return {"email": email, "url": f"{accounts}/{email}"}
-        services = f"run.googleapis.com/v2/projects/{project}/locations/{inputs['location']}/services"
-        url, (container,) = f"{services}/{inputs['name']}", inputs["template"]["containers"]
-        body["template"] = {
-            "serviceAccount": inputs["template"]["serviceAccount"],
-            "containers": [{"image": container["image"], "env": container["envs"]}],
-        }
-        if exists:
-            self.google.call("PATCH", url, body)
-        else:
-            self.google.call("POST", services, body, serviceId=inputs["name"])
-        return {"url": url, "urls": self.google.call("GET", url)["urls"]}
-
-    def _at_google(self, token, inputs, change):
-        cloud = self.google.cloud
-        if token in _POLICIES:
-            resource = _POLICIES[token].format(id=inputs.get("secretId", "").rpartition("/")[2], **inputs)
-            if change == self.google.grant or resource in cloud.resources:
-                change(
-                    resource, inputs["role"], inputs["member"], inputs.get("condition", {}).get("expression")
-                )
-        elif token == "gcp:projects/service:Service":
-            cloud.enable(inputs["project"], inputs["service"])
-        else:
-            assert token == "gcp:projects/serviceIdentity:ServiceIdentity", token
-            add_service_agent(
-                cloud, f"service-{cloud.project_number(inputs['project'])}@gcp-sa-ces.iam.gserviceaccount.com"
-            )
 
 
 def _provider(token):

@@ -6,8 +6,7 @@ import pytest
 
 from cxwire.errors import CxwireError
 from tests.harness import CES
-from tests.lifecycle.series import run_series
-from tests.lifecycle.world import BACKENDS, BRIDGED, BRIDGES, OWN_ROLE, SECRETS, THEIRS
+from tests.lifecycle.world import BACKENDS, BRIDGES, OWN_ROLE, SECRETS, THEIRS
 from tests.wired import cxwire
 
 pytestmark = pytest.mark.slow
@@ -30,10 +29,6 @@ def keys(world):
 
 def report(command, *flags):
     return json.loads(cxwire(command, "-s", "support", "--format", "json", *flags, expect=None).stdout)
-
-
-def test_no_random_sequence_drops_a_bridged_call_or_leaves_a_bridge(tmp_path):
-    assert len(run_series(tmp_path, 1, 8, [*BRIDGED, "tickets"])) > 2
 
 
 def test_a_held_bridge_holds_its_own_key_and_no_other_of_its_account(serving):

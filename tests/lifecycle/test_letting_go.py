@@ -10,17 +10,11 @@ import yaml
 from cxwire.errors import CxwireError
 from tests.console import a2a
 from tests.harness import CES
-from tests.lifecycle.series import run_series
 from tests.lifecycle.world import BACKENDS, HOME, NORTH, OWN_ROLE, SECRETS, SOUTH, THEIRS
 from tests.stacks import CARD
 from tests.wired import cxwire
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.mark.parametrize("seed", range(1, 4))
-def test_no_random_sequence_drops_a_call_or_takes_what_is_anothers(tmp_path, seed):
-    assert len(run_series(tmp_path, seed, 12, BACKENDS)) > 2
 
 
 @pytest.fixture

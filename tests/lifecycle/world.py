@@ -10,7 +10,7 @@ from cxwire.cloud.ces import api
 from cxwire.sandbox.services.agent_bridges import bridge_variables
 from cxwire.wiring import load_wiring
 from tests.console import ID_TOKEN, a2a
-from tests.harness import CES, PULUMI_YAML, emulated, write_files
+from tests.harness import CES, PULUMI_YAML, aged, emulated, write_files
 from tests.lifecycle.engine import Engine
 from tests.stacks import AGENT, CARD, PROJECTS
 from tests.wired import cxwire
@@ -57,7 +57,11 @@ NORTH, SOUTH, THEIRS = (BACKENDS[name][1] for name in ("north", "south", "theirs
 
 @dataclass
 class Owner:
-    """`calls` maps a remote's key to its backend. `more` is merged into the stack file."""
+    """One stack, with its app `name`.
+
+    `calls` maps a remote's key to its backend. `more` is merged into the stack file. `finished` says whether
+    the last `up` ran to its end.
+    """
 
     world: "World"
     name: str
@@ -67,6 +71,12 @@ class Owner:
     more: dict = field(default_factory=dict)
     parent: str | None = None
     rollback_days: int = 0
+    renamed: str = ""
+    finished: bool = True
+
+    @property
+    def stack(self):
+        return self.renamed or self.name
 
     @property
     def app(self):
@@ -90,8 +100,8 @@ class Owner:
                 for each in self.callers
             },
         }
-        write_files(self.world.root, {f"stacks/{self.name}.yaml": json.dumps(_merged(stack, self.more))})
-        return load_wiring(self.name, self.world.root)
+        write_files(self.world.root, {f"stacks/{self.stack}.yaml": json.dumps(_merged(stack, self.more))})
+        return load_wiring(self.stack, self.world.root)
 
     def _entry(self, key):
         backend = self.calls[key]
@@ -101,12 +111,20 @@ class Owner:
 
     def up(self, calls=None, **options):
         self.calls = self.calls if calls is None else calls
-        self.engine.up(self.wiring(), parent=self.parent, **options)
+        self.finished = False
+        self.finished = self.engine.up(self.wiring(), parent=self.parent, **options)
         return self.engine.said
+
+    def rename(self, new):
+        """Renames the stack's file, and the stack in Pulumi."""
+        (self.world.root / f"stacks/{self.stack}.yaml").unlink()
+        self.engine.rename(self.stack, new)
+        self.renamed = new
+        self.wiring()
 
     def release(self, *flags, expect=0):
         self.wiring()
-        return cxwire("release", self.name, "-s", self.name, "--yes", *flags, expect=expect)
+        return cxwire("release", self.name, "-s", self.stack, "--yes", *flags, expect=expect)
 
 
 def _merged(base, more):
@@ -139,6 +157,12 @@ class World:
             updateMask="tools",
         )
         self.others_tools.add((owner.app, name))
+
+    def pass_days(self, days):
+        """Makes all times older, in the cloud and in both states."""
+        self.google.pass_days(days)
+        for owner in (self.ours, self.other):
+            owner.engine.state = aged(owner.engine.state, days)
 
     def served(self, owner, deployment="phone-line"):
         """Each version's share of the traffic, by its name."""
