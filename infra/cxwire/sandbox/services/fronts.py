@@ -9,7 +9,7 @@ from cxwire.sandbox.emulator.api import Site
 from cxwire.sandbox.emulator.cloud import Cloud, Json, digits, project_resource
 from cxwire.sandbox.emulator.errors import Rejection, invalid
 from cxwire.sandbox.emulator.messages import HttpReply, Request
-from cxwire.sandbox.services import agent_stand_ins, engines, logs, run
+from cxwire.sandbox.services import agent_stand_ins, engines, logs, run, secrets
 from cxwire.sandbox.services.agent_bridges import METADATA_HOST, bridge_variables, metadata, through_bridge
 from cxwire.sandbox.services.agent_stand_ins import CARD_PATH, accepted, at, serving, stand_ins
 from cxwire.sandbox.services.tokens import read_id_token
@@ -18,6 +18,8 @@ from cxwire.sandbox.services.tokens import read_id_token
 _ENGINE = r"(projects/[^/]+/locations/([^/]+)/reasoningEngines/[^/]+)"
 _ENGINE_PATH = rf"(?:v1beta1|reasoningEngines/v1)/{_ENGINE}/((?:a2a|api)/.+)"
 _GOOGLE_TOKEN = rf"{access.OWNER}|(user|group|serviceAccount|principal):.*"
+_NEW_KEY_PREFIX = "sandbox-new-"
+_HOW_TO_GET_A_KEY = f"In the sandbox, a key that is not stored yet must start with {_NEW_KEY_PREFIX}"
 
 
 def hosted_engine_place(parent: str, display_name: str) -> str:
@@ -90,7 +92,7 @@ def _any_host(request: Request) -> HttpReply:
                 and not url.endswith(CARD_PATH)
                 and not any(_third_party_admits(request, auth) for auth in accepted(remote))
             ):
-                raise Rejection("UNAUTHENTICATED", f"{request.host} does not accept this credential.")
+                raise _refusal(request, remote)
     return _cloud_run(request, *hosting, remotes) if hosting else _answer(request, remotes, request.path)
 
 
@@ -128,6 +130,13 @@ def _admit_to_cloud_run(request: Request, resource: str, service: Json) -> None:
     access.require(request.cloud, member, "run.routes.invoke", resource)
 
 
+def _refusal(request: Request, remote: Json) -> Rejection:
+    message = f"{request.host} does not accept this credential."
+    if any(auth["kind"] == "api_key" for auth in accepted(remote)):
+        message += f" {_HOW_TO_GET_A_KEY}"
+    return Rejection("UNAUTHENTICATED", message)
+
+
 def _third_party_admits(request: Request, auth: Json) -> bool:
     token = request.token or ""
     match auth["kind"]:
@@ -150,10 +159,22 @@ def _third_party_admits(request: Request, auth: Json) -> bool:
 
 
 def _is_valid_key(cloud: Cloud, auth: Json, sent: str | None) -> bool:
-    """The third party is taken to know every enabled version of the secret."""
+    """The third party is taken to know every enabled version of the secret, and any key just issued."""
     versions = [each for each in cloud.children(f"{auth['secret']}/versions") if each["state"] == "ENABLED"]
     keys = {cloud.hidden[f"{auth['secret']}/versions/{each['name'].rpartition('/')[2]}"] for each in versions}
-    return base64.b64encode((sent or "").encode()).decode() in keys
+    return _as_stored(sent or "") in keys or _is_just_issued(cloud, sent or "")
+
+
+def _is_just_issued(cloud: Cloud, key: str) -> bool:
+    """Whether the key has the prefix and no secret holds it. Once stored, it is judged like any other."""
+    if not key.startswith(_NEW_KEY_PREFIX):
+        return False
+    stored = [value for name, value in cloud.hidden.items() if name.startswith(f"//{secrets.api.service}/")]
+    return _as_stored(key) not in stored
+
+
+def _as_stored(key: str) -> str:
+    return base64.b64encode(key.encode()).decode()
 
 
 def _token_url(auth: Json) -> str:
@@ -172,7 +193,8 @@ def _issue_token(request: Request, clients: list[Json]) -> HttpReply:
             return HttpReply.of(
                 {"access_token": _oauth_token(auth), "token_type": "Bearer", "expires_in": 3600}
             )
-    return HttpReply.of({"error": "invalid_client"}, 401)
+    description = f"invalid_client. {_HOW_TO_GET_A_KEY}"
+    return HttpReply.of({"error": "invalid_client", "error_description": description}, 401)
 
 
 agent_engine = Site(
