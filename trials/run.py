@@ -44,9 +44,10 @@ class Run:
         return self.commands.run("cxwire", *arguments, "-s", self.site.tag, stdin=stdin)
 
     def set_key(self) -> None:
-        """Store a new key for the stand-in third party."""
+        """Store a new key for the stand-in third party, untried: it would count that as a tool's call."""
         self.keys.append(secrets.token_hex(16))
-        if not (done := self.cxwire("secret", "set", f"{self.site.tag}-key", stdin=self.keys[-1])).ok:
+        done = self.cxwire("secret", "set", f"{self.site.tag}-key", "--no-probe", stdin=self.keys[-1])
+        if not done.ok:
             raise CxwireError(done.output)
         self.changed_at = time.monotonic()
 

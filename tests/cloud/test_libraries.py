@@ -51,7 +51,7 @@ def test_every_request_to_the_two_apis_is_built_by_googles_library(google):
         assert (on.full_name, "roles/secretmanager.viewer", ANA, None) in google.grants()
     for command in (["verify"], ["verify", "--before"], ["audit"], ["call", "keyed", "Hello"]):
         cxwire(*command, "-s", "dev", expect=None)
-    cxwire("secret", "set", "key", "-s", "dev", input="new")
+    cxwire("secret", "set", "key", "-s", "dev", input="sandbox-new-key")
 
     sent = [each.request for each in google.log if each.request.host in HOSTS]
     verbs = {each.path.partition(":")[2] for each in sent}

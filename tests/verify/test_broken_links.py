@@ -120,7 +120,7 @@ def push_bundle(google):
 
 
 def set_secret(command):
-    result = CliRunner().invoke(main, shlex.split(command)[1:], input="a-key")
+    result = CliRunner().invoke(main, shlex.split(command)[1:], input="sandbox-new-key")
     assert result.exit_code == 0, result.output
 
 

@@ -12,7 +12,7 @@ from cxwire.errors import CxwireError, InputError
 from cxwire.text import quoted, suggestion
 from cxwire.wiring import CustomRole, Target, Wirable, wire
 from cxwire.wiring.owned import RegistryEntry
-from cxwire.wiring.targets import ExpectedListing
+from cxwire.wiring.targets import Authentication, ExpectedListing
 from cxwire.wiring.unknowns import filled, references
 from cxwire.wiring.values import ResourceName
 
@@ -108,16 +108,10 @@ def _credential(
             return None
         case None:
             return AccessToken(identity=identity, quota_project=target.project)
-        case {"apiKeyConfig": key}:
-            value = _secret(key["apiKeySecretVersion"], identity, access)
-            return ApiKey(name=key["keyName"], key=value, in_query=key["requestLocation"] != "HEADER")
-        case {"oauthConfig": client}:
-            return OAuthClient(
-                token_url=client["tokenEndpoint"],
-                client_id=client["clientId"],
-                client_secret=_secret(client["clientSecretVersion"], identity, access),
-                scopes=tuple(client.get("scopes", ())),
-            )
+        case {"apiKeyConfig": {"apiKeySecretVersion": version}}:
+            return credential_with_key(target.auth, _secret(version, identity, access))
+        case {"oauthConfig": {"clientSecretVersion": version}}:
+            return credential_with_key(target.auth, _secret(version, identity, access))
         case {"bearerTokenConfig": _} if not bearer_token:
             variable = target.auth.variables[0]
             cause = f"This remote takes the token in the variable {variable}."
@@ -127,6 +121,20 @@ def _credential(
         case {"serviceAccountAuthConfig": account}:
             return AccessToken(identity=Identity(identity.session(), account["serviceAccount"]))
     return IdToken(identity=identity)
+
+
+def credential_with_key(auth: Authentication, key: str) -> ApiKey | OAuthClient:
+    """The credential of a remote that takes an API key or an OAuth client secret, with this value."""
+    config = auth.config or {}
+    if client := config.get("oauthConfig"):
+        return OAuthClient(
+            token_url=client["tokenEndpoint"],
+            client_id=client["clientId"],
+            client_secret=key,
+            scopes=tuple(client.get("scopes", ())),
+        )
+    place = config["apiKeyConfig"]
+    return ApiKey(name=place["keyName"], key=key, in_query=place["requestLocation"] != "HEADER")
 
 
 def _secret(version: str, identity: Identity, access: str) -> str:

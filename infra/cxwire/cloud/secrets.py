@@ -79,31 +79,45 @@ def delete_secret(session: Session, name: str) -> None:
         secret_manager(session, "delete_secret", {"name": name})
 
 
-def add_version(session: Session, name: str, value: str) -> str:
+def add_version(session: Session, name: str, value: str | bytes) -> str:
     """Returns the new version's number. Google refuses a payload that does not match its checksum."""
     import google_crc32c
 
-    data = value.encode()
+    data = value.encode() if isinstance(value, str) else value
     payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(google_crc32c.value(data))}
     version = secret_manager(session, "add_secret_version", {"parent": name, "payload": payload})
     return ResourceName(version["name"]).id
 
 
 def read_value(session: Session, version: str) -> str:
+    return read_bytes(session, version).decode(errors="replace")
+
+
+def read_bytes(session: Session, version: str) -> bytes:
     answer = secret_manager(session, "access_secret_version", {"name": version})
-    return base64.b64decode(answer["payload"]["data"]).decode(errors="replace")
+    return base64.b64decode(answer["payload"]["data"])
+
+
+def describe_newest(session: Session, name: str) -> Json:
+    """The name, state and `createTime` of the secret's newest version. Empty if it has none."""
+    return _find(session, "get_secret_version", f"{name}/versions/latest")
+
+
+def version_state(session: Session, version: str) -> str:
+    """ENABLED, DISABLED or DESTROYED. Empty if the version does not exist."""
+    return str(_find(session, "get_secret_version", version).get("state", ""))
 
 
 def newest_version(session: Session, name: str) -> str | None:
     """The number of the secret's newest version. Its value is not read."""
-    version = _find(session, "get_secret_version", f"{name}/versions/latest")
+    version = describe_newest(session, name)
     return ResourceName(version["name"]).id if version else None
 
 
 def lacks_version(session: Session, version: str) -> bool:
     """Whether the version is missing, disabled or destroyed. False if the caller may not read it."""
     try:
-        return _find(session, "get_secret_version", version).get("state") != "ENABLED"
+        return version_state(session, version) != "ENABLED"
     except ApiError as error:
         if error.code != 403:
             raise

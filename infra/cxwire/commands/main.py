@@ -17,7 +17,7 @@ _COMMANDS = {
     "cards": "cxwire.commands.cards:cards",
     "check": "cxwire.commands.check:check",
     "schema": "cxwire.commands.schema:schema",
-    "secret": "cxwire.commands.secret:secret",
+    "secret": "cxwire.commands.secret.command:secret",
     "verify": "cxwire.commands.verify.command:verify",
     "release": "cxwire.commands.release.command:release",
     "audit": "cxwire.commands.audit.command:audit",

@@ -1,0 +1,125 @@
+"""What a value must pass before it is stored: it goes only where a stack says, and its remotes accept it."""
+
+from functools import partial
+
+from cxwire.cloud.key_trial import try_key
+from cxwire.cloud.session import Session
+from cxwire.commands.options import show_progress, tell
+from cxwire.errors import CxwireError, Problem
+from cxwire.estate import Estate, UnreadableError
+from cxwire.estate.access import access_without_state
+from cxwire.estate.reading import judged
+from cxwire.estate.stray_keys import Stray, Strays, find_strays, remotes_using
+from cxwire.layout import find_root
+from cxwire.parallel import in_parallel
+from cxwire.wiring import Target, Wiring
+from cxwire.wiring.owned import Secret
+from cxwire.wiring.repository import other_stacks
+
+_MOST_NAMED = 10
+
+
+def check_value(session: Session, wiring: Wiring, secret: Secret, value: str, *, probe: bool) -> None:
+    """Raises if the value must not be stored, and tells what could not be checked.
+
+    Without `probe`, no remote is called, and only a tool that was seen to misdirect the key is a reason.
+    """
+    others, broken = other_stacks(wiring.stack, find_root())
+    for name in broken:
+        tell(f"The stack {name} has errors, so its remotes count as undeclared and are not tried.")
+
+    def judge(estate: Estate) -> Strays:
+        return find_strays(access_without_state(wiring, others, estate), secret.resource)
+
+    # This comes first, so that a new vendor's key is sent nowhere while the old vendor could get it.
+    strays, _ = judged(session, judge, progress=show_progress)
+    if strays.found:
+        raise _misdirected(strays.found, secret, wiring.stack)
+    if strays.unread and probe:
+        raise _unchecked(strays.unread, secret)
+    if unread := [*strays.unread, *strays.unread_elsewhere]:
+        warning = "Warning: cxwire could not see whether a version sends this key to an undeclared origin."
+        tell(f"{warning} {_refusals(unread)}")
+    if probe:
+        _try_everywhere(_remotes_to_try([wiring, *others], secret), secret, value)
+
+
+def _misdirected(strays: list[Stray], secret: Secret, stack: str) -> CxwireError:
+    lines = [f"Nothing was stored: a new value of {secret.id} would go where no stack says that it may."]
+    for stray in strays[:_MOST_NAMED]:
+        lines.append(f"  The tool {stray.tool} in {_place(stray)} would send it to {stray.origin}.")
+    if len(strays) > _MOST_NAMED:
+        lines.append(f"  So would {len(strays) - _MOST_NAMED} more.")
+    fix = (
+        "Use a new secret: declare one under `secrets`, name it in the remote's `auth`, run "
+        f"`pulumi up -s {stack}`, and set that one."
+    )
+    return CxwireError("\n".join(lines), fix)
+
+
+def _place(stray: Stray) -> str:
+    version = stray.version
+    display_name = (version.body or {}).get("displayName")
+    if version.is_draft:
+        place = f"the draft of {version.app_name}"
+    elif display_name and display_name != version.id:
+        place = f"version {version.id} ({display_name}) of {version.app_name}"
+    else:
+        place = f"version {version.id} of {version.app_name}"
+    if stray.deployments:
+        return f"{place}, served by {' and '.join(stray.deployments)},"
+    return place if version.is_draft else f"{place}, after a rollback to it,"
+
+
+def _unchecked(unread: list[UnreadableError], secret: Secret) -> CxwireError:
+    cause = (
+        f"Nothing was stored: cxwire could not see where the apps would send a new value of {secret.id}. "
+        + _refusals(unread)
+    )
+    return CxwireError(cause, f"{unread[0].fix} Or add `--no-probe` to store the key unchecked.")
+
+
+def _refusals(unread: list[UnreadableError]) -> str:
+    """One sentence that names every missing permission, and one for each failure of another kind."""
+    missing, other_causes = set(), set()
+    for error in unread:
+        if error.refusal.code == 403 and error.refusal.reason in ("", "IAM_PERMISSION_DENIED"):
+            missing.add(f"{error.permission} in {error.query.project}")
+        else:
+            other_causes.add(error.cause)
+    sentences = [f"You lack {', '.join(sorted(missing))}."] if missing else []
+    return " ".join([*sentences, *sorted(other_causes)])
+
+
+def _remotes_to_try(stacks: list[Wiring], secret: Secret) -> dict[str, Target]:
+    """The remotes that use the secret, by what a message calls them. One that two stacks share is once."""
+    remotes: dict[str, Target] = {}
+    seen = set()
+    for stack in stacks:
+        for target in remotes_using(stack, secret.resource):
+            request = (target.url, target.auth.label)
+            if request not in seen:
+                seen.add(request)
+                label = target.name if stack is stacks[0] else f"{target.name} (in the stack {stack.stack})"
+                remotes[label] = target
+    return remotes
+
+
+def _try_everywhere(remotes: dict[str, Target], secret: Secret, value: str) -> None:
+    if not remotes:
+        tell(f"The key cannot be tried: no remote uses {secret.id}.")
+    trials = in_parallel(partial(try_key, key=value), remotes.values())
+    refusals = []
+    for label, trial in zip(remotes, trials, strict=True):
+        if trial.outcome == "accepted":
+            tell(f"{label} accepted the key.")
+        elif trial.outcome == "untried":
+            tell(f"The key cannot be tried at {label}. {trial.why}")
+        else:
+            refusals.append(Problem(None, f"{label} refused the key. {trial.why}"))
+    if refusals:
+        fix = (
+            "Check the key with the remote's owner. If it is right, and the remote only refuses calls from "
+            "this machine, add `--no-probe`."
+        )
+        raise CxwireError.of([*refusals, Problem(None, f"Nothing was stored in {secret.id}.", fix)])
