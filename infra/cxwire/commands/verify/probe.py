@@ -12,8 +12,10 @@ from cxwire.cloud.a2a import AccessToken, CallError, Client, Dialect, IdToken, R
 from cxwire.cloud.a2a.reply import Transcript
 from cxwire.cloud.destinations import destination_for
 from cxwire.cloud.errors import ApiError
+from cxwire.cloud.key_trial import MESSAGE
 from cxwire.cloud.mcp import McpClient
 from cxwire.cloud.session import Json, Session
+from cxwire.commands.verify.newest_key import doubt_about_key
 from cxwire.commands.verify.result import Verification, gathered
 from cxwire.commands.verify.studio import draft_tool
 from cxwire.errors import CxwireError
@@ -27,7 +29,6 @@ from cxwire.wiring import Connection, Target, Tool
 from cxwire.wiring.names import CES_URL
 from cxwire.wiring.values import ResourceName
 
-MESSAGE = "This is a connection test from cxwire. Answer with one word, and do nothing else."
 _TIMEOUT_SECONDS = 60
 _MAX_QUOTED = 500
 # A plain message has no state. A question in return is an answer too: the app would pass it on.
@@ -78,7 +79,11 @@ class _Prober:
         outcomes = [self._through_app(tool) for tool in tools if not self.caller]
         if tried := [each for each in outcomes if each]:
             findings = [each for each in tried if isinstance(each, Finding)]
-            return min(findings, key=lambda each: each.severity != "broken", default=tried[0])
+            if findings:
+                return min(findings, key=lambda finding: finding.severity != "broken")
+            if "through the app" in tried:
+                return doubt_about_key(self.access, self.session, wiring.targets[name]) or tried[0]
+            return tried[0]
         try:
             return self._directly(wiring.targets[name])
         except CxwireError as error:  # there is no credential that cxwire has and may send there
