@@ -229,6 +229,12 @@ class Project(Google):
     def write(self, files):
         write_files(self.root, files)
 
+    def pass_days(self, days):
+        """Make every time older, in Pulumi's states too."""
+        super().pass_days(days)
+        for state in self._box.state.glob("**/.pulumi/stacks/*/*.json"):
+            state.write_text(json.dumps(aged(json.loads(state.read_bytes()), days)), encoding="utf-8")
+
     def start(self, command, *, member="owner", stdin="", env=None):
         """Begin a command, as `cxwire sandbox -s STACK --as MEMBER -- COMMAND` would."""
         with contextlib.suppress(InputError):  # the command reports a broken stack file itself

@@ -40,7 +40,7 @@ GRANT = [  # the app's grant on the service `weather`
     ("nothing",         "delete",   "grant neighbour",      "hold"),        # another app's draft uses it
     ("nothing",         "delete",   "grant hidden",         "hold, fails"),
     ("nothing",         "delete",   "served",               "delete"),      # it is gone already
-    ("nothing shared",  "delete",   "grant",                "hold"),        # another stack declares it
+    ("nothing shared",  "delete",   "grant",                "hold, retained"),  # another stack declares it
     ("withdraws",       "delete",   "grant served",         "delete, first"),
     ("withdraws",       "delete",   "grant served twin",    "delete, first"),
 ]
@@ -85,7 +85,7 @@ ENGINE = [  # a hosted engine
 CALLER = [  # a caller's grant, even where a tool happens to use it
     ("nothing",         "revoke",   "grant served",         "delete"),
     ("nothing",         "revoke",   "grant hidden",         "delete"),
-    ("nothing shared",  "revoke",   "grant",                "hold"),
+    ("nothing shared",  "revoke",   "grant",                "hold, retained"),
 ]
 # fmt: on
 

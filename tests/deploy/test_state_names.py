@@ -19,6 +19,9 @@ cloudrunv2.ServiceIamMember weather/run.invoker/service-481516234200/6082007c9e
 cxwire.App acme-support-dev/us/support
 cxwire.Attachment acme-support-dev/us/support/root-agent
 cxwire.Bindable engine/cxwireEngineQuery/service-481516234200/a8d5663f41
+cxwire.CallGuard calls+research/1
+cxwire.CallGuard calls+weather/1
+cxwire.CallGuard calls/1
 cxwire.Connections cxwire
 cxwire.CustomRole acme-agents-dev/cxwireEngineQuery
 cxwire.Guard still-in-use
@@ -87,3 +90,9 @@ def test_a_provider_in_state_is_only_a_reference_to_a_fixed_import_path(kind):
     in_state_alone = kind in ("Guard", "ServiceAgent", "Ledger", "Bindable")
     assert (b"cxwire.deploy.state_providers" if in_state_alone else b"cxwire.deploy.providers") in written
     assert len(written) < 100  # no code and no state
+
+
+def test_a_calls_guard_has_a_fixed_import_path_too():
+    stored = b"\x80\x02ccxwire.deploy.state_providers\nCallGuardProvider\n)\x81."
+    assert resources.CallGuard._resource_type_name == "dynamic/cxwire:CallGuard"
+    assert base64.b64decode(serialize_provider(dill.loads(stored))).count(b"CallGuardProvider") == 1

@@ -20,7 +20,7 @@ from pulumi.runtime.proto import resource_pb2
 from pulumi.runtime.stack import wait_for_rpcs
 
 from cxwire.cloud import builds
-from cxwire.deploy import Connections, connections, providers
+from cxwire.deploy import Connections, connections, providers, state_providers
 from cxwire.deploy.state import COMPONENT
 from cxwire.errors import CxwireError
 from cxwire.policy.monitor import Monitor
@@ -106,11 +106,14 @@ class _Run(Monitor):
 
 
 class Engine:
-    """One Pulumi stack. `said` has the last run's warnings, and `keys` the secret values in its config."""
+    """One Pulumi stack. `keys` are the secret values in its config.
+
+    `said` has the last run's warnings, and `changed` the URNs that it created or updated.
+    """
 
     def __init__(self, google, project, dice=None):
         self.google, self.project, self.dice, self.state, self.said = google, project, dice, {}, ""
-        self.keys, self._gcp = {}, GoogleProvider(google)
+        self.keys, self.changed, self._gcp = {}, [], GoogleProvider(google)
         self._left = self._failing_after = None
 
     def up(self, wiring, *, killed_after=None, failing_after=None, parent=None, **flags):
@@ -120,6 +123,7 @@ class Engine:
         `failing_after` counts changes, and the next one fails.
         `parent` is the type of a component above cxwire's. `targets` and `replacing` choose among URNs.
         """
+        self.changed = []
         self._left, self._failing_after, run = killed_after, failing_after, _Run(self, **flags)
         with mock.patch.object(sys, "tracebacklimit", 1000, create=True):
             try:
@@ -218,6 +222,7 @@ class Engine:
             inputs |= {key: old["inputs"][key] for key in request.ignoreChanges if key in old["inputs"]}
         outputs, provider = old["outputs"] if old else inputs, _provider(request.type)
         if not old or (provider.diff("id", outputs, inputs).changes if provider else inputs != old["inputs"]):
+            self.changed.append(urn)
             self._moment()
             self._fail_if_due(urn)
             if provider:
@@ -232,7 +237,7 @@ class Engine:
             "inputs": inputs,
             "outputs": outputs,
             "retained": request.retainOnDelete,
-            "needs": list(request.dependencies),
+            "needs": [*request.dependencies, request.parent],
             "inputs_need": {key: list(each.urns) for key, each in request.propertyDependencies.items()},
         }
 
@@ -281,8 +286,7 @@ class Engine:
 
 
 def _provider(token):
-    return (
-        getattr(providers, f"{token.rpartition(':')[2]}Provider")()
-        if token.startswith("pulumi-python:")
-        else None
-    )
+    if not token.startswith("pulumi-python:"):
+        return None
+    name = f"{token.rpartition(':')[2]}Provider"
+    return getattr(state_providers if hasattr(state_providers, name) else providers, name)()

@@ -146,7 +146,7 @@ def test_a_change_to_manual_keeps_the_grant_for_good(world):
 
 
 def test_destroy_stops_for_a_served_version_unless_it_is_told_not_to(serving, monkeypatch):
-    with pytest.raises(CxwireError, match=r"phone-line.*\n.*CXWIRE_WITHDRAW"):
+    with pytest.raises(CxwireError, match=r"phone-line.*\n +needs roles/run.invoker.*\n.*CXWIRE_WITHDRAW"):
         serving.ours.engine.destroy()
     assert not serving.failing_calls()
     monkeypatch.setenv("CXWIRE_WITHDRAW", "all")
@@ -357,7 +357,7 @@ def test_destroy_stops_for_a_deployment_that_serves_the_draft(world):
     world.google.call(
         "PATCH", f"{CES}/{world.ours.app}/deployments/phone-line", draft, updateMask="appVersion"
     )
-    with pytest.raises(CxwireError, match="Nothing was destroyed"):
+    with pytest.raises(CxwireError, match="was not destroyed"):
         world.ours.engine.destroy()
 
 

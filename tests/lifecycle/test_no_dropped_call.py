@@ -47,7 +47,7 @@ def served(p, deployment=LINE):
 
 
 @contextlib.contextmanager
-def calls_throughout(p, *more):
+def calls_throughout(p, *more, at_least=21):
     """A call counts if the deployment did not move during it, since a move changes the tools' names."""
     answers, stop, lines = [], threading.Event(), itertools.cycle([LINE, *more])
 
@@ -65,7 +65,7 @@ def calls_throughout(p, *more):
     finally:
         stop.set()
         caller.join()
-    assert len(answers) > 20
+    assert len(answers) >= at_least
     assert [each for each in answers if "[Stand-in for" not in each] == []
 
 

@@ -26,7 +26,7 @@ def ours(world):
     for own_id, name in (("chat-1", "Web chat"), ("kiosk", "Kiosk")):
         body = {"appVersion": version, "displayName": name, "channelProfile": {"channelType": "API"}}
         world.google.call("POST", f"{CES}/{ours.app}/deployments", body, deploymentId=own_id)
-    world.google.pass_days(30)
+    world.pass_days(30)
     settle(ours, deployments=["phone-line", "Web chat"])
     ours.up({"alpha": "south"})
     return ours
@@ -52,6 +52,7 @@ def drop_kiosk(ours):
 @pytest.mark.parametrize("by", ["cxwire", "the console"])
 def test_the_way_back_outlasts_up_until_its_last_day(world, ours, by):
     drop_kiosk(ours)
+    ours.up()  # a deleted deployment leaves no time behind, so its way back starts when `up` notices
     if by == "cxwire":
         world.google.call("POST", f"{CES}/{ours.app}/versions", {}, appVersionId="never-served")
         assert "within 7 days" in ours.release().stdout
@@ -60,14 +61,14 @@ def test_the_way_back_outlasts_up_until_its_last_day(world, ours, by):
         world.google.call(
             "PATCH", f"{CES}/{ours.app}/deployments/chat-1", {"appVersion": version}, updateMask="appVersion"
         )
-    world.google.pass_days(6)
+    world.pass_days(6)
     assert "which a rollback may need until" in ours.up()
     for command in ("verify", "audit"):
         (held,) = json.loads(cxwire(command, "-s", "support", "--format=json", expect=None).stdout)["held"]
         left = datetime.fromisoformat(held["until"]) - datetime.now(UTC)
         assert held["version"] == "autumn" and timedelta(hours=23) < left <= timedelta(days=1)
     ours.release("--to", "autumn", "--dry-run")
-    world.google.pass_days(1)
+    world.pass_days(1)
     ours.up()
     assert NORTH not in world.google.grants() and SOUTH in world.google.grants()
     ours.release("--to", "autumn", expect=1)

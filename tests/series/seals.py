@@ -139,7 +139,8 @@ class Seals:
                 failing[words] = call
                 continue
             told = {}
-            for address in call.told.keys() & promised.keys():
+            # A tool made in the console has no alert of its own, though another call's may count it.
+            for address in () if words.startswith("console") else call.told.keys() & promised.keys():
                 told[address] = max(call.told[address], promised[address])
             self.released[version][words] = replace(call, told=told)
         return failing

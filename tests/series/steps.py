@@ -16,16 +16,17 @@ from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.services import ces
 from tests.harness import CES, write_files
-from tests.lifecycle.world import SERVICES, world_at
+from tests.lifecycle.world import BRIDGES, SERVICES, THEIRS, world_at
 from tests.series.drafts import Draft
 from tests.series.leftovers import leftovers, removable
 from tests.series.seals import Call, Seals, make_call, tools_in
-from tests.series.vendors import ORDERS, vendors
+from tests.series.vendors import HOSTS, ORDERS, vendors
 from tests.wired import cxwire
 
 ROLLBACK_DAYS = 7
 # Each step is a method of `Series`. The number says how often it is drawn.
 STEPS = {
+    "deploy": 1,
     "edit": 7,
     "killed_edit": 4,
     "failed_edit": 3,
@@ -87,6 +88,8 @@ class Series:
         world.ours.rollback_days = ROLLBACK_DAYS
         for owner in self.owners:
             draft = self.drafts[owner.name]
+            agent = f"{CES}/{owner.app}/agents/root-agent"
+            self.google.call("PATCH", agent, {"instruction": "Help."}, updateMask="instruction")
             owner.engine.keys[draft.configured_key] = f"{owner.name}-first"
             self._up(owner)
             cxwire("secret", "set", draft.typed_key, "-s", owner.stack, input=f"{owner.name}-typed")
@@ -120,7 +123,12 @@ class Series:
     # What a stack's owner does with Pulumi
 
     def deploy(self, owner):
+        """Runs `up` twice. The second must change nothing, unless the first imported something."""
         self._up(owner)
+        if "once more" not in owner.engine.said and "another alert policy" not in owner.engine.said:
+            recorded = set(owner.engine.state)
+            self._up(owner)
+            assert not owner.engine.changed and set(owner.engine.state) == recorded, owner.engine.changed
 
     def edit(self, owner, **options):
         self.drafts[owner.name].edit(self.dice)
@@ -154,7 +162,7 @@ class Series:
         owner.finished = False
 
     def replacing_edit(self, owner):
-        with _failing_with("Leave out `--replace`|Nothing was destroyed|would break calls"):
+        with _failing_with("Leave out `--replace`|was not destroyed|would break calls"):
             self.edit(owner, replacing=self._some_urns(0.15))
 
     def new_parent(self, owner):
@@ -178,6 +186,10 @@ class Series:
         draft = self.drafts[owner.name]
         draft.adopting = True
         self._up(owner)
+        draft.adopting = False
+        if "'service': 'theirs'" in str(draft.calls):  # it was told to adopt that grant
+            self.world.others_grants.discard(THEIRS)
+            self.forgotten.add(THEIRS)
 
     def destroy(self, owner):
         """Runs `pulumi destroy`. If that is refused, forcing it must do harm."""
@@ -187,7 +199,8 @@ class Series:
             owner.engine.destroy(continue_on_error=goes_on)
         except CxwireError as error:
             self.done[-1].append(error.cause)
-            if "Cannot delete a" not in error.cause:  # a lost or half-made alert, which Google protects
+            # Google itself protects the parts of a half-made alert.
+            if "Cannot delete a" not in error.cause and not _is_known_refusal(owner, error):
                 assert self._harm_of_destroy(owner, cloud, state), f"A needless refusal: {error}"
         owner.finished = False
         return goes_on
@@ -198,14 +211,17 @@ class Series:
         """Stores a new value of the key that is read as `latest`. Only the stack's vendors may get it."""
         draft, value = self.drafts[owner.name], f"{owner.name}-typed-{len(self.done)}"
         result = cxwire("secret", "set", draft.typed_key, "-s", owner.stack, input=value, expect=None)
-        if result.exit_code == 0:
-            self.google.restart_bridges()
-            self.seals.rekey()
-            declared = str([remote for remote, _ in draft.calls.values() if draft.typed_key in str(remote)])
-            for calls in self.seals.released.values():
-                for call in calls.values():
-                    assert call.key != value or call.destination.partition("/")[0] in declared, call
-        return result.exit_code
+        declared = str([remote for remote, _ in draft.calls.values() if draft.typed_key in str(remote)])
+        left = [host for host in HOSTS if host not in declared]
+        if result.exit_code:
+            assert self._has_reader(owner, draft.typed_key, left), f"A needless refusal: {result.output}"
+            return result.exit_code
+        self.google.restart_bridges()
+        self.seals.rekey()
+        for calls in self.seals.released.values():
+            for call in calls.values():
+                assert call.key != value or call.destination.partition("/")[0] not in left, call
+        return 0
 
     def release(self, owner, *flags):
         """Runs `cxwire release`. It may refuse only a draft that has a failing call."""
@@ -323,16 +339,27 @@ class Series:
     def _failing_in_draft(self, owner):
         return [words for words, call in self._draft_calls(owner).items() if not isinstance(call, Call)]
 
+    def _has_reader(self, owner, secret, hosts):
+        """Whether a bridge, or a tool of any version, names both the secret and one of the hosts."""
+        cloud, app = self.google.cloud, f"//ces.googleapis.com/{owner.app}"
+        readers = cloud.children(BRIDGES)
+        saved = [version["snapshot"] for version in cloud.children(f"{app}/versions")]
+        for snapshot in (ces.snapshot(cloud, app), *saved):
+            for collection in ("tools", "toolsets", "agents"):
+                readers += snapshot.get(collection, ())
+        return any(secret in text and host in text for text in map(str, readers) for host in hosts)
+
     def _harm_of_destroy(self, owner, cloud, state):
-        """Whether a forced destroy from that moment breaks a seal, or a call of the other app's draft."""
-        (other,) = (candidate for candidate in self.owners if candidate is not owner)
+        """Whether a forced destroy from that moment breaks a seal, or a tool that stays in a draft."""
         present = self.google.cloud.snapshot(), owner.engine.state
         self.google.cloud.restore(cloud)
         owner.engine.state = state
-        failing = self._failing_in_draft(other)
+        failing = [set(self._failing_in_draft(app)) for app in self.owners]
         with mock.patch.dict(os.environ, CXWIRE_WITHDRAW="all"), _failing_with("Cannot delete a"):
             owner.engine.destroy(continue_on_error=True)
-        harm = self.seals.broken() or self._failing_in_draft(other) != failing
+        harm = self.seals.broken()
+        for app, failed_before in zip(self.owners, failing, strict=True):
+            harm += set(self._failing_in_draft(app)) - failed_before
         self.google.cloud.restore(present[0])
         owner.engine.state = present[1]
         return harm
@@ -343,6 +370,13 @@ class Series:
             resource, role, member, condition = thing
             thing = (resource, role, member.removeprefix("deleted:").partition("?uid=")[0], condition)
         return thing in self.forgotten
+
+
+def _is_known_refusal(owner, error):
+    """Whether it is the needless one that tests/lifecycle/test_guards.py has as an expected failure."""
+    tools = [line for line in error.cause.splitlines() if line.startswith("  the tool")]
+    are_own_drafts = all(line.endswith(f"{owner.app}, in its draft") for line in tools)
+    return not owner.finished and bool(tools) and are_own_drafts
 
 
 @contextlib.contextmanager

@@ -130,6 +130,8 @@ def test_alerts_are_made_checked_recovered_and_removed_and_no_log_is_turned_on(t
         p.run(["pulumi", "state", "delete", "--yes", "--target-dependents", metric])
         on = {"loggingSettings": {"cloudLoggingSettings": {"enableCloudLogging": True}}}
         p.call("PATCH", f"{CES}/{APP}", on, updateMask="loggingSettings")
+        assert "is imported into its state" in p.up().output
+        assert name in live(p, "alertPolicies")
         p.up()
         assert watched(p) == [
             "A copy",

@@ -98,12 +98,15 @@ def engine_sessions(run: Run) -> Outcome:
 
 @trial
 def imports(run: Run) -> Outcome:
-    """Pulumi forgets the witness, which has a caller, as after a killed `up`."""
+    """Pulumi forgets the witness, which has a caller, and the parts of an alert, as after a killed `up`."""
     state = run.commands.run("pulumi", "stack", "export").json["deployment"]["resources"]
     service = rf"cloudrunv2/service:Service::.*{run.site.tag}-witness$"
     (urn,) = (each["urn"] for each in state if re.search(service, each["urn"]))
     up = ("up", "--yes", "--skip-preview", "--parallel=64")
-    steps = (("state", "delete", urn, "--target-dependents", "--yes"), up, up)
+    metric = next(resource["urn"] for resource in state if "logging/metric:" in resource["urn"])
+    channel = next(resource["urn"] for resource in state if "/notificationChannel:" in resource["urn"])
+    forget = [("state", "delete", lost, "--target-dependents", "--yes") for lost in (urn, metric, channel)]
+    steps = (*forget, up, up)
     outputs = ""
     for step in (*steps, ("preview", "--expect-no-changes", "--parallel=64")):
         if not (done := run.commands.run("pulumi", *step)).ok:

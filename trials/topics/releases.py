@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from cxwire.cloud.session import Json
 from cxwire.commands.release.evaluations import evaluate
 from cxwire.errors import CxwireError
-from cxwire.estate import read_for
+from cxwire.estate import ask, read_for
+from cxwire.estate.way_back import Sighting
 from cxwire.estate.way_back import way_back as kept_versions
 from cxwire.wiring import load_wiring
 from trials.run import CES, Run, trial
@@ -51,8 +52,12 @@ def canary_steps(run: Run) -> Outcome:
 @trial
 def way_back(run: Run) -> Outcome:
     old, app = _release(run, f"--to={_new_version(run)}")["previous"], run.site.app("second")
-    estate = read_for(run.session, lambda each: kept_versions(each, app, 1, datetime.now(UTC)))
-    kept = kept_versions(estate, app, 1, datetime.now(UTC))
+    now = datetime.now(UTC)
+    estate = read_for(run.session, lambda read: kept_versions(read, app, 1, now, Sighting()))
+    (deployment,) = (live for live in estate[ask.deployments(app)] if live["name"].id == "released")
+    if deployment.get("updateTime", "") <= deployment.get("createTime", ""):
+        return verdict(False, "The move did not change the deployment's updateTime.")
+    kept = kept_versions(estate, app, 1, now, Sighting())
     return verdict(old in kept, f"The deployment left {old}; cxwire keeps {', '.join(kept)}.")
 
 

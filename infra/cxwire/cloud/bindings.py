@@ -19,9 +19,7 @@ def await_service_agent(session: Session, project: str, member: str) -> None:
 
 def grant_patiently(session: Session, grant: Grant) -> None:
     """Make a grant whose role or member may be too new for IAM to know."""
-    _add(
-        session, grant, unless=lambda binding: _is_for(binding, grant) and _others(binding, grant) is not None
-    )
+    _add(session, grant, unless=lambda binding: _is_for(binding, grant) and _has_member(binding, grant))
 
 
 def revoke(session: Session, grant: Grant) -> None:
@@ -29,7 +27,9 @@ def revoke(session: Session, grant: Grant) -> None:
 
     def change(bindings: list[Json]) -> list[Json] | None:
         for binding in bindings:
-            if _is_for(binding, grant) and (others := _others(binding, grant)) is not None:
+            members = binding.get("members", [])
+            others = [member for member in members if _as_it_was(member).lower() != grant.member.lower()]
+            if _is_for(binding, grant) and others != members:
                 binding["members"] = others
                 return [each for each in bindings if each.get("members")]
         return None
@@ -64,11 +64,13 @@ def _is_for(binding: Json, grant: Grant) -> bool:
     return (binding["role"], condition) == (grant.role, grant.condition and grant.condition.body)
 
 
-def _others(binding: Json, grant: Grant) -> list[str] | None:
-    """The binding's other members; None if the grant's is not among them."""
-    members = binding.get("members", [])
-    others = [each for each in members if each.lower() != grant.member.lower()]
-    return others if others != members else None
+def _has_member(binding: Json, grant: Grant) -> bool:
+    return grant.member.lower() in (member.lower() for member in binding.get("members", ()))
+
+
+def _as_it_was(member: str) -> str:
+    """Returns a member's name from before its account was deleted, when IAM renames it in every policy."""
+    return member.removeprefix("deleted:").partition("?uid=")[0]
 
 
 def _edit(session: Session, on: Resource, change: Callable[[list[Json]], list[Json] | None]) -> None:

@@ -10,7 +10,7 @@ from cxwire.commands.options import format_option, show, show_json, stack_option
 from cxwire.errors import CxwireError
 
 if TYPE_CHECKING:
-    from cxwire.wiring import Wiring
+    from cxwire.wiring import Known, Wiring
 
 
 @click.command()
@@ -46,7 +46,7 @@ def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> N
     wiring = load_wiring(stack_name, root)
     folder = out or root / "out" / wiring.stack / ("cards" if form == "ces" else "a2a-cards")
     refuse_inputs(folder, wiring, form)
-    files = card_files(_resolved(wiring, form), form)
+    files = card_files(_with_bridges(_resolved(wiring, form), form), form)
     folder = write_folder(folder, files)
     for warning in wiring.warnings:
         tell(f"Warning: {warning}")
@@ -55,6 +55,27 @@ def cards(stack_name: str, out: Path | None, form: str, output_format: str) -> N
         show_json({"stack": wiring.stack, "files": written})
     else:
         show("\n".join(written) or "The stack has no cards.")
+
+
+def _with_bridges(wiring: "Wiring", form: str) -> "Wiring":
+    """The wiring with the present address of each bridge that gets a new one with each key."""
+    bundled = {tool.path for tool in wiring.all_tools if not tool.managed and form == "ces"}
+    calls = (connection for connection in wiring.connections if connection.path in bundled)
+    keyed = [call.bridge for call in calls if call.bridge and call.bridge.key_from_config]
+    if not keyed:
+        return wiring
+
+    from cxwire.cloud.session import Session
+    from cxwire.estate import Estate, ask
+    from cxwire.estate.generations import generations_deployed
+    from cxwire.estate.reading import judged
+
+    def deployed(estate: Estate) -> "Known":
+        for bridge in keyed:  # this raises, where `generations_deployed` would assume the first
+            estate[ask.services(bridge.service.project, bridge.service.region)]
+        return generations_deployed(wiring, estate)
+
+    return wiring.knowing(judged(Session(), deployed)[0])
 
 
 def _resolved(draft: "Wiring", form: str) -> "Wiring":

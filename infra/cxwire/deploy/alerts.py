@@ -28,6 +28,7 @@ def create_alerts(graph: Graph) -> None:
             user_labels={ID_LABEL: channel.id},
             opts=_options(graph, channel),
         )
+        graph.provide_owned(channel, made)
         names[channel] = made.name
     for metric in graph.wiring.owned_of(LogMetric):
         counter = gcp.logging.Metric(
@@ -39,9 +40,9 @@ def create_alerts(graph: Graph) -> None:
             metric_descriptor={"metric_kind": "DELTA", "value_type": "INT64"},
             opts=_options(graph, metric),
         )
-        graph.provide(metric, counter)
+        graph.provide_owned(metric, counter)
     for policy in graph.wiring.owned_of(AlertPolicy):
-        gcp.monitoring.AlertPolicy(
+        watcher = gcp.monitoring.AlertPolicy(
             name_of(policy),
             project=policy.project,
             display_name=policy.title,
@@ -56,10 +57,12 @@ def create_alerts(graph: Graph) -> None:
             **(_on_a_rate(policy) if policy.metrics else _on_an_entry(policy)),
             opts=_options(graph, policy, *policy.metrics),
         )
+        graph.provide_owned(policy, watcher)
 
 
 def _options(graph: Graph, part: Alerting, *needed: LogMetric) -> pulumi.ResourceOptions:
-    return graph.options(part, LEDGER, Api(part.project, part.api), *needed)
+    metrics = (metric.identity for metric in needed)
+    return graph.options(part, LEDGER, Api(part.project, part.api), *metrics)
 
 
 def _on_a_rate(policy: AlertPolicy) -> dict[str, Any]:

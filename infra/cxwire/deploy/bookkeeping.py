@@ -1,6 +1,6 @@
-"""The resources that carry out a plan besides the stack's own: the ledger, what is held, and the guard.
+"""The resources that carry out a plan besides the stack's own: the ledger, what is held, and the last guard.
 
-The ledger is saved first, and the guard last. Pulumi deletes only after the program has ended without an
+The ledger is saved first, and this guard last. Pulumi deletes only after the program has ended without an
 error, so the checks around the guard are what stands between a run and its deletions.
 """
 
@@ -11,16 +11,19 @@ from typing import Any
 
 import pulumi
 
-from cxwire.deploy import resources
+from cxwire.deploy import call_guards, resources
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.plan import Action, Plan, as_deployed
 from cxwire.deploy.preflight import confirm_unused
-from cxwire.deploy.state import KINDS, LEDGER, Ledger, Removal, Thing, record_of
+from cxwire.deploy.stakes import stakes
+from cxwire.deploy.state import LEDGER, Ledger, Removal, Thing, record_of
 from cxwire.errors import CxwireError
 from cxwire.estate.access import runs_as
 from cxwire.text import printable
-from cxwire.wiring import Grant, Resource, Tool
-from cxwire.wiring.owned import Account, CreatedApp, Engine, Hosted, Secret
+from cxwire.wiring import Grant, Resource, Tool, Wiring
+from cxwire.wiring.bridges import SOURCE as BRIDGE
+from cxwire.wiring.generations import number_of
+from cxwire.wiring.owned import Account, Alerting, AlertPart, AlertPolicy, Build, Owned, RunService
 from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import references
 
@@ -45,43 +48,131 @@ def open_ledger(graph: Graph) -> Ledger:
 
 
 def _ledger_for(plan: Plan) -> Ledger:
-    """The saved ledger if nothing has changed, so that a preview after an `up` is empty."""
-    state, steps, old = plan.state, plan.steps, plan.state.ledger
-    new = [
-        key
-        for key in plan.those(Action.CREATE)
-        if key not in state and steps[key].removal is not Removal.KEEP
-    ]
-    held = {key: list(steps[key].holders) for key in plan.those(Action.HOLD)}
+    """Returns the ledger to save. That is the saved one if nothing has changed, so a preview can be empty."""
+    state, steps, access = plan.state, plan.steps, plan.access
+    held = {subject: list(steps[subject].holders) for subject in plan.those(Action.HOLD)}
+    # Where the stack used to be counts for as long as something there is left to remove.
+    earlier = state.ledger if held or _is_deleting(plan) else Ledger()
+    own_apps = set(earlier.sightings) | {app.name for app in plan.wiring.studio.values()}
+    sightings = {app: seen for app, seen in plan.history.sightings.items() if app in own_apps}
+    earlier_owners = [owner for owner in state.ledger.owners if owner != plan.owner]
+    removal = {subject: step.removal for subject, step in steps.items()}
+    shared = {subject: step.shared for subject, step in steps.items() if step.shared}
+    revoking = [state.records[subject] for subject, step in steps.items() if step.urgent]
+    clearing: list[str] = []
+    for step in reversed(list(steps.values())):  # a policy keeps its metrics and channels from being deleted
+        clearing += step.leftovers
+
+    calling: set[str] = set()
+    for project in plan.wiring.projects:
+        calling |= access.known_to_call(project.id)
+    listed, rollback_days = set(), dict(earlier.rollback_days)
+    for stack in (plan.wiring, *access.others):
+        listed |= {project.id for project in stack.projects}
+        for app in stack.studio.values():
+            if app.project in calling:
+                rollback_days[str(app.name)] = access.rollback_days(app.name)
+
     ledger = Ledger(
-        serial=old.serial,
-        owners=[*(each for each in old.owners if each != plan.owner), plan.owner],
-        projects=sorted({*plan.wiring.service_agents, *(old.projects if held or _is_deleting(plan) else ())}),
-        removal={key: step.removal for key, step in steps.items()},
-        shared={key: step.shared for key, step in steps.items() if step.shared},
-        making={
-            key: record
-            for key, record in old.making.items()
-            if key in steps and key not in plan.declared and steps[key].action is not Action.LET_GO
-        }
-        | {key: _about_to_make(plan, plan.declared[key]) for key in new},
+        serial=state.ledger.serial + 1,
+        owners=[*earlier_owners, plan.owner],
+        removal=removal,
+        shared=shared,
+        retained=_retained(plan),
+        making=_making(plan),
         held=held,
-        revoking=[state.records[key] for key, step in steps.items() if step.urgent],
-        # In reverse, since a policy keeps its metrics and channels from being deleted.
-        clearing=[url for step in reversed([*steps.values()]) for url in step.leftovers],
+        generations=_generations(plan),
+        revoking=revoking,
+        clearing=clearing,
+        projects=sorted({*plan.wiring.service_agents, *earlier.projects}),
+        calling_projects=sorted(calling),
+        listed=sorted(listed),
+        waived=list(plan.wiring.withdraw),
+        rollback_days=rollback_days,
+        sightings=sightings,
+        dropped=plan.dropped,
     )
-    same = replace(ledger, projects=[]) == replace(old, projects=[]) and {*ledger.projects} <= {*old.projects}
-    unchanged = state.has_current_ledger and same and not _is_deleting(plan) and not _missing(plan)
-    return state.saved if unchanged else replace(ledger, serial=old.serial + 1)
+    has_work = _is_deleting(plan) or _missing(plan) or plan.history.is_news
+    is_saved = state.has_current_ledger and _adds_nothing(ledger, state.ledger)
+    return state.saved if is_saved and not has_work else ledger
 
 
-def _about_to_make(plan: Plan, thing: Thing) -> Json | None:
-    """What a later run is to remove, if this one dies and the stack then drops it. All else bears a mark."""
+def _adds_nothing(new: Ledger, old: Ledger) -> bool:
+    """Whether the saved ledger will do. It may list more places to look, and have an older sighting."""
+    has_every_place = (
+        {*new.projects} <= {*old.projects}
+        and new.rollback_days.items() <= old.rollback_days.items()
+        and new.sightings.keys() <= old.sightings.keys()
+    )
+    retained = {subject: record for subject, record in old.retained.items() if subject in old.removal}
+    as_if_old = replace(
+        new,
+        serial=old.serial,
+        projects=old.projects,
+        rollback_days=old.rollback_days,
+        sightings=old.sightings,
+    )
+    return has_every_place and as_if_old == replace(old, retained=retained)
+
+
+def _generations(plan: Plan) -> dict[str, str]:
+    numbers = {}
+    for bridge in plan.wiring.bridges:
+        if number := number_of(bridge.generation, bridge.service.resource):
+            numbers[bridge.generation.first_id] = str(number)
+    return numbers
+
+
+def _retained(plan: Plan) -> dict[str, Json]:
+    """The records of the grants that Pulumi retains, and that `destroy` is to revoke all the same."""
+    records = {}
+    for subject, step in plan.steps.items():
+        # Another stack may make a caller's grant again once it is revoked, and no tool would show that.
+        is_callers_and_leaving = step.action is Action.DELETE and step.removal is Removal.REVOKE
+        if step.shared and step.goes_on_destroy and not is_callers_and_leaving:
+            records[subject] = _to_remove(plan, subject)
+    return {subject: record for subject, record in records.items() if record}
+
+
+def _making(plan: Plan) -> dict[str, Json | None]:
+    """What this run, or an interrupted one before it, makes and Pulumi may never record."""
+    earlier, making = plan.state.ledger.making, {}
+    for subject, step in plan.steps.items():
+        if subject in plan.state or step.removal is Removal.KEEP:
+            continue
+        if step.action is Action.CREATE or subject in earlier:
+            making[subject] = _to_remove(plan, subject)
+    return making
+
+
+def _to_remove(plan: Plan, subject: str) -> Json | None:
+    """Returns the record by which a later run can remove a subject without Pulumi's help, if there is one."""
+    thing, step = plan.declared.get(subject), plan.steps[subject]
+    if thing is None:
+        return plan.state.records[subject] | {"leaving": step.action is Action.DELETE}
+    if isinstance(thing, Tool):
+        return record_of(thing)
     if isinstance(thing, Grant):
         grant = as_deployed(thing, plan.state)
-        unknown = references(grant.resource.id, grant.member)
-        return None if unknown else record_of(grant) | {"unrecorded": True}
-    return record_of(thing) if isinstance(thing, Tool) else None
+        is_unknown = references(grant.resource.id, grant.member)
+        return None if is_unknown else record_of(grant) | {"unrecorded": True}
+    if _is_plumbing(plan.wiring, thing) and step.removal is Removal.DELETE:
+        assert thing.identity
+        bucket = {"bucket": thing.bucket} if isinstance(thing, Build) else {}
+        return record_of(thing.identity) | bucket | {"marked_for": plan.owner}
+    return None
+
+
+def _is_plumbing(wiring: Wiring, owned: Owned) -> bool:
+    """Whether it is a part of a bridge, a build or an alert.
+
+    Anything else is only ever taken back, since someone may have taken it out of the state to keep it.
+    """
+    if isinstance(owned, Account):
+        builds = wiring.owned_of(Build)
+        is_a_bridges = any(owned == bridge.service.account for bridge in wiring.bridges)
+        return is_a_bridges or any(owned == build.account for build in builds)
+    return isinstance(owned, Build | Alerting) or (isinstance(owned, RunService) and owned.source == BRIDGE)
 
 
 def _missing(plan: Plan) -> list[Thing]:
@@ -98,59 +189,68 @@ def _is_deleting(plan: Plan) -> bool:
 
 
 def carry_over(graph: Graph) -> None:
-    """With every input ignored, Pulumi keeps those in the state, and changes nothing."""
-    state = graph.plan.state
-
-    def stage(subject: str) -> int:
-        return (
-            2
-            if isinstance(state.rested_on.get(subject), Grant)
-            else int(bool(runs_as(state.outputs(subject))))
+    """Registers what is held. With every input ignored, Pulumi keeps the old ones and changes nothing."""
+    plan = graph.plan
+    carried = [subject for subject, step in plan.steps.items() if step.carried]
+    for subject in sorted(carried, key=lambda subject: _layer(plan, subject)):
+        recorded, held = plan.state.resources[subject], plan.state.rested_on.get(subject)
+        is_dynamic = recorded.token.startswith("pulumi-python:")
+        needed = [held.member, held.resource] if isinstance(held, Grant) else [runs_as(recorded.outputs)]
+        opts = graph.options(
+            subject,
+            LEDGER,
+            *needed,
+            *plan.steps[subject].rests_on,
+            ignore_changes=sorted(recorded.outputs),
+            version=None if is_dynamic else version("pulumi-gcp"),
         )
+        inputs = recorded.outputs if is_dynamic else {}
+        made = pulumi.CustomResource(recorded.token, recorded.name, inputs, opts)
+        graph.provide(subject if isinstance(held, Grant | None) else held, made)
+        if isinstance(held, Resource) and held.kind == "account":
+            graph.provide(f"serviceAccount:{held.id}", made)
 
-    for subject in sorted((key for key, step in graph.plan.steps.items() if step.carried), key=stage):
-        each, needed = state.resources[subject], state.rested_on.get(subject)
-        dynamic = each.token.startswith("pulumi-python:")
-        rests_on = (needed.member, needed.resource) if isinstance(needed, Grant) else (runs_as(each.outputs),)
-        plugin = None if dynamic else version("pulumi-gcp")
-        opts = graph.options(subject, LEDGER, *rests_on, ignore_changes=sorted(each.outputs), version=plugin)
-        made = pulumi.CustomResource(each.token, each.name, each.outputs if dynamic else {}, opts)
-        graph.provide(subject if isinstance(needed, Grant | None) else needed, made)
-        if isinstance(needed, Resource) and needed.kind == "account":
-            graph.provide(f"serviceAccount:{needed.id}", made)
+
+def _layer(plan: Plan, subject: str) -> tuple[bool, bool]:
+    """Sorts what rests on nothing first, then services, engines and alert policies, and grants last."""
+    held = plan.state.rested_on.get(subject)
+    is_policy = isinstance(held, AlertPart) and held.type is AlertPolicy
+    return isinstance(held, Grant), is_policy or bool(runs_as(plan.state.outputs(subject)))
 
 
 def close_with_guard(graph: Graph, ledger: Ledger) -> None:
-    """It depends on everything. So `destroy` deletes it first, and `up` deletes nothing before it."""
+    """Registers the last guard. It depends on everything, so it comes before every deletion."""
     plan = graph.plan
     deleting, for_real = _is_deleting(plan), not pulumi.runtime.is_dry_run()
     # A grant that takes another's place must have spread before that one is revoked.
     opts = graph.after(*graph.replaceable, delete_before_replace=True)
     opts = graph.settled(opts, plan.wiring.grants) if _revokes_in_exchange(plan) else opts
-    intact = pulumi.Output.all(*(each.urn for each in graph.irreplaceable)).apply(lambda _: True)
     if deleting and for_real:
         opts = opts.merge(pulumi.ResourceOptions(depends_on=_once_confirmed(graph)))
+    restored = [record_of(thing) for thing in _missing(plan) if isinstance(thing, Grant)]
     props = {
         "serial": ledger.serial,
-        "intact": intact,
-        "restoring": graph.filled(
-            [record_of(each) for each in _missing(plan) if isinstance(each, Grant)], json.dumps
-        ),
+        "intact": graph.intact(graph.irreplaceable),
+        "restoring": graph.filled(restored, json.dumps),
         "removing": json.dumps(_removed_by_the_guard(plan)),
         "failure": "\n".join(map(str, plan.failures)),
-        **_for_destroy(graph, ledger),
+        **stakes(graph, ledger, plan.steps),
     }
     guard = resources.Guard(props, opts)
 
-    def require_guard(saved: object) -> None:
-        if saved != ledger.serial:
+    def require_guard(saved: object) -> list[pulumi.Resource]:
+        if for_real and saved != ledger.serial:
             raise pulumi.RunError(
                 "This run did not reach its last step, so nothing was deleted.\n"
                 "  Fix: Correct any error above, and run `pulumi up` again, without `--target`."
             )
+        return [guard]
 
-    if deleting and for_real:
-        guard.serial.apply(require_guard, run_with_unknowns=True)
+    if deleting or call_guards.unused(graph):
+        reached: pulumi.Output[Any] = guard.serial.apply(require_guard, run_with_unknowns=True)
+        call_guards.retire_unused(
+            graph, ledger, graph.after().merge(pulumi.ResourceOptions(depends_on=reached))
+        )
 
 
 def _once_confirmed(graph: Graph) -> "pulumi.Output[Any]":
@@ -176,48 +276,15 @@ def _revokes_in_exchange(plan: Plan) -> bool:
 
 
 def _removed_by_the_guard(plan: Plan) -> list[Json]:
-    """What is to go, and that Pulumi retains, never recorded, or will not reach because the run fails."""
-    state = plan.state
-    return [
-        state.records[key]
-        for key in plan.those(Action.DELETE)
-        if plan.failures or plan.steps[key].shared or key not in state or state.outputs(key).get("adopted")
-    ]
+    """Returns the records of what the last guard removes itself, before Pulumi's own deletions.
 
-
-def _for_destroy(graph: Graph, ledger: Ledger) -> Json:
-    """`destroy` runs no program, so the guard keeps all that it must know to refuse."""
-    plan, state = graph.plan, graph.plan.state
-    going: dict[str, Json] = {key: state.records[key] for key in ledger.held}
-    for key, thing in plan.declared.items():
-        if isinstance(thing, Grant):
-            going[key] = record_of(thing)
-        elif isinstance(thing, Account | Hosted | Secret) and thing.on_removal != "keep":
-            going[key] = record_of(thing.resource)
-        elif isinstance(thing, CreatedApp):
-            going[key] = {"app": thing.name}
-    steps = {
-        key: step
-        for key, step in plan.steps.items()
-        if not step.retained and step.removal is not Removal.REVOKE
-    }
-    going = {key: record for key, record in going.items() if key in steps}
-    engines = {
-        getattr(plan.declared.get(key), "display_name", None) or state.outputs(key)["displayName"]: record
-        for key, record in going.items()
-        if key.startswith(KINDS[Engine] + " ") and steps[key].removal is not Removal.FORCE
-    }
-    listed = {project.id for stack in (plan.wiring, *plan.access.others) for project in stack.projects}
-    return {
-        "projects": sorted(
-            {each for own in plan.wiring.projects for each in plan.access.known_to_call(own.id)}
-        ),
-        "listed": sorted(listed),
-        "going": graph.filled(list(going.values()), lambda found: json.dumps(sorted(found, key=str))),
-        "rewritten": [
-            each.name for key, each in plan.declared.items() if isinstance(each, Tool) and key in steps
-        ],
-        "engines": graph.filled(engines),
-        "protected": sorted(key for key, step in steps.items() if step.removal is Removal.REFUSE),
-        "waived": list(plan.wiring.withdraw),
-    }
+    Pulumi does not delete what it retains or never recorded, nor anything in a run that is to fail. Tools and
+    attachments go here too, so that their providers can take one that is still there for a `destroy`.
+    """
+    records = []
+    for subject in plan.those(Action.DELETE):
+        record = plan.state.records[subject]
+        is_in_a_draft = "tool" in record or "attachment" in record
+        if is_in_a_draft or plan.failures or plan.steps[subject].shared or subject not in plan.state:
+            records.append(record)
+    return records

@@ -26,7 +26,7 @@ def create_store(graph: Graph, build: Build) -> None:
         owner=graph.owner_of(build),
         opts=graph.options(build, *apis),
     )
-    graph.provide(build.repository, made)
+    graph.provide_owned(build, made)
 
 
 def host_on_cloud_run(

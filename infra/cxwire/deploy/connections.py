@@ -7,7 +7,7 @@ import pulumi
 
 from cxwire.card_files import card_files, refuse_inputs, write_folder
 from cxwire.cloud.one_identity import as_one_identity
-from cxwire.deploy import bookkeeping, identities, secrets, studio
+from cxwire.deploy import bookkeeping, call_guards, identities, secrets, studio
 from cxwire.deploy.agent_engine import host_on_agent_engine
 from cxwire.deploy.alerts import create_alerts
 from cxwire.deploy.cloud_run import create_store, host_on_cloud_run
@@ -16,7 +16,8 @@ from cxwire.deploy.graph import Graph, owner_name
 from cxwire.deploy.preflight import plan_offline, preflight
 from cxwire.deploy.private import is_offline, recorded_state, send_registered
 from cxwire.deploy.registry import register
-from cxwire.deploy.state import COMPONENT, LEDGER, StackState
+from cxwire.deploy.resources import Tool
+from cxwire.deploy.state import COMPONENT, LEDGER, Ledger, StackState
 from cxwire.errors import InputError
 from cxwire.layout import find_root
 from cxwire.stack import Stack
@@ -59,7 +60,13 @@ class Connections(pulumi.ComponentResource):
             values, (others, broken) = secrets.configured_values(wiring), _other_stacks(wiring)
             state = StackState.of(recorded_state())
             plan, warnings = preflight(
-                wiring, others, state, owner_name(wiring), preview=preview, waits=bool(depends_on)
+                wiring,
+                others,
+                state,
+                owner_name(wiring),
+                key_versions=secrets.unchanged_versions(wiring, state, values),
+                preview=preview,
+                waits=bool(depends_on),
             )
             warnings += broken
         self.wiring: Wiring = plan.wiring
@@ -82,16 +89,12 @@ class Connections(pulumi.ComponentResource):
         self.grants: dict[GrantKey, pulumi.CustomResource] = {}
         self.hosted = self._host_and_grant(graph)
         studio.create_apps(graph)
-        calls = {each.path: each for each in wiring.connections}
-        self.tools = {
-            (tool.app_key, tool.remote): studio.create_tool(graph, tool, calls[tool.path], ledger.serial)
-            for tool in wiring.all_tools
-            if tool.managed
-        }
+        self.tools = self._guard_and_write_tools(graph, ledger)
         studio.attach_tools(graph, ledger.serial)
         for entry in wiring.owned_of(RegistryEntry):
             register(graph, entry)
         create_alerts(graph)
+        call_guards.guard_alerts(graph, ledger)
         bookkeeping.carry_over(graph)
         bookkeeping.close_with_guard(graph, ledger)
 
@@ -104,6 +107,17 @@ class Connections(pulumi.ComponentResource):
         # A preview can read the state only of a stack that has an output.
         pulumi.export("held", sorted(ledger.held))
         self.register_outputs({"inbound_urls": self.inbound_urls})
+
+    def _guard_and_write_tools(self, graph: Graph, ledger: Ledger) -> dict[tuple[str, str], Tool]:
+        """Registers each call's guard and then its tool. Returns the tools by app and remote."""
+        guarded = call_guards.guard_calls(graph, ledger)
+        calls = {connection.path: connection for connection in graph.wiring.connections}
+        tools = {}
+        for tool in graph.wiring.all_tools:
+            if tool.managed:
+                made = studio.create_tool(graph, tool, calls[tool.path], ledger.serial, guarded[tool.path])
+                tools[tool.app_key, tool.remote] = made
+        return tools
 
     def _host_and_grant(self, graph: Graph) -> dict[str, pulumi.CustomResource]:
         """Each grant follows its member and its resource, so that a hosted agent can wait for its own."""
@@ -125,7 +139,7 @@ class Connections(pulumi.ComponentResource):
                         send_registered(*graph.providing(LEDGER, grant.member))
             waiting = blocked
             if agent:
-                graph.provide(agent.resource, made := self._host(graph, agent))
+                graph.provide_owned(agent, made := self._host(graph, agent))
                 to_come.discard(agent.resource)
                 hosted.setdefault(agent.remote, made)
         return hosted

@@ -12,7 +12,7 @@ from cxwire.deploy.plan import Action, Plan, Step
 from cxwire.deploy.state import Thing, subject_of
 from cxwire.errors import InputError
 from cxwire.wiring import Grant, Reference, SecretVersion, Wiring
-from cxwire.wiring.owned import Engine, Owned, RegistryEntry, RunService
+from cxwire.wiring.owned import AlertPolicy, EmailChannel, Engine, LogMetric, Owned, RegistryEntry, RunService
 from cxwire.wiring.unknowns import filled, references
 
 T = TypeVar("T")
@@ -25,6 +25,20 @@ _NOT_IMPORTED: dict[type, list[str]] = {
     RunService: ["template", "ingress", "customAudiences", "deletionProtection", "description", *_LABELS],
     RegistryEntry: ["agentSpec", "displayName", "description"],
     Engine: ["spec", "description", "deletionPolicy", *_LABELS],
+    EmailChannel: [
+        "displayName",
+        "description",
+        "labels",
+        "userLabels",
+        "enabled",
+        "forceDelete",
+        "deletionPolicy",
+    ],
+    LogMetric: ["description", "filter", "metricDescriptor", "disabled", "deletionPolicy"],
+    AlertPolicy: [
+        *("displayName", "documentation", "userLabels", "enabled", "severity", "combiner"),
+        *("conditions", "alertStrategy", "notificationChannels", "deletionPolicy"),
+    ],
 }
 
 
@@ -57,7 +71,7 @@ class Graph:
         self._providers: dict[Hashable, pulumi.Resource] = {}
 
     def provide(self, what: Hashable, resource: pulumi.Resource) -> None:
-        """Note that `resource` makes an Api, a member, a Resource, a role, a grant's key or a tool's name."""
+        """Note that `resource` makes an Api, a member, a Resource, a role, a grant's key or a subject."""
         self._providers[what] = resource
 
     def providing(self, *needed: Hashable) -> list[pulumi.Resource]:
@@ -71,6 +85,16 @@ class Graph:
     @property
     def irreplaceable(self) -> list[pulumi.Resource]:
         return self.providing(*(what for what in self._providers if not isinstance(what, SecretVersion)))
+
+    def provide_owned(self, owned: Owned, resource: pulumi.Resource) -> None:
+        """Note that `resource` is something that the stack creates, by its subject and by what it is."""
+        self.provide(subject_of(owned), resource)
+        if owned.identity:
+            self.provide(owned.identity, resource)
+
+    def intact(self, guarded: Iterable[pulumi.Resource]) -> pulumi.Output[bool]:
+        """Returns a guard's input that is true, but unknown when one of these is about to be replaced."""
+        return pulumi.Output.all(*(resource.urn for resource in guarded)).apply(lambda _: True)
 
     def after(self, *needed: Hashable, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child. What the stack does not provide is taken to exist already."""

@@ -55,7 +55,7 @@ def create_accounts(graph: Graph) -> dict[str, "gcp.serviceaccount.Account"]:
             ),
         )
         graph.provide(account.member, created)
-        graph.provide(account.resource, created)
+        graph.provide_owned(account, created)
     return accounts
 
 

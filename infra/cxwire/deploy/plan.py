@@ -18,10 +18,12 @@ from cxwire.cloud.ces.tools import taken, unusable_key
 from cxwire.cloud.ownership import UNNAMED, not_ours, owner_of
 from cxwire.cloud.secrets import USE_AS_IT_IS
 from cxwire.deploy import withdrawal
+from cxwire.deploy.history import History, history_of, versions_when_dropped
 from cxwire.deploy.state import (
     ADOPTED,
     ATTACHMENT,
     DECLARED_TWICE,
+    SHAREABLE,
     Removal,
     StackState,
     Thing,
@@ -38,9 +40,12 @@ from cxwire.wiring.names import CES_URL
 from cxwire.wiring.owned import (
     Account,
     Alerting,
+    AlertPart,
+    AlertPolicy,
     Build,
     CreatedApp,
     Engine,
+    LogMetric,
     Owned,
     RegistryEntry,
     RunService,
@@ -77,14 +82,16 @@ class Step:
     removal: Removal = Removal.KEEP
     """What is to become of it when it leaves the stack."""
     shared: str = ""
-    """Why `destroy` leaves it although it is the stack's: `ADOPTED` or `DECLARED_TWICE`."""
+    """Why Pulumi retains it although it is the stack's: `ADOPTED`, `DECLARED_TWICE` or `SHAREABLE`."""
     carried: bool = False
     """It is registered as the state has it, although the stack does not make it."""
     urgent: bool = False
     """It is revoked before anything else is done."""
     holders: tuple[str, ...] = ()
+    rests_on: tuple[Subject, ...] = ()
+    """What something held needs, and so what `destroy` may delete only after it."""
     existing: str = ""
-    """The name of a hosted agent or a registry entry that Pulumi is to import."""
+    """The name by which Pulumi is to import it."""
     leftovers: tuple[str, ...] = ()
     """The addresses of namesakes that an interrupted run made. They are deleted first."""
     awaited_key: str = ""
@@ -95,13 +102,18 @@ class Step:
         """Whether Pulumi, when it deletes the resource, only drops it from the state."""
         return bool(self.shared) or self.removal is Removal.KEEP
 
+    @property
+    def goes_on_destroy(self) -> bool:
+        """Whether `destroy` removes it. The ledger does so for a shared grant, unless that was adopted."""
+        return self.removal is not Removal.KEEP and self.shared != ADOPTED
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """A step for each subject: those that are `declared`, then those that have left the stack.
 
     `unread` has the reads that were refused, by subject. `refusals` stop the run before any change, and
-    `failures` fail it once all that is safe has been done.
+    `failures` fail it once all that is safe has been done. `history` and `dropped` are for the ledger.
     """
 
     wiring: Wiring
@@ -113,6 +125,8 @@ class Plan:
     unread: Mapping[str, UnreadableError]
     refusals: list[Problem]
     failures: list[Problem]
+    history: History
+    dropped: dict[AlertPart, list[str]]
 
     def those(self, action: Action) -> list[str]:
         return [subject for subject, step in self.steps.items() if step.action is action]
@@ -136,6 +150,10 @@ def plan(wiring: Wiring, state: StackState, access: Access, owner: str) -> Plan:
     deleted = [
         each for key, each in state.rested_on.items() if key in steps and steps[key].action is Action.DELETE
     ]
+    dropped = {}
+    for subject, part in state.rested_on.items():
+        if isinstance(part, AlertPart) and part.type is AlertPolicy and steps[subject].action is Action.HOLD:
+            dropped[part] = versions_when_dropped(access, part)
     return Plan(
         wiring=wiring,
         state=state,
@@ -149,6 +167,8 @@ def plan(wiring: Wiring, state: StackState, access: Access, owner: str) -> Plan:
             *withdrawal.unknown_names(access),
         ],
         failures=[*dict.fromkeys(rules.doubts), *withdrawal.still_reaching(access, deleted)],
+        history=history_of(access),
+        dropped=dropped,
     )
 
 
@@ -162,6 +182,8 @@ class _Rules:
     doubts: list[Problem] = field(default_factory=list)
     _to_come: set[Resource] = field(default_factory=set)
     """What this run is going to make, and so has no policy or value yet."""
+    _taken_back: set[Member] = field(default_factory=set)
+    """The accounts that bear the stack's mark and that its state lacks. Their grants come back with them."""
 
     def declared(self, subject: str, thing: Thing) -> Step:
         if thing.hand_over and (subject in self.state or not isinstance(thing, Owned)):
@@ -174,7 +196,7 @@ class _Rules:
         """A grant bears no mark, so only the ledger can say that a live one is the stack's."""
         grant, recorded = as_deployed(declared, self.state), subject in self.state
         row = self.access.row(grant)
-        shared = DECLARED_TWICE if {*row.declared_by} - {self.wiring.stack} else ""
+        shared = self._shared(grant)
         ours = partial(Step, removal=_removal(declared), shared=shared)
         if references(grant.resource.id, grant.member) or grant.resource in self._to_come:
             return ours(Action.CREATE, "It is for something that is yet to be made.")
@@ -187,6 +209,8 @@ class _Rules:
         if self._is_ours(subject):
             shared = self._adopted(subject, declared) or shared
             return ours(Action.UPDATE if recorded else Action.CREATE, "It is the stack's.", shared=shared)
+        if grant.member in self._taken_back and not recorded:
+            return ours(Action.CREATE, "It is for an account that bears the stack's mark.")
         if declared.adopt:
             return ours(Action.TAKE_OVER, "It was there first, and is adopted.", shared=ADOPTED)
         return Step(
@@ -266,6 +290,8 @@ class _Rules:
             return _refusal(refusal) if marked else self._refuse_unless_recorded(refusal)
         if recorded:
             return ours(Action.UPDATE, "It is the stack's.")
+        if isinstance(owned, Account) and self.state.seen:
+            self._taken_back.add(owned.member)
         if not isinstance(owned, RunService | Engine | RegistryEntry) or not self.state.seen:
             return ours(Action.TAKE_OVER, "It bears the stack's mark.")
         if subject in self.state.ledger.making and self._is_untouched(owned, found):
@@ -277,17 +303,32 @@ class _Rules:
         fix = "Run `pulumi up` once more to apply the stack's settings to it."
         return ours(Action.TAKE_OVER, reason, fix, notable=True, existing=name)
 
-    def alerting(self, subject: str, part: Alerting) -> Step:
-        """One that bears the stack's mark and is not in its state is made anew, since it holds no data."""
-        ours = partial(Step, removal=Removal.DELETE)
+    def alerting(self, subject: str, declared: Alerting) -> Step:
+        """One that bears the stack's mark and is not in its state is imported, so that it never lapses."""
+        is_kept = self.access.alerts.is_in_anothers_policy(declared.identity)
+        ours = partial(Step, removal=Removal.KEEP if is_kept else _removal(declared))
         if subject in self.state:
             return ours(Action.UPDATE, "It is the stack's.")
-        found = [] if subject in self.unread else alerts.namesakes(part, self.access.estate)
-        for other in (each for each in found if owner_of(each) not in self._own_marks(subject, part)):
-            refusal = not_ours(other["name"], owner_of(other), self.owner, "Delete it, if nothing uses it.")
-            return self._refuse_unless_recorded(refusal)
-        leftovers = tuple(alerts.address(part, each) for each in found if self.state.seen)
-        return ours(Action.CREATE, "It is not in the state.", leftovers=leftovers)
+        found = [] if subject in self.unread else alerts.namesakes(declared, self.access.estate)
+        for live in found:
+            if owner_of(live) not in self._own_marks(subject, declared):
+                refusal = not_ours(live["name"], owner_of(live), self.owner, "Delete it, if nothing uses it.")
+                return self._refuse_unless_recorded(refusal)
+        if not (found and self.state.seen):
+            return ours(Action.CREATE, "It is not in the state.")
+        # A creation whose reply was lost is repeated. A policy names at most one of such twins.
+        policies = str(self.access.estate.found(alerts.policies_query(declared.project)))
+        kept, *twins = sorted(found, key=lambda live: live["name"] not in policies)
+        # A metric's name is its bare id, so Google's provider takes its project from before a space.
+        import_id = f"{declared.project} {kept['name']}" if isinstance(declared, LogMetric) else kept["name"]
+        return ours(
+            Action.TAKE_OVER,
+            f"The {declared.identity.label} bears this stack's mark, and is imported into its state.",
+            "Run `pulumi up` once more to apply the stack's settings to it.",
+            notable=True,
+            existing=import_id,
+            leftovers=tuple(alerts.address(declared.identity, live) for live in twins),
+        )
 
     def undeclared(self, subject: str) -> Step:
         """What the state has, or an interrupted run may have made, and the stack no longer makes."""
@@ -306,6 +347,10 @@ class _Rules:
             return Step(
                 Action.LET_GO, reason, notable=isinstance(needed, Grant) and not needed.kept_on_destroy
             )
+        if isinstance(needed, AlertPart) and self.access.alerts.is_in_anothers_policy(needed):
+            # It is registered once more, since that is how Pulumi learns to retain it.
+            reason = f"The {name} stays, since another alert policy uses it."
+            return Step(Action.LET_GO, reason, notable=True, carried=subject in self.state)
         if still_named:
             return _refusal(_still_used(name))
         if (
@@ -360,24 +405,36 @@ class _Rules:
         held = {key: step for key, step in steps.items() if step.action is Action.HOLD}
         waiting = list(held)
         for holder in waiting:
-            for each in self.access.rests_on(self.state.rested_on[holder]):
+            needs = tuple(self.access.rests_on(self.state.rested_on[holder]))
+            held[holder] = replace(held[holder], rests_on=needs)
+            for each in needs:
                 if subject := going.pop(identity(each), None):
                     held[subject] = self._hold(subject, list(held[holder].holders))
                     waiting.append(subject)
         return held
 
     def _hold(self, subject: str, holders: list[str]) -> Step:
-        ledger = self.state.ledger
+        ledger, held = self.state.ledger, self.state.rested_on[subject]
+        shared = ledger.shared.get(subject, "")
+        if isinstance(held, Grant) and shared != ADOPTED:
+            shared = self._shared(held)
         return Step(
             Action.HOLD,
             f"Held: {self._name(subject)}, for {'; '.join(holders)}.",
             "The first `up` after that use ends removes it.",
             notable=True,
             removal=ledger.removal.get(subject, Removal.KEEP),
-            shared=ledger.shared.get(subject, ""),
+            shared=shared,
             carried=subject in self.state,
             holders=tuple(holders),
         )
+
+    def _shared(self, grant: Grant) -> str:
+        """Says why another stack may rest on a grant, even before any guard has it; "" if none can."""
+        if {*self.access.row(grant).declared_by} - {self.wiring.stack}:
+            return DECLARED_TWICE
+        is_theirs_too = any(grant.member in other.service_agents.values() for other in self.access.others)
+        return SHAREABLE if is_theirs_too and not grant.kept_on_destroy else ""
 
     def _can_read(self, subject: str, question: Query[object]) -> bool:
         try:
@@ -491,7 +548,7 @@ class _Rules:
 def described(subject: Subject) -> str:
     if isinstance(subject, Grant):
         return f"{subject.role} for {subject.member} on {subject.resource.label}"
-    return subject.label if isinstance(subject, Resource) else subject
+    return subject.label if isinstance(subject, Resource | AlertPart) else subject
 
 
 def as_deployed(grant: Grant, state: StackState) -> Grant:
@@ -524,7 +581,7 @@ def looking_for(owned: Owned) -> tuple[Query[Any], str]:
         case RegistryEntry():
             return ask.registry_entry(owned.name), "Remove `register:`, or choose another id."
         case Alerting():
-            return alerts.listing(owned), ""
+            return alerts.listing(owned.identity), ""
         case Engine():
             question: Query[Any] = ask.engines(owned.project, owned.region)
         case _:

@@ -11,14 +11,15 @@ from cxwire.deploy.state import Removal, StackState, subject_of
 from cxwire.errors import CxwireError, FileError, Problem
 from cxwire.estate import Estate, Query, ask, read, read_for
 from cxwire.estate.access import Access
-from cxwire.estate.alerts import logs_off
+from cxwire.estate.alerts import logs_off, sign_in
+from cxwire.estate.generations import generations_to_deploy
 from cxwire.estate.names import live_ids, missing_agents
 from cxwire.estate.reading import judged
 from cxwire.text import quoted
 from cxwire.wiring import Grant, Known, ProjectNumber, Wiring
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.names import is_possible_ces_id
-from cxwire.wiring.owned import AlertPolicy
+from cxwire.wiring.owned import AlertPart, AlertPolicy
 from cxwire.wiring.unknowns import EarlierId, LiveId, LogOff, references
 
 T = TypeVar("T")
@@ -30,15 +31,18 @@ def preflight(
     state: StackState,
     owner: str,
     *,
+    key_versions: Known | None = None,
     preview: bool = False,
     waits: bool = False,
 ) -> tuple[Plan, list[str]]:
     """The plan, and what the user is to be told. It only reads, and raises for what must stop the run.
 
+    `key_versions` has the stored version of each `source: pulumi` key whose value stays the same.
     With `waits`, the component depends on resources of the user's own.
     """
     session = Session()
     asked = [*map(ask.project, wiring.numbered_projects), *(looking_for(each)[0] for each in wiring.owned)]
+    asked += [ask.deployments(app.name) for app in wiring.studio.values() if app.rollback_days]
     estate = read(
         session, [*asked, *(ask.app(each.app) for each in wiring.owned_of(AlertPolicy) if each.app)]
     )
@@ -56,6 +60,11 @@ def preflight(
     ]:
         raise CxwireError.of(dict.fromkeys(unmatched))
     wiring = wiring.knowing({**_numbers(wiring, estate), **ids, **_logs_off(wiring, state, estate)})
+    # The versions only choose the bridges. Pulumi fills them in, since it adds one again if it is gone.
+    keyed = wiring.knowing(key_versions or {})
+    choose = partial(generations_to_deploy, keyed, recorded=state.for_access.hosted)
+    generations, estate = judged(session, choose, known=estate)
+    wiring = wiring.knowing(generations)
     engines: Known = {
         key: value for key, value in state.known.items() if not isinstance(key, EarlierId | LiveId)
     }
@@ -149,13 +158,19 @@ def _numbers(wiring: Wiring, estate: Estate) -> Known:
 
 def _logs_off(wiring: Wiring, state: StackState, estate: Estate) -> Known:
     """An app that cannot be read keeps the alerts that it has, and gets no new one."""
-    watched = {each.app for each in wiring.owned_of(AlertPolicy) if subject_of(each) in state}
+    watched = {each.app for each in wiring.owned_of(AlertPolicy) if each.app and _is_watched(each, state)}
     unread = (
         each.app for each in wiring.owned_of(AlertPolicy) if each.app and not estate.found(ask.app(each.app))
     )
     return dict.fromkeys(
         [*logs_off(wiring, estate), *(LogOff(app) for app in unread if app not in watched)], "off"
     )
+
+
+def _is_watched(policy: AlertPolicy, state: StackState) -> bool:
+    """Whether the state has a policy for the same call, whomever that tells."""
+    parts = (part for part in state.rested_on.values() if isinstance(part, AlertPart))
+    return any(sign_in(part) == sign_in(policy.identity) for part in parts)
 
 
 def _warnings(decided: Plan) -> Iterator[str]:

@@ -69,7 +69,8 @@ class Provider(dynamic.ResourceProvider):
         return dynamic.CreateResult(self.name(props), self.written(None, props))
 
     def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        keys = (*own(_news), *self.optional)
+        # `guarded` says how a change may be made, and is no reason for one.
+        keys = {*own(_news), *self.optional} - {"guarded"}
         return dynamic.DiffResult(changes=any(_olds.get(key) != _news.get(key) for key in keys))
 
     def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:

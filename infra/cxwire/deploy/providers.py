@@ -22,6 +22,7 @@ from cxwire.deploy.state_providers import (  # noqa: F401  (earlier states name 
 from cxwire.errors import CxwireError
 from cxwire.wiring import Resource, bridges
 from cxwire.wiring.tool_fields import DeclaredTool, differences, patch, variant_of
+from cxwire.wiring.values import ResourceName
 
 
 class ToolProvider(Provider):
@@ -38,6 +39,11 @@ class ToolProvider(Provider):
         return super().diff(_id, {"agents": _news.get("agents")} | _olds, {"agents": None} | _news)
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
+        if new.get("guarded") is False:
+            raise CxwireError(
+                f"This run did not save the guard of {self.name(new)}, so that was not written.",
+                "With `--target`, add `--target '**:CallGuard::**'`.",
+            )
         if (key := new.get("awaited_key")) and secrets.lacks_version(session, key):
             raise CxwireError.of([tools.unusable_key(self.name(new), key)])
         earlier = _wish(old | {"body": old.get("written", old["body"])}) if old else None
@@ -59,6 +65,8 @@ class ToolProvider(Provider):
         return props | {"body": json.dumps(drifted | {"drifted": differing}), "written": written}
 
     def remove(self, session: Session, props: Props) -> None:
+        if props.get("guarded") and api.find(session, self.name(props)):
+            _refuse_if_served(session, props["app"], [self.name(props)])
         try:
             tools.delete_tool(session, self.name(props))
         except tools.StillAttachedError:  # an interrupted run may have attached it, and not recorded that
@@ -66,6 +74,14 @@ class ToolProvider(Provider):
             for agent in props.get("agents", ()):
                 agents.attach(session, f"{props['app']}/agents/{agent}", share, agents.Share())
             tools.delete_tool(session, self.name(props))
+
+
+def _refuse_if_served(session: Session, app: str, tools: list[str]) -> None:
+    """Stops a `destroy` that no guard came before. In an `up`, the last guard has removed the tools."""
+    from cxwire.deploy.destroying import refuse_if_draft_is_served
+
+    if tools:
+        refuse_if_draft_is_served(session, app, tools)
 
 
 def _wish(props: Props) -> DeclaredTool:
@@ -106,7 +122,14 @@ class AttachmentProvider(Provider):
 
     def remove(self, session: Session, props: Props) -> None:
         there_first = {"kept": [*props.get("kept", ()), *props.get("adopted", ())]}
-        agents.attach(session, props["agent"], _share(props | there_first, staying={}), agents.Share())
+        leaving = _share(props | there_first, staying={})
+        if props.get("guarded") and (attached := self.observe(session, props)):
+            app, names = ResourceName(props["agent"]).app, []
+            for collection in ("tools", "toolsets", "agents"):
+                ids = attached.get(collection, {}).keys() & getattr(leaving, collection)
+                names += [str(app.child(collection, own_id)) for own_id in ids]
+            _refuse_if_served(session, app, names)
+        agents.attach(session, props["agent"], leaving, agents.Share())
 
 
 def _share(props: Props, staying: Props | None = None) -> agents.Share:

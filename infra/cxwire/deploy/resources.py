@@ -26,6 +26,9 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
     `agents` are the ids of those that an `Attachment` is about to give it to. A new number in `restored`
     has it written again. It is not written while the secret version `awaited_key` has no value. One that
     was found by its name has in `found_for` the id that the stack would have given it.
+
+    `Connections` sets `guarded`. If that is false, the tool's guard was skipped, and it is not written. If it
+    is true, the tool is not deleted while a deployment serves the draft.
     """
 
     _provider_class = providers.ToolProvider
@@ -43,9 +46,13 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         restored: int = 0,
         awaited_key: str = "",
         found_for: str = "",
+        guarded: pulumi.Input[bool] | None = None,
         opts: Options = None,
     ) -> None:
-        props = {"app": app, "tool_id": tool_id, "body": body, "variables": list(variables), "adopt": adopt}
+        props: dict[str, object] = {"app": app, "tool_id": tool_id, "body": body}
+        props |= {"variables": list(variables), "adopt": adopt}
+        if guarded is not None:
+            props["guarded"] = guarded
         super().__init__(
             self._provider_class(),
             f"{short(app)}/{tool_id}",
@@ -81,7 +88,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
 
     Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
     to some operations. What is `kept`, such as tools/ID, is never detached. What is `adopted` is
-    detached by an update, but not by a deletion. `restored` is as for a `Tool`.
+    detached by an update, but not by a deletion. `restored` and `guarded` are as for a `Tool`.
     """
 
     def __init__(
@@ -95,6 +102,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
         kept: Sequence[str] = (),
         adopted: Sequence[str] = (),
         restored: int = 0,
+        guarded: bool = False,
         opts: Options = None,
     ) -> None:
         limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
@@ -105,6 +113,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
             kept=list(kept),
             adopted=list(adopted),
             restored=restored,
+            guarded=guarded,
         )
         super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 
@@ -235,3 +244,12 @@ class Guard(dynamic.Resource, module="cxwire", name="Guard"):
 
     def __init__(self, props: Mapping[str, object], opts: Options = None) -> None:
         super().__init__(state_providers.GuardProvider(), "still-in-use", props, opts)
+
+
+class CallGuard(dynamic.Resource, module="cxwire", name="CallGuard"):
+    """Refuses a `destroy` on behalf of some calls, even if the run that made them never finished."""
+
+    serial: pulumi.Output[int]
+
+    def __init__(self, name: str, props: Mapping[str, object], opts: Options = None) -> None:
+        super().__init__(state_providers.CallGuardProvider(), name, props, opts)

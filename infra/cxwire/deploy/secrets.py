@@ -9,9 +9,11 @@ import pulumi_gcp as gcp
 from cxwire.cloud.secrets import clean_value
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.resources import Secret
+from cxwire.deploy.state import StackState
 from cxwire.errors import InputError, Problem
-from cxwire.wiring import SecretVersion, Wiring
+from cxwire.wiring import Known, Reference, SecretVersion, Wiring, owned
 from cxwire.wiring.model import Api
+from cxwire.wiring.targets import Json
 
 
 def configured_values(wiring: Wiring) -> dict[str, str]:
@@ -33,21 +35,36 @@ def configured_values(wiring: Wiring) -> dict[str, str]:
     return values
 
 
+def unchanged_versions(wiring: Wiring, state: StackState, values: Mapping[str, str]) -> Known:
+    """Returns the version of each key that the state has with its configured value. Any other is new."""
+    versions: dict[Reference, str] = {}
+    for name, value in values.items():
+        secret = wiring.secrets[name]
+        stored = _stored(secret, state)
+        if stored.get("secretData") == value and stored.get("version"):
+            versions[SecretVersion(secret.project, secret.id)] = stored["version"]
+    return versions
+
+
+def _stored(secret: owned.Secret, state: StackState) -> Json:
+    return state.outputs(f"secretmanager.SecretVersion {secret.label}")
+
+
 def store_secrets(graph: Graph, values: Mapping[str, str]) -> None:
     for secret in graph.wiring.secrets.values():
-        owned = secret.source != "existing"
+        is_ours = secret.source != "existing"
         made = Secret(
             project=secret.project,
             secret_id=secret.id,
-            owned=owned,
+            owned=is_ours,
             on_destroy=secret.on_destroy or ("delete-copies" if secret.source == "pulumi" else "keep"),
             locations=secret.locations,
-            owner=graph.owner_of(secret) if owned else None,
+            owner=graph.owner_of(secret) if is_ours else None,
             opts=graph.options(secret, Api(secret.project, secret.api)),
         )
-        graph.provide(secret.resource, made)
+        graph.provide_owned(secret, made)
         if secret.source == "pulumi":
-            stored = graph.plan.state.outputs(f"secretmanager.SecretVersion {secret.label}")
+            stored = _stored(secret, graph.plan.state)
             rotated = stored.get("secretData", values[secret.id]) != values[secret.id]
             version = gcp.secretmanager.SecretVersion(
                 secret.label,

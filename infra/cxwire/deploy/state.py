@@ -10,7 +10,7 @@ A *record* is JSON that says what deleting a resource would take away, in a form
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -19,11 +19,14 @@ from pydantic.alias_generators import to_camel
 
 from cxwire.cloud.ownership import owner_of
 from cxwire.estate.access import State, Subject, runs_as
+from cxwire.estate.way_back import Sighting
 from cxwire.policy.registered import TOOL_KINDS, kind_of
 from cxwire.wiring import Condition, EngineId, Grant, Known, Reference, Resource, Tool
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.owned import (
     Account,
+    Alerting,
+    AlertPart,
     AlertPolicy,
     Build,
     CreatedApp,
@@ -45,6 +48,7 @@ Thing = Owned | Grant | Tool
 
 COMPONENT = "cxwire:index:Connections"
 LEDGER, GUARD, ATTACHMENT = "cxwire.Ledger ledger", "cxwire.Guard still-in-use", "cxwire.Attachment"
+CALL_GUARD = "cxwire.CallGuard"
 KINDS: dict[type[Owned], str] = {
     Account: "serviceaccount.Account",
     Secret: "cxwire.Secret",
@@ -57,7 +61,9 @@ KINDS: dict[type[Owned], str] = {
     LogMetric: "logging.Metric",
     AlertPolicy: "monitoring.AlertPolicy",
 }
-ADOPTED, DECLARED_TWICE = "adopted", "declared by another stack"
+# Why Pulumi must not simply delete something that is the stack's.
+ADOPTED, DECLARED_TWICE, SHAREABLE = "adopted", "declared by another stack", "open to another stack's apps"
+_ALERT_COLLECTIONS = {KINDS[kind]: kind.collection for kind in Alerting.__subclasses__()}
 _GRANTED_ON = {row.member_class: kind for kind, row in RESOURCE_TYPES.items()}
 _COLLECTIONS = {kind: collection for collection, kind in TOOL_KINDS.items()}
 
@@ -102,6 +108,8 @@ def record_of(thing: Subject | Tool) -> Json:
             return {"tool": thing.name, "agents": list(thing.agents)}
         case Resource():
             return {"resource": vars(thing)}
+        case AlertPart():
+            return {"alert": vars(thing)}
         case Grant():
             condition = {"condition": thing.condition.body} if thing.condition else {}
             return {"resource": vars(thing.resource), "role": thing.role, "member": thing.member, **condition}
@@ -120,6 +128,8 @@ def rested_on(record: Mapping[str, Any]) -> Subject | None:
         return grant_from(record)
     if "resource" in record:
         return Resource(**record["resource"])
+    if "alert" in record:
+        return AlertPart(**record["alert"])
     return ResourceName(record["app"]) if "app" in record else None
 
 
@@ -135,38 +145,78 @@ class Removal(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Ledger:
-    """The stack's record of what is its own. It is saved before anything that it lists is made.
-
-    `removal` has every subject. One that is in the state and not here was made by a run that skipped the
-    ledger, and counts as another's. `destroy` leaves what is `shared`, which says why: it was adopted, or
-    another stack declares it too. `making` is the stack's although the run may die before Pulumi records it.
-    `held` says who uses what the stack no longer declares. `owners` are the names in its marks, the present
-    one last. Saving the ledger revokes `revoking`, and deletes the leftovers whose addresses are in
-    `clearing`.
-    """
+    """The stack's record of what is its own. It is saved before anything that it lists is made."""
 
     serial: int = 0
     owners: list[str] = field(default_factory=list)
-    projects: list[str] = field(default_factory=list)
+    """The names in the stack's marks, the present one last."""
     removal: dict[str, Removal] = field(default_factory=dict)
+    """For every subject. One that only the state has was made by a run that skipped the ledger."""
     shared: dict[str, str] = field(default_factory=dict)
+    """Why Pulumi retains a subject that is the stack's: `ADOPTED`, `DECLARED_TWICE` or `SHAREABLE`."""
+    retained: dict[str, Json] = field(default_factory=dict)
+    """The records of the shared grants that `destroy` is to revoke, once it knows that nobody needs them."""
     making: dict[str, Json | None] = field(default_factory=dict)
+    """What is the stack's, although the run may die before Pulumi records it."""
     held: dict[str, list[str]] = field(default_factory=dict)
+    """Who uses what the stack no longer declares."""
+    generations: dict[str, str] = field(default_factory=dict)
+    """The generation of each bridge that is not in its first, by its first id. The policy pack reads it."""
     revoking: list[Json] = field(default_factory=list)
+    """The grants that saving the ledger revokes."""
     clearing: list[str] = field(default_factory=list)
+    """The addresses of the leftovers that saving the ledger deletes."""
+
+    # The rest says where to look for users.
+    projects: list[str] = field(default_factory=list)
+    """Those that have, or had, the stack's apps."""
+    calling_projects: list[str] = field(default_factory=list)
+    """Those whose apps may be expected to use what the stack makes."""
+    listed: list[str] = field(default_factory=list)
+    """Those that any stack of the repository lists."""
+    waived: list[str] = field(default_factory=list)
+    """The stack's `withdraw`."""
+    rollback_days: dict[str, int] = field(default_factory=dict)
+    sightings: dict[str, Sighting] = field(default_factory=dict)
+    dropped: dict[AlertPart, list[str]] = field(default_factory=dict)
+    """For each held alert policy, each app's newest version at the time when the stack dropped it."""
 
     @classmethod
     def of(cls, props: Mapping[str, Any]) -> Self:
-        stored = {key: props[key] for key in cls.__dataclass_fields__}
-        stored["removal"] = {key: Removal(each) for key, each in json.loads(props["removal"]).items()}
-        stored |= {"serial": int(props["serial"]), "making": json.loads(props["making"])}
+        """Reads a saved one. An earlier release's lacks some fields."""
+        stored = {key: props[key] for key in cls.__dataclass_fields__ if key in props}
+        stored["serial"] = int(props["serial"])
+        stored["removal"] = {key: Removal(name) for key, name in json.loads(props["removal"]).items()}
+        stored["making"] = json.loads(props["making"])
+        stored["retained"] = json.loads(props.get("retained", "{}"))
+        stored["rollback_days"] = {app: int(days) for app, days in props.get("rollback_days", {}).items()}
+        stored["sightings"] = sightings_from(props.get("sightings", "{}"))
+        dropped = json.loads(props.get("dropped", "[]"))
+        stored["dropped"] = {AlertPart(**record): versions for record, versions in dropped}
         return cls(**stored)
 
     def props(self) -> Json:
-        """The long maps are text, which Pulumi's SDK passes on far faster."""
-        return vars(self) | {
-            key: json.dumps(vars(self)[key], sort_keys=True) for key in ("removal", "making")
+        """Returns the inputs of its resource. The long maps are text, which Pulumi's SDK passes on faster."""
+        sightings = {app: asdict(sighting) for app, sighting in self.sightings.items()}
+        dropped = [[vars(policy), versions] for policy, versions in sorted(self.dropped.items())]
+        as_text = {
+            "removal": self.removal,
+            "making": self.making,
+            "retained": self.retained,
+            "sightings": sightings,
+            "dropped": dropped,
         }
+        return vars(self) | {key: json.dumps(value, sort_keys=True) for key, value in as_text.items()}
+
+    def surroundings(self) -> Json:
+        """Returns what a guard needs of it to find users, as that guard's inputs."""
+        props = replace(self, removal={}, making={}, retained={}).props()
+        copied = {key: props[key] for key in ("listed", "waived", "rollback_days", "sightings", "dropped")}
+        return copied | {"projects": self.calling_projects or self.projects}
+
+
+def sightings_from(text: str) -> dict[str, Sighting]:
+    return {app: Sighting(**fields) for app, fields in json.loads(text).items()}
 
 
 @dataclass(frozen=True)
@@ -213,8 +263,8 @@ class Recorded:
             return record_of(Resource("engine", project, ResourceName(outputs["name"]).id, rest[0]))
         if kind == KINDS[RegistryEntry]:
             return {"registry_entry": self.name}
-        if kind in (KINDS[EmailChannel], KINDS[LogMetric], KINDS[AlertPolicy]):
-            return {"alerting": self.name}
+        if kind in _ALERT_COLLECTIONS:
+            return record_of(AlertPart(project, _ALERT_COLLECTIONS[kind], rest[0]))
         return {"app": outputs["app"]} if kind == KINDS[CreatedApp] else None
 
     def _grant(self) -> Grant:
@@ -271,7 +321,9 @@ class StackState:
         """The saved one, less what has been done. The guard is saved last, so it shows a finished run."""
         saved = self.saved
         finished = self.outputs(GUARD).get("serial") == saved.serial
-        making = {key: record for key, record in saved.making.items() if not (finished or key in self)}
+        # A `destroy` that was refused at its end has taken the retained grants out of the state.
+        unsure = {**saved.retained, **saved.making}
+        making = {key: record for key, record in unsure.items() if not (finished or key in self)}
         present = {*self.resources, *making}
         return replace(
             saved,
@@ -279,6 +331,8 @@ class StackState:
             removal={key: each for key, each in saved.removal.items() if key in present},
             shared={key: why for key, why in saved.shared.items() if key in present},
             making=making,
+            # A version that was made after an unfinished run may still have had a dropped alert.
+            dropped=saved.dropped if finished else {},
             revoking=[],
             clearing=[],
         )
@@ -319,6 +373,9 @@ class StackState:
             ours=[each for key, each in self.rested_on.items() if key in ours],
             tools=[self.records[key]["tool"] for key in ours if "tool" in self.records[key]],
             projects=self.ledger.projects,
+            rollback_days=self.ledger.rollback_days,
+            sightings=self.ledger.sightings,
+            dropped=self.ledger.dropped,
             hosted={
                 each: self.outputs(key)
                 for key, each in self.rested_on.items()

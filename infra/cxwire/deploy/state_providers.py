@@ -64,19 +64,19 @@ class LedgerProvider(_StateOnly):
             actions.clear(session, url)
 
     def remove(self, session: Session, props: Props) -> None:
-        """`destroy` deletes it last. Whatever the last run was making and is still there was never recorded.
+        """Removes what Pulumi retained or never recorded. `destroy` deletes the ledger last.
 
-        An earlier release's list may be out of date, so what it names is left.
+        The list in the ledger of 340e891 may be out of date, so what that names is left.
         """
-        from cxwire.deploy import actions
+        from cxwire.deploy import actions, destroying
+        from cxwire.deploy.state import Ledger
 
-        making = json.loads(props["making"]) if "removal" in props else {}
-        actions.remove(session, [each for key, each in making.items() if each and key not in props["shared"]])
+        if "removal" in props:
+            actions.remove(session, destroying.left_to_remove(session, Ledger.of(props)))
 
 
-class GuardProvider(_StateOnly):
-    def name(self, props: Props) -> str:
-        return "still-in-use"
+class _Refusing(_StateOnly):
+    """Stops a `--replace`, and a `destroy` that would do harm."""
 
     def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
         """Pulumi asks with `intact` unknown when it is about to delete one of the resources to replace it."""
@@ -84,6 +84,33 @@ class GuardProvider(_StateOnly):
             cause = "This run would replace a resource of cxwire's, which would drop calls or lose data."
             fix = "Leave out `--replace`. To repair what was changed by hand, run `pulumi up --refresh`."
             refuse(CxwireError(cause, fix))
+        return super().diff(_id, _olds, _news)
+
+    def remove(self, session: Session, props: Props) -> None:
+        from cxwire.deploy import destroying
+
+        destroying.refuse_to_destroy(session, props)
+
+
+class CallGuardProvider(_Refusing):
+    def name(self, props: Props) -> str:
+        return f"calls-{props['protects']}"
+
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        """That the tools have left since the last run is no change."""
+        return super().diff(_id, _olds | {"leaving_tools": []}, {"leaving_tools": []} | _news)
+
+    def written(self, old: Props | None, new: Props) -> Props:
+        return own(new)
+
+
+class GuardProvider(_Refusing):
+    """The last guard, which also does what Pulumi cannot before the deletions."""
+
+    def name(self, props: Props) -> str:
+        return "still-in-use"
+
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
         return super().diff(_id, _olds | {"restoring": "[]", "removing": "[]"}, _news)
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
@@ -94,8 +121,3 @@ class GuardProvider(_StateOnly):
         actions.remove(session, json.loads(new["removing"]))
         if new["failure"]:
             raise CxwireError(new["failure"])
-
-    def remove(self, session: Session, props: Props) -> None:
-        from cxwire.deploy import actions
-
-        actions.refuse_to_destroy(session, props)

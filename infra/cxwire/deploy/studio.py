@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 
+import pulumi
+
 from cxwire.deploy import resources
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.state import LEDGER, Removal, subject_of
@@ -26,11 +28,13 @@ def create_apps(graph: Graph) -> None:
                 app, Api(app.project, CES_API), protect=app.on_removal == "refuse" and not app.hand_over
             ),
         )
-        graph.provide(app.name, made)
+        graph.provide_owned(app, made)
 
 
-def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -> resources.Tool:
-    """A tool waits for its grants, so that it is never there to be called before it may call."""
+def create_tool(
+    graph: Graph, tool: Tool, connection: Connection, serial: int, guarded: pulumi.Output[bool]
+) -> resources.Tool:
+    """Registers a tool. It waits for its grants and its guard, so that no call comes before them."""
     grants = connection.grants
     needed = (
         LEDGER,
@@ -52,6 +56,7 @@ def create_tool(graph: Graph, tool: Tool, connection: Connection, serial: int) -
         restored=serial if graph.restores(tool) else 0,
         awaited_key=graph.step(tool).awaited_key,
         found_for=tool.default_id if tool.id != tool.default_id else "",
+        guarded=guarded,
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)
@@ -80,6 +85,7 @@ def attach_tools(graph: Graph, serial: int) -> None:
             kept=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).removal is Removal.KEEP],
             adopted=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).shared],
             restored=serial if any(map(graph.restores, tools)) else 0,
+            guarded=True,
             opts=graph.after(*(tool.name for tool in tools), delete_before_replace=True),
         )
         graph.provide(agent, made)

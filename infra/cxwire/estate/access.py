@@ -13,7 +13,8 @@ from functools import cached_property
 from typing import Any
 
 from cxwire.cloud.ownership import owner_of
-from cxwire.estate import ask
+from cxwire.estate import alerts, ask
+from cxwire.estate.alert_holds import AlertHolds
 from cxwire.estate.bridges import LiveBridge, bridge_in
 from cxwire.estate.model import Estate, Unreadable, UnreadableError
 from cxwire.estate.needs import (
@@ -29,16 +30,17 @@ from cxwire.estate.needs import (
 )
 from cxwire.estate.policies import account_named, grants_on, key_of
 from cxwire.estate.versions import Use
+from cxwire.estate.way_back import Sighting, way_back
 from cxwire.wiring import Grant, Known, ProjectNumber, Resource, Wiring
 from cxwire.wiring.deployer import owned_by_others
 from cxwire.wiring.iam import SERVICE_AGENT_ROLE
 from cxwire.wiring.names import origin
-from cxwire.wiring.owned import RunService
+from cxwire.wiring.owned import Alerting, AlertPart, AlertPolicy, RunService
 from cxwire.wiring.unknowns import references
 from cxwire.wiring.values import Member, ResourceName
 
-Subject = Grant | Resource | ResourceName
-"""A grant; a service, engine, secret, account or repository; or an app."""
+Subject = Grant | Resource | ResourceName | AlertPart
+"""A grant; a service, engine, secret, account or repository; an app; or a part of an alert."""
 Body = Mapping[str, Any]
 
 
@@ -47,13 +49,17 @@ class State:
     """What Pulumi's state says that a stack may remove.
 
     `tools` are those that it wrote into drafts. `projects` have, or had, its apps. `hosted` has the settings
-    of its services and engines, which name what they call.
+    of its services and engines, which name what they call. `rollback_days` and `sightings` go by app.
+    `dropped` has, for an alert that the stack no longer declares, each app's newest version at that time.
     """
 
     ours: Collection[Subject] = ()
     tools: Collection[str] = ()
     projects: Collection[str] = ()
     hosted: Mapping[Resource, Body] = field(default_factory=dict)
+    rollback_days: Mapping[str, int] = field(default_factory=dict)
+    sightings: Mapping[str, Sighting] = field(default_factory=dict)
+    dropped: Mapping[AlertPart, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ class Row:
         try:
             if isinstance(subject, Grant):
                 return key_of(subject) in self.access.policy(subject.resource)
+            if isinstance(subject, AlertPart):
+                return bool(alerts.find(subject, estate))
             return bool(estate[ask.resource(subject) if isinstance(subject, Resource) else ask.app(subject)])
         except UnreadableError:
             return None
@@ -95,7 +103,12 @@ class Row:
         access = self.access
         if "all" in access.wiring.withdraw:
             return []
-        return [user for user in self.users if not access.follows_stack(user) and not access.withdraws(user)]
+        holders: dict[Hashable, User] = {}
+        for user in self.users:
+            if not access.follows_stack(user) and not access.withdraws(user):
+                # One move in the console may have left any of many versions. The newest stands for them.
+                holders[(user.use.name, user.until) if user.until else user] = user
+        return list(holders.values())
 
     @cached_property
     def doubt(self) -> UnreadableError | None:
@@ -187,9 +200,30 @@ class Access:
         return any(check.passes_with(g) for on in check.policies for g in self._own_grants.get(on, ()))
 
     def rollback_days(self, app: ResourceName) -> int:
-        """An app that no stack declares has no way back."""
-        declared = (each for stack in (self.wiring, *self.others) for each in stack.studio.values())
-        return max((each.rollback_days for each in declared if each.name == app), default=0)
+        """Returns what the stacks declare for an app or, once none declares it, what was last deployed."""
+        declared = []
+        for stack in (self.wiring, *self.others):
+            declared += [own.rollback_days for own in stack.studio.values() if own.name == app]
+        return max(declared, default=self.state.rollback_days.get(app, 0) if self.state else 0)
+
+    def sighting(self, app: ResourceName) -> Sighting | None:
+        """Returns what an earlier `up` saw being served. Only a state knows that, of its own apps."""
+        return self.state.sightings.get(app, Sighting()) if self.state and app in self.own_apps else None
+
+    def way_back(self, app: ResourceName) -> dict[str, datetime]:
+        """Returns until when each of an app's versions is held for a rollback."""
+        return way_back(self.estate, app, self.rollback_days(app), self.now, self.sighting(app))
+
+    @cached_property
+    def alerts(self) -> AlertHolds:
+        dropped = self.state.dropped if self.state else {}
+        return AlertHolds(self.wiring, self.estate, self.own_apps, self.removable, dropped)
+
+    @cached_property
+    def own_apps(self) -> set[ResourceName]:
+        """The apps that the stack declares, or did when it last deployed."""
+        earlier = map(ResourceName, self.state.sightings if self.state else ())
+        return {*earlier, *(app.name for app in self.wiring.studio.values())}
 
     def follows_stack(self, user: User) -> bool:
         """Whether it is a tool in a draft that `up` rewrites or deletes."""
@@ -203,6 +237,8 @@ class Access:
         """What must stay for as long as this does, unless a stack declares it and so says what it needs."""
         if isinstance(subject, Grant):
             yield from filter(None, (subject.resource, account_named(subject.member)))
+        elif isinstance(subject, AlertPart):
+            yield from self.alerts.parts_of(subject)
         elif isinstance(subject, Resource) and (settings := self._left_running(subject)):
             member, text = runs_as(settings), json.dumps(settings)
             grants, ours = self._grants_by_member.get(member or "", []), self.state.ours if self.state else ()
@@ -314,10 +350,21 @@ class Access:
         """The settings of a service or an engine that cxwire hosts, and that no stack hosts any more."""
         if resource.kind not in ("run_service", "engine") or resource in self._still_hosted:
             return None
-        if self.state:
-            return self.state.hosted.get(resource)
-        live = self.estate.found(ask.resource(resource)) if resource.project in self.own_projects else None
+        if self.state and (recorded := self.state.hosted.get(resource)):
+            return recorded
+        # A version can call a bridge that the state has lost, and whose account or image it still has.
+        live = (
+            self.estate.found(ask.resource(resource)) if resource.project in self._hosting_projects else None
+        )
         return live if live and owner_of(live) is not None else None
+
+    @cached_property
+    def _hosting_projects(self) -> set[str]:
+        """The projects in which a service could run on something that the stack may remove."""
+        if not self.state:
+            return self.own_projects
+        resources = (subject for subject in self.state.ours if isinstance(subject, Resource))
+        return {resource.project for resource in resources}
 
     @cached_property
     def _still_hosted(self) -> set[Resource]:
@@ -365,6 +412,7 @@ class Uses:
         self._checks: dict[Resource, list[tuple[User, IamCheck]]] = defaultdict(list)
         self._reached: dict[Hashable, list[User]] = defaultdict(list)
         self._unplaced = False
+        self._first_checks: list[tuple[User, list[IamCheck]]] = []
         self.resources: list[Resource] = []
         """Those with a policy that some call depends on."""
         apps = {app: project for project in sorted(projects) for app in self._apps(project)}
@@ -380,6 +428,12 @@ class Uses:
             going -= {*ready}
 
     def of(self, subject: Subject) -> list[User]:
+        """Returns the tools that would fail without it, or fail unnoticed."""
+        if isinstance(subject, AlertPart):
+            try:
+                return self._alerted_by(subject)
+            except UnreadableError:  # `doubt` tells of it
+                return []
         found = list(self._reached.get(identity(subject), ()))
         if isinstance(subject, Grant):
             found += [
@@ -392,6 +446,8 @@ class Uses:
         for project in sorted(self.unread.keys() & self._access.known_to_call(on.project)):
             return self.unread[project]
         try:
+            if isinstance(subject, AlertPart):
+                self._alerted_by(subject)
             if any(each.project.isdigit() for each in self._checks):  # it may be this project's number
                 self._access.estate[ask.project(on.project)]
             if self._unplaced and isinstance(on, Resource) and on.kind == "run_service":
@@ -399,6 +455,19 @@ class Uses:
         except UnreadableError as error:
             return error
         return None
+
+    def _alerted_by(self, part: AlertPart) -> list[User]:
+        """The tools whose alert it is. A metric or a channel has none of its own: a policy rests on it."""
+        watched = self._by_sign.get(alerts.sign_in(part), []) if part.type is AlertPolicy else []
+        return [user for user in watched if self._access.alerts.holds(user.version, part)]
+
+    @cached_property
+    def _by_sign(self) -> Mapping[str, list[User]]:
+        found = defaultdict(list)
+        for user, checks in self._first_checks:
+            for sign in alerts.signs_of(user, checks):
+                found[sign].append(user)
+        return found
 
     def _needs(self, check: IamCheck, grant: Grant) -> bool:
         """A grant that the stack has dropped is not needed where one that it declares does the same."""
@@ -415,7 +484,7 @@ class Uses:
 
     def _add_app(self, app: ResourceName, project: str) -> None:
         try:
-            for user in users_in(self._access.estate, app, self._access.rollback_days(app), self._access.now):
+            for user in users_in(self._access.estate, app, self._access.way_back(app)):
                 self._add(user, self._access.hops(app, user.use))
         except UnreadableError as error:
             self._note(project, error)
@@ -426,6 +495,7 @@ class Uses:
 
     def _add(self, user: User, hops: list[tuple[Use, list[IamCheck]]]) -> None:
         self.users.append(user)
+        self._first_checks.append((user, hops[0][1]))
         self._unplaced |= any(may_call_any_service(use) for use, _ in hops)
         waiting: list[Subject] = []
         for check in (each for _, checks in hops for each in checks):
@@ -465,5 +535,6 @@ def _named_by(stack: Wiring) -> Iterator[Subject]:
     yield from (grant.resource for grant in stack.grants)
     yield from filter(None, map(account_named, {*stack.callers.values(), *(g.member for g in stack.grants)}))
     yield from (each.resource for each in stack.hosted)
+    yield from (owned.identity for owned in stack.owned_of(Alerting))
     for target in stack.targets.values():
         yield from filter(None, (target.resource, target.app))

@@ -4,7 +4,7 @@ It is for checking and keeping access, never for granting any: only the stack do
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import urlsplit
@@ -15,7 +15,6 @@ from cxwire.estate.conditions import admits
 from cxwire.estate.model import Estate
 from cxwire.estate.policies import account_named, secret_named
 from cxwire.estate.versions import DRAFT, Use, Version, served_versions, uses_in
-from cxwire.estate.way_back import way_back
 from cxwire.wiring import Grant, Resource
 from cxwire.wiring.iam import (
     CES_CLIENT,
@@ -106,15 +105,17 @@ def apps_in(estate: Estate, project: str) -> list[ResourceName]:
     return [app["name"] for listed in ask.apps(project) for app in estate[listed]]
 
 
-def users_in(estate: Estate, app: ResourceName, rollback_days: int, now: datetime) -> list[User]:
-    """Each tool of the draft, of every served version, and of those that were served until lately."""
+def users_in(estate: Estate, app: ResourceName, way_back: Mapping[str, datetime]) -> list[User]:
+    """Each tool of the draft, of every served version, and of those that are held until some time."""
     _ask_together(estate, [ask.project(app.project), ask.agents(app), ask.tools(app), ask.toolsets(app)])
     served = {DRAFT: [], **served_versions(estate, app)}
     versions = {Version(estate, app, each): tuple(deployments) for each, deployments in served.items()}
     users = [User(use, version, by) for version, by in versions.items() for use in uses_in(version)]
-    for each, until in way_back(estate, app, rollback_days, now).items():
-        version = Version(estate, app, each)
-        users += [User(use, version, (), until) for use in uses_in(version) if each not in served]
+    # A snapshot has only the versions that were held when it was taken.
+    held = [name for name in way_back if ask.version(app.child("versions", name)) in estate]
+    for name in (name for name in held if name not in served):
+        version = Version(estate, app, name)
+        users += [User(use, version, (), way_back[name]) for use in uses_in(version)]
     return users
 
 

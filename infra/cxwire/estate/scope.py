@@ -11,6 +11,7 @@ from cxwire.estate.access import Access
 from cxwire.estate.alerts import logs_off
 from cxwire.estate.ask import Query
 from cxwire.estate.bodies import EngineBody
+from cxwire.estate.generations import generations_deployed
 from cxwire.estate.model import Estate
 from cxwire.estate.names import live_ids
 from cxwire.estate.reading import Progress, read, read_for
@@ -49,7 +50,8 @@ def known_from(wiring: Wiring, estate: Estate) -> Known:
         )
         if any(each["name"].id == name.id for each in listed):
             found[earlier] = earlier.name
-    return found | dict.fromkeys(logs_off(wiring, estate), "off") | dict(live_ids(wiring, estate))
+    found |= dict.fromkeys(logs_off(wiring, estate), "off")
+    return found | dict(live_ids(wiring, estate)) | dict(generations_deployed(wiring, estate))
 
 
 def as_deployed(session: Session, wiring: Wiring, known: Estate | None = None) -> tuple[Wiring, Estate]:

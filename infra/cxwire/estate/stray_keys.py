@@ -165,12 +165,9 @@ class _Search:
 
 
 def _declared_origins(stacks: list[Wiring], secret: Resource) -> set[str]:
-    origins = set()
+    origins: set[str] = set()
     for stack in stacks:
-        for target in remotes_using(stack, secret):
-            origins.add(_origin(target.url))
-            if target.auth.token_url:
-                origins.add(_origin(target.auth.token_url))
+        origins.update(map(_origin, stack.key_origins.get(secret, ())))
     return origins
 
 

@@ -86,6 +86,20 @@ class _Run:
         self.resources: dict[str, Registered] = {}
         self.findings: dict[str, list[Finding]] = {}
 
+    def learn_generations(self, ledger: Registered) -> None:
+        """Takes the bridges' generations from the ledger, which comes before every bridge and tool.
+
+        A number only chooses among the names of a bridge that the stack declares.
+        """
+        numbers, known = ledger.get("generations") or {}, dict(self.own.known)
+        for bridge in self.own.declared.bridges:
+            number = str(numbers.get(bridge.generation.first_id))
+            if number.isdecimal():
+                known[bridge.generation] = number
+        if known != self.own.known:
+            self.own = replace(self.own, known=known)
+            self.judge = Judge(self.survey.with_others(self.own))
+
 
 class Pack:
     """The callbacks that the engine calls, from several threads."""
@@ -108,6 +122,8 @@ class Pack:
         with self._lock:
             if args.urn not in run.findings:
                 run.resources[args.urn] = self._registered(args)
+                if run.resources[args.urn].kind == "cxwire.Ledger":
+                    run.learn_generations(run.resources[args.urn])
                 run.findings[args.urn] = list(run.judge.resource(run.resources[args.urn]))
         for finding in run.findings[args.urn]:
             if finding.rule == rule.id and finding.severity != "unknown" and not finding.waived:

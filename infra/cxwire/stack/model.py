@@ -191,7 +191,7 @@ class Release(Model):
         7,
         ge=0,
         le=365,
-        description="How long `up` keeps the access of a version after a deployment leaves it.",
+        description="How long `up` and `destroy` keep what a version rests on after a deployment leaves it.",
     )
     evaluations: DisplayName | None = Field(
         None, description="A dataset that a new version must pass, by id or display name."

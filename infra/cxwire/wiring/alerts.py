@@ -1,6 +1,9 @@
 """Which log shows each connection's failures, and the alert that watches it.
 
 CES has no metric of failed calls, and Cloud Run's metrics leave out what IAM refused, so all come from logs.
+
+An id holds a digest of what it watches, which is how a served call's alert is found again. A policy's id also
+holds one of whom it tells and when. So a change makes a new policy, and the old one can be held.
 """
 
 import json
@@ -12,10 +15,11 @@ from urllib.parse import urlsplit
 
 from cxwire.document import KeyPath
 from cxwire.stack.values import Refusal
+from cxwire.wiring.generations import DIGITS
 from cxwire.wiring.iam import Resource
 from cxwire.wiring.model import Connection, Tool, Watch
 from cxwire.wiring.names import digest
-from cxwire.wiring.owned import Alerting, AlertPolicy, EmailChannel, LogMetric
+from cxwire.wiring.owned import Alerting, AlertPart, AlertPolicy, EmailChannel, LogMetric
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.unknowns import LogOff
 
@@ -49,20 +53,54 @@ def watching(
     if not alerts:
         return [], []
     by_path, watches, shared = {tool.path: tool for tool in tools}, [], dict[_Log, list[str]]()
+    handed_over = set()
     for each in connections:
         watch = Watch(source=each.source, target=each.target.name)
         log = _log_of(each, by_path, scope) if alerts.notify else "`alerts.notify` names nobody."
         if isinstance(log, str):
             watches.append(replace(watch, why_not=log))
-        else:
-            watches.append(replace(watch, log=log.name))
-            shared.setdefault(log, []).append(watch.connection)
-    made = [each for log, names in shared.items() for each in _alert(log, names, scope)]
-    for project, number in Counter(each.project for each in made if isinstance(each, LogMetric)).items():
+            continue
+        watches.append(replace(watch, log=log.name))
+        shared.setdefault(log, []).append(watch.connection)
+        if each.from_app and by_path[each.path].hand_over:
+            handed_over.add(log)
+    made: dict[AlertPart, Alerting] = {}
+    for log, names in shared.items():
+        for owned in _alert(log, names, scope):
+            if log in handed_over:  # the call outlives the stack, and so does its alert
+                made[owned.identity] = replace(owned, on_removal="keep")
+            else:
+                made.setdefault(owned.identity, owned)
+    metrics = Counter(owned.project for owned in made.values() if isinstance(owned, LogMetric))
+    for project, number in metrics.items():
         if number > _MAX_METRICS:
             cause = f"These alerts need {number} log metrics in {project}; a project holds {_MAX_METRICS}."
             raise Refusal(cause, "Put some bridges in another project, with `bridge: {project}`.", _PATH)
-    return watches, list(dict.fromkeys(made))
+    return watches, list(made.values())
+
+
+def signs_of_call(app: str, label: str, speaks: str, url: str, service: Resource | None) -> list[str]:
+    """Returns what a policy's id has in it if it watches a live tool, for each log that could show the tool.
+
+    `service` is the Cloud Run service at the tool's `url`, which may be a bridge.
+    """
+    keys = [_app_key(app, label, speaks)]
+    if service:
+        keys.append(_bridge_key(service, service.id[:-DIGITS], speaks))
+        keys.append(_request_log(service, urlsplit(url).path, speaks).key)
+    return [_sign(key) for key in keys]
+
+
+def _sign(key: str) -> str:
+    return digest(key)[:10]
+
+
+def _bridge_key(service: Resource, family: str, speaks: str) -> str:
+    return f"{service.location}/{family}{'/mcp' if speaks == 'mcp' else ''}"
+
+
+def _app_key(app: str, label: str, speaks: str) -> str:
+    return f"{app} {speaks} {label}"
 
 
 def _log_of(connection: Connection, tools: Mapping[KeyPath, Tool], scope: Scope) -> _Log | str:
@@ -82,7 +120,7 @@ def _log_of(connection: Connection, tools: Mapping[KeyPath, Tool], scope: Scope)
         return (
             "Only the app's own log shows it, and that is off. It holds transcripts, so cxwire leaves it so."
         )
-    return _app_log(tool)
+    return _app_log(tool, target.speaks)
 
 
 def _bridge_log(service: Resource, family: str, speaks: str) -> _Log:
@@ -97,7 +135,7 @@ def _bridge_log(service: Resource, family: str, speaks: str) -> _Log:
     return _Log(
         name="the bridge's log",
         project=service.project,
-        key=f"{service.location}/{family}",
+        key=_bridge_key(service, family, speaks),
         calls=f"{place} AND {_any([f'({logged})', f'({turned_away})'])}",
         failures=f"{place} AND {_any([f'({failed})', f'({turned_away})'])}",
     )
@@ -115,7 +153,7 @@ def _request_log(service: Resource, path: str, speaks: str) -> _Log:
     )
 
 
-def _app_log(tool: Tool) -> _Log:
+def _app_log(tool: Tool, speaks: str) -> _Log:
     """Two tests of a list may be met by different spans, so a turn with two calls can blame both."""
     is_toolset = tool.collection == "toolsets"
     named = (
@@ -135,7 +173,7 @@ def _app_log(tool: Tool) -> _Log:
     return _Log(
         name="the app's own log, if that is on",
         project=tool.project,
-        key=f"{tool.app}/{tool.remote}",
+        key=_app_key(tool.app, tool.display_name, speaks),
         failures=f"{log} AND {app} AND {_any(depths)}",
         app=tool.app,
     )
@@ -175,7 +213,7 @@ def _alert(log: _Log, connections: list[str], scope: Scope) -> Iterator[Alerting
     alerts, stack = scope.stack.alerts, scope.stack.name
     assert alerts
     own = f"cxwire-{digest(scope.unique)[:6]}"
-    name, project = f"{own}-{digest(log.key)[:10]}", log.project
+    name, project = f"{own}-{_sign(log.key)}", log.project
     channels = tuple(
         EmailChannel(
             project,
@@ -195,9 +233,10 @@ def _alert(log: _Log, connections: list[str], scope: Scope) -> Iterator[Alerting
         for what, each in counted.items()
     )
     yield from (*channels, *metrics)
+    notice = json.dumps([sorted({*alerts.notify}), float(alerts.rate) if metrics else 0])
     yield AlertPolicy(
         project,
-        id=name,
+        id=f"{name}-{digest(notice)[:6]}",
         title=f"cxwire {stack}: {', '.join(connections)}"[:500],
         advice=f"Calls are failing: `{'`, `'.join(connections)}`. To see why, run:\n\n"
         f"    cxwire traffic -s {stack} --since 1h\n    cxwire verify -s {stack}\n",

@@ -14,6 +14,7 @@ from cxwire.stack.hosting import BridgeHosting
 from cxwire.stack.model import CallEntry
 from cxwire.stack.values import Refusal
 from cxwire.wiring.extension import target_of
+from cxwire.wiring.generations import DIGITS, service_of
 from cxwire.wiring.hosting import build_of
 from cxwire.wiring.iam import RUN_INVOKER, Need
 from cxwire.wiring.model import Bridge
@@ -23,7 +24,7 @@ from cxwire.wiring.scope import Scope
 from cxwire.wiring.studio import own_app_name
 from cxwire.wiring.targets import Authentication, ExpectedService, Target
 from cxwire.wiring.tokens import ID_TOKEN
-from cxwire.wiring.unknowns import joined
+from cxwire.wiring.unknowns import BridgeGeneration, SecretVersion, joined, references
 
 SOURCE = Path(__file__).parents[1] / "bridge"
 # How a session's bearer token reaches the bridge: as a variable for A2A, and in a header for MCP.
@@ -46,9 +47,12 @@ def bridge_for(app_key: str, target: Target, scope: Scope) -> Bridge:
     stem, is_mcp = stated.service or _service_stem(target.name), target.speaks == "mcp"
     # The name must be the same before and after project numbers, engine ids and key versions are known.
     unknowing = scope.unknowing
-    settings = json.dumps(_settings(call, target_of(target.name, unknowing)), sort_keys=True)
+    unknowing_env = _settings(call, target_of(target.name, unknowing))
+    settings = json.dumps(unknowing_env, sort_keys=True)
     family = f"{stem[: _MAX_NAME - 11].rstrip('-')}-{digest(own_app_name(app_key, unknowing))[:4]}"
-    name = family + digest(own_app_name(app_key, unknowing) + settings)[:6]
+    first_id = family + digest(own_app_name(app_key, unknowing) + settings)[:DIGITS]
+    generation = BridgeGeneration(project, region, first_id)
+    name = service_of(generation, int(scope.known.get(generation, 0))).id
     own = stated.service or f"{stem}-{scope.stack.name}"  # two stacks in one project share no identity
     account_id = own if re.fullmatch(r"[a-z\d-]{5,29}[a-z\d]", own) else f"{stem[:23]}-{digest(own)[:6]}"
     hand_over = call.hand_over or remote.hand_over or app.hand_over
@@ -91,6 +95,8 @@ def bridge_for(app_key: str, target: Target, scope: Scope) -> Bridge:
     return Bridge(
         service=service,
         family=family,
+        generation=generation,
+        key_from_config=any(isinstance(unknown, SecretVersion) for unknown in references(unknowing_env)),
         target=hop,
         inputs={TOKEN_VARIABLE: token} if token and not is_mcp else {},
         headers={TOKEN_HEADER: f"$context.variables.{token}"} if token and is_mcp else {},

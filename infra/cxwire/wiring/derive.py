@@ -28,7 +28,7 @@ from cxwire.wiring.iam import (
 )
 from cxwire.wiring.model import Api, Connection, Project, Waiver, Wiring
 from cxwire.wiring.names import CES_API
-from cxwire.wiring.owned import Account, Engine, Hosted, Owned, RegistryEntry
+from cxwire.wiring.owned import Account, Build, Engine, Hosted, Owned, RegistryEntry, RunService
 from cxwire.wiring.scope import Scope
 from cxwire.wiring.studio import own_app, own_app_target, tool_of
 from cxwire.wiring.targets import Target
@@ -80,7 +80,6 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
             path, party.member, [targets[n] for n in party.calls], known_apps, scope
         )
     bridges = [each.bridge.service for each in connections if each.bridge]
-    builds = {each.build.label: each.build for each in bridges if each.build}
     try:
         watches, alerting = watching(connections, tools, scope)
     except Refusal as refusal:
@@ -89,7 +88,7 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
     parts = [
         *parties.values(),
         *(Contribution(owned=(each.account, each)) for each in bridges),
-        *(building(each, "the bridges are built from source") for each in builds.values()),
+        *(building(each, "the bridges are built from source") for each in _builds_of(bridges)),
         Contribution(owned=tuple(call_accounts(scope)), grants=tuple(_service_agent_grants(agents))),
         Contribution(owned=tuple(secret for secret in secrets.values() if secret.source != "existing")),
         Contribution(owned=tuple(app.created for app in apps.values() if app.created)),
@@ -137,6 +136,18 @@ def _derive(scope: Scope, refusals: list[Refusal]) -> Wiring:
         files=stack.files,
         _origin=(stack, lambda more: wire(stack, {**scope.known, **more})),
     )
+
+
+def _builds_of(bridges: Iterable[RunService]) -> list[Build]:
+    """Returns the builds that the bridges share. One is kept if a bridge that is handed over runs on it."""
+    builds: dict[str, Build] = {}
+    for bridge in bridges:
+        assert bridge.build
+        if bridge.hand_over:
+            builds[bridge.build.label] = replace(bridge.build, on_removal="keep")
+        else:
+            builds.setdefault(bridge.build.label, bridge.build)
+    return list(builds.values())
 
 
 def _with_merged(connection: Connection, grants: Mapping[GrantKey, Grant]) -> Connection:

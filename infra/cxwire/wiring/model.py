@@ -11,12 +11,12 @@ from cxwire.document import KeyPath
 from cxwire.errors import Location
 from cxwire.stack import Stack
 from cxwire.stack.settings import Settings, flat_settings
-from cxwire.wiring.iam import CustomRole, Grant
+from cxwire.wiring.iam import CustomRole, Grant, Resource
 from cxwire.wiring.names import origin
 from cxwire.wiring.owned import Account, CreatedApp, Hosted, Owned, RunService, Secret
 from cxwire.wiring.sends import Sends
 from cxwire.wiring.targets import Authentication, Json, Target
-from cxwire.wiring.unknowns import EarlierId, Known, Reference, references
+from cxwire.wiring.unknowns import BridgeGeneration, EarlierId, Known, Reference, references
 from cxwire.wiring.values import Member, ResourceName
 
 T = TypeVar("T", bound=Owned)
@@ -29,6 +29,9 @@ class Bridge:
     service: RunService
     family: str
     """What the name of each of this call's bridges starts with, those of earlier versions included."""
+    generation: BridgeGeneration
+    key_from_config: bool
+    """Its key is a `source: pulumi` secret, so each new value needs a new generation."""
     target: Target
     inputs: Mapping[str, str] = field(default_factory=dict)
     """What the tool sends for the bridge's own use, beside the call's `inputs`."""
@@ -250,6 +253,19 @@ class Wiring:
     @property
     def hosted(self) -> list[Hosted]:
         return self.owned_of(Hosted)
+
+    @property
+    def bridges(self) -> list[Bridge]:
+        return [connection.bridge for connection in self.connections if connection.bridge]
+
+    @property
+    def key_origins(self) -> dict[Resource, set[str]]:
+        """The origins that get the value of each secret. An OAuth client's goes to its token URL alone."""
+        found: dict[Resource, set[str]] = {}
+        for target in self.targets.values():
+            for need in (need for need in target.auth.needs if need.resource.kind == "secret"):
+                found.setdefault(need.resource, set()).add(origin(target.auth.token_url or target.url))
+        return found
 
     @property
     def all_tools(self) -> list[Tool]:

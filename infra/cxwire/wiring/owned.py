@@ -36,6 +36,11 @@ class Owned:
         """What it is in Google Cloud, in short. No other of its type has the same."""
         raise NotImplementedError
 
+    @property
+    def identity(self) -> "Resource | ResourceName | AlertPart | None":
+        """What it is among the things that a call can rest on; None if no call rests on it."""
+        return getattr(self, "resource", None)
+
     def tasks(self) -> Iterator[tuple[str, Task]]:
         """What the deployer does for it, and in which project."""
         return ((self.project, each) for each in self.deploying)
@@ -169,6 +174,10 @@ class Build(Owned):
     def label(self) -> str:
         return f"{self.project}/{self.repository.location}/{self.repository.id}"
 
+    @property
+    def identity(self) -> Resource:
+        return self.repository
+
 
 @dataclass(frozen=True, kw_only=True)
 class Engine(Hosted):
@@ -218,6 +227,10 @@ class CreatedApp(Owned):
     def label(self) -> str:
         return self.name
 
+    @property
+    def identity(self) -> ResourceName:
+        return self.name
+
 
 @dataclass(frozen=True, kw_only=True)
 class RegistryEntry(Owned):
@@ -237,9 +250,26 @@ class RegistryEntry(Owned):
         return f"{self.project}/{self.location}/{self.id}"
 
 
+@dataclass(frozen=True, order=True)
+class AlertPart:
+    """Names a policy, a metric or a channel, declared or not. `id` is cxwire's, which a label holds."""
+
+    project: str
+    collection: str
+    id: str
+
+    @property
+    def type(self) -> "type[Alerting]":
+        return next(kind for kind in Alerting.__subclasses__() if kind.collection == self.collection)
+
+    @property
+    def label(self) -> str:
+        return f"{self.type.noun} {self.project}/{self.id}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Alerting(Owned):
-    """A part of an alert. It holds no data, so one that the state has lost is deleted and made again."""
+    """A part of an alert."""
 
     loses_data = False
     collection: ClassVar[str]
@@ -251,6 +281,10 @@ class Alerting(Owned):
     @property
     def label(self) -> str:
         return f"{self.project}/{self.id}"
+
+    @property
+    def identity(self) -> AlertPart:
+        return AlertPart(self.project, self.collection, self.id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -283,6 +317,11 @@ class AlertPolicy(Alerting):
     app: str
     channels: tuple[EmailChannel, ...]
     other_channels: tuple[str, ...]
+
+    @property
+    def told(self) -> set[str]:
+        """The addresses that it notifies, and the names of other people's channels."""
+        return {*(channel.address for channel in self.channels), *self.other_channels}
 
     def tasks(self) -> Iterator[tuple[str, Task]]:
         yield from super().tasks()

@@ -73,7 +73,21 @@ class LiveId:
     typed: str
 
 
-Reference = ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId | LogOff | LiveId
+@dataclass(frozen=True)
+class BridgeGeneration:
+    """How many services came before the one that is a call's bridge now. By default, none.
+
+    `first_id` is the name that follows from the bridge's settings.
+    """
+
+    project: str
+    region: str
+    first_id: str
+
+
+Reference = (
+    ProjectNumber | EngineId | EngineIdentity | SecretVersion | EarlierId | LogOff | LiveId | BridgeGeneration
+)
 Known = Mapping[Reference, str]
 
 

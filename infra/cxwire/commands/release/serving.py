@@ -99,9 +99,7 @@ def _note(session: Session, move: Move, left: str, to: str, tell: Callable[[str]
             }
             change(session, "PATCH", name, body | {"etag": found.get("etag", "")}, updateMask="description")
     except ApiError as error:
-        tell(
-            f"Warning: the move could not be noted on {left}, so `up` must guess the way back. {error.cause}"
-        )
+        tell(f"The move could not be noted on {left}. `up` holds its way back all the same. {error.cause}")
 
 
 def _draft(session: Session, request: ReleaseRequest) -> Estate:

@@ -21,7 +21,9 @@ from cxwire.estate.links.resources import (
     version_usable,
 )
 from cxwire.estate.needs import IamCheck, host_of, names_of
+from cxwire.estate.policies import account_named
 from cxwire.output import Finding
+from cxwire.wiring import Resource
 from cxwire.wiring.gcloud import allow_origins, gcloud_command
 from cxwire.wiring.names import origin
 from cxwire.wiring.values import ResourceName
@@ -111,11 +113,22 @@ def _hop_links(access: Access, use: Use, found: list[IamCheck]) -> Chain:
         elif resource.kind == "run_service":
             yield partial(service_admits, access, resource, _audience(use), _GONE, from_app=True)
             yield partial(bridge_unchanged, access, resource)
+            yield partial(_bridge_has_its_account, access, resource)
         yield partial(
             admitted, access, check.grant, names_of(check.called), fixes.run(gcloud_command(check.grant))
         )
     if not found:
         yield from (partial(_unplaced, url) for url in use.urls if host_of(url).endswith(".run.app"))
+
+
+def _bridge_has_its_account(access: Access, service: Resource) -> Finding | None:
+    """Checks the account of a service that is a bridge. Its grants look whole until they are renamed."""
+    bridge = access.bridge_at(service)
+    account = account_named(bridge.member) if bridge else None
+    if account is None:
+        return None
+    fix = f"The bridge {service.id} runs as it. Undelete it within 30 days, or release another version."
+    return account_usable(access, account, fix)
 
 
 def _audience(use: Use) -> str | None:

@@ -1,0 +1,57 @@
+"""What a run records about the versions of its apps, since CES keeps no history."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cxwire.estate import UnreadableError, ask
+from cxwire.estate.access import Access
+from cxwire.estate.way_back import Sighting, is_news, look, oldest_first
+from cxwire.wiring.owned import AlertPart
+from cxwire.wiring.values import ResourceName
+
+
+@dataclass(frozen=True)
+class History:
+    """The sighting of each of the stack's apps. With `is_news`, they must be saved now."""
+
+    sightings: dict[str, Sighting]
+    is_news: bool
+
+
+def history_of(access: Access) -> History:
+    """Looks at what the stack's apps serve. One that cannot be read keeps its earlier sighting."""
+    sightings, news = {}, False
+    for app in sorted(access.own_apps):
+        earlier = access.sighting(app) or Sighting()
+        try:
+            sighting = look(access.estate, app, access.rollback_days(app), access.now, earlier)
+            news |= is_news(access.estate, app, sighting, earlier)
+        except UnreadableError:
+            sighting = earlier
+        sightings[str(app)] = sighting
+    return History(sightings, news)
+
+
+def versions_when_dropped(access: Access, policy: AlertPart) -> list[str]:
+    """Returns each app's newest version at the time when the stack dropped an alert policy.
+
+    A later version may make the same call, but was never released with that alert, and does not hold it.
+    """
+    recorded = access.state.dropped.get(policy, ()) if access.state else ()
+    if recorded and _all_exist(access, recorded):
+        return list(recorded)
+    newest = []
+    for app in sorted(access.own_apps):
+        versions = oldest_first(access.estate.found(ask.versions(app)) or [])
+        if versions:
+            newest.append(str(app.child("versions", versions[-1])))
+    return newest
+
+
+def _all_exist(access: Access, versions: Iterable[str]) -> bool:
+    """A list of versions that cannot be read counts as unchanged."""
+    for version in map(ResourceName, versions):
+        listed = access.estate.found(ask.versions(version.app))
+        if listed is not None and version.id not in oldest_first(listed):
+            return False
+    return True

@@ -1,0 +1,77 @@
+"""Which versions hold an alert that the stack no longer declares."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cxwire.estate import alerts, ask
+from cxwire.estate.model import Estate, UnreadableError
+from cxwire.estate.versions import Version
+from cxwire.estate.way_back import oldest_first
+from cxwire.wiring import Wiring
+from cxwire.wiring.owned import AlertPart, AlertPolicy
+from cxwire.wiring.values import ResourceName
+
+
+@dataclass(frozen=True)
+class AlertHolds:
+    """The alerts' part of `Access`. `removable` has all that the stack may remove, alerts among it."""
+
+    wiring: Wiring
+    estate: Estate
+    own_apps: Collection[ResourceName]
+    removable: Collection[object]
+    dropped: Mapping[AlertPart, Collection[str]]
+    _needed_by_others: dict[str, set[AlertPart]] = field(default_factory=dict, init=False)
+
+    def holds(self, version: Version, policy: AlertPart) -> bool:
+        """Whether a version, one of whose calls the policy watches, would lose an alert that it had."""
+        if version.is_draft or version.app_name not in self.own_apps:
+            return False
+        return not self._is_newer_than_the_drop(version, policy) and not self._is_replaced(policy)
+
+    def parts_of(self, part: AlertPart) -> Iterator[AlertPart]:
+        """Yields the metrics and channels of a live policy. A metric or a channel has none."""
+        with contextlib.suppress(UnreadableError):  # Google itself refuses to delete what a policy needs
+            for live in alerts.find(part, self.estate):
+                yield from alerts.parts_of(part.project, live, self.estate)
+
+    def is_in_anothers_policy(self, part: AlertPart) -> bool:
+        """Whether a policy that this stack will never remove needs a metric or a channel."""
+        if part.project not in self._needed_by_others:
+            self._needed_by_others[part.project] = self._parts_of_others(part.project)
+        return part in self._needed_by_others[part.project]
+
+    def _parts_of_others(self, project: str) -> set[AlertPart]:
+        declared = {policy.identity for policy in self.wiring.owned_of(AlertPolicy)}
+        parts = set()
+        with contextlib.suppress(UnreadableError):  # as above
+            for policy, live in alerts.policies_in(project, self.estate):
+                if policy not in self.removable and policy not in declared:
+                    parts.update(alerts.parts_of(project, live, self.estate))
+        return parts
+
+    def _is_newer_than_the_drop(self, version: Version, policy: AlertPart) -> bool:
+        ordered = oldest_first(self.estate[ask.versions(version.app_name)])
+        for newest in map(ResourceName, self.dropped.get(policy, ())):
+            if newest.app == version.app_name and newest.id in ordered:
+                return version.id in ordered[ordered.index(newest.id) + 1 :]
+        return False
+
+    def _is_replaced(self, policy: AlertPart) -> bool:
+        """Whether a declared policy watches the same calls, and tells at least the same people as soon."""
+        successors = self._declared.get((policy.project, alerts.sign_in(policy)), [])
+        for live in alerts.find(policy, self.estate):
+            if any(alerts.tells_as_much(declared, live, self.estate) for declared in successors):
+                return True
+        return False
+
+    @cached_property
+    def _declared(self) -> Mapping[tuple[str, str], list[AlertPolicy]]:
+        """The stack's policies, by their project and by what they watch."""
+        found = defaultdict(list)
+        for policy in self.wiring.owned_of(AlertPolicy):
+            found[policy.project, alerts.sign_in(policy.identity)].append(policy)
+        return found
