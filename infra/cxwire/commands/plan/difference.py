@@ -24,6 +24,7 @@ from cxwire.wiring import (
 )
 from cxwire.wiring.checks import warnings_of
 from cxwire.wiring.deployer import keys_in_state, needs_in_words
+from cxwire.wiring.foundations import Foundation, Foundations
 from cxwire.wiring.gcloud import gcloud_command
 from cxwire.wiring.owned import Alerting, Engine, Hosted, Owned, Secret
 from cxwire.wiring.sends import Sends
@@ -49,6 +50,7 @@ def compare(
     renamed = _renames(before, after)
     changes = (
         *_call_changes(before, after, renamed),
+        *_key_changes(before, after),
         *_grant_changes(before, after, renamed),
         *_ownership_changes(before, after, changed),
         *_setting_changes(before, after, renamed),
@@ -231,6 +233,28 @@ def _marked_calls(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[
             yield replace(old, source=renamed.get((str(old.path[0]), old.source), old.source)), "removed"
 
 
+def _key_changes(before: Wiring, after: Wiring) -> Iterator[Change]:
+    """Tells of a stored key that goes to a new origin, which would get whatever value it has now."""
+    earlier, later = before.key_origins, after.key_origins
+    for secret in sorted(earlier.keys() & later.keys()):
+        for new in sorted(later[secret] - earlier[secret]):
+            template = (
+                "The key in the secret {} will be sent to {}, and until now went to {}. If that is another "
+                "vendor, give it a new secret."
+            )
+            yield Change("redirected", template, (secret.id, new, ", ".join(sorted(earlier[secret]))))
+
+
+def _held_by_versions(wiring: Wiring) -> Foundation:
+    """Returns all that the calls of a stack's apps rest on, and that a served version can therefore hold."""
+    held, foundations = Foundation(), Foundations(wiring)
+    for call in (connection for connection in wiring.connections if connection.from_app):
+        foundation = foundations.of(call)
+        held.grants |= foundation.grants
+        held.owned += foundation.owned
+    return held
+
+
 def _grant_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator[Change]:
     # A call's next bridge has the grant that its last one had, which is no new access.
     next_bridge = {
@@ -252,7 +276,7 @@ def _grant_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator
             yield _about(grant, "gained", "gets", " The grant was manual; now the deployment makes it.")
         if grant.adopt and not (key in old and old[key].adopt):
             yield _about(grant, "other", "has", " The stack adopts this grant, and may later revoke it.")
-    pinned = any(app.released for app in before.studio.values())
+    held = _held_by_versions(before).grants if _has_pinned_app(before, after) else {}
     for key, grant in old.items():
         if key in new:
             continue
@@ -264,8 +288,13 @@ def _grant_changes(before: Wiring, after: Wiring, renamed: _Renames) -> Iterator
         elif grant.hand_over:
             yield _about(grant, "other", "keeps", " The grant was handed over.")
         else:
-            held = pinned and not grant.is_for_callers and "all" not in after.withdraw
-            yield _about(grant, "destructive" if grant.adopt else "lost", "loses", _HELD * held)
+            ending = _HELD if grant.key in held else ""
+            yield _about(grant, "destructive" if grant.adopt else "lost", "loses", ending)
+
+
+def _has_pinned_app(before: Wiring, after: Wiring) -> bool:
+    """Whether the stack names a deployment, whose version will hold what it uses."""
+    return any(app.released for app in before.studio.values()) and "all" not in after.withdraw
 
 
 def _about(grant: Grant, kind: Kind, verb: str, ending: str = "", command: str = "") -> Change:
@@ -282,12 +311,17 @@ def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path])
         {(each.noun, each.label): each for each in side.owned if not isinstance(each, Alerting)}
         for side in (before, after)
     )
-    services = [c.bridge.service for side in (before, after) for c in side.connections if c.bridge]
-    bridges = {each.label for s in services for each in (s, s.account, s.build and s.build.account) if each}
+    bridges = set()
+    for service in (bridge.service for bridge in (*before.bridges, *after.bridges)):
+        assert service.build
+        bridges |= {service.label, service.account.label, service.build.label, service.build.account.label}
+    held = {owned.label for owned in _held_by_versions(before).owned}
     # A secret that becomes `existing` is handed over, not deleted.
     named = {(Secret.noun, secret.label) for secret in after.secrets.values()}
     for noun, name in sorted(old.keys() - new.keys() - named):
-        kind, fate = _fate(old[noun, name], is_bridge=name in bridges)
+        kind, fate = _fate(old[noun, name], is_bridge=name in bridges, is_held=name in held)
+        if kind == "destructive" and name in held and _has_pinned_app(before, after):
+            fate += _HELD
         yield Change(kind, f"The {noun} {{}} {fate}", (name,))
     for (noun, name), owned in sorted(new.items(), key=lambda item: item[0]):
         if (noun, name) not in old:
@@ -310,11 +344,13 @@ def _ownership_changes(before: Wiring, after: Wiring, changed: Collection[Path])
         yield Change("other", "The API {} is enabled in {}.", (api.service, api.project))
 
 
-def _fate(owned: Owned, *, is_bridge: bool) -> tuple[Kind, str]:
+def _fate(owned: Owned, *, is_bridge: bool, is_held: bool) -> tuple[Kind, str]:
     if owned.hand_over or owned.on_removal == "keep":
         return "other", "leaves the stack, and is kept."
-    if is_bridge:
+    if is_bridge and is_held:
         return "other", "belongs to a bridge, and is deleted once no served version needs it."
+    if is_bridge:
+        return "other", "only builds bridges, and is deleted."
     if owned.on_removal == "refuse":
         return "destructive", "would be deleted. It is protected, so the deployment stops there."
     if isinstance(owned, Engine):
@@ -372,8 +408,9 @@ def _policy(old: Wiring, new: Wiring) -> Iterator[Change]:
 
 def _alerts(old: Wiring, new: Wiring) -> Iterator[Change]:
     """Fewer alerts loosen a guard."""
+    timing = " A version that is served keeps its alerts." if _has_pinned_app(old, new) else ""
     for each in sorted({*old.notify} - {*new.notify}):
-        yield Change("policy", "{} is no longer told when calls fail.", (each,))
+        yield Change("policy", "{} is no longer told when calls fail." + timing, (each,))
     for each in sorted({*new.notify} - {*old.notify}):
         yield Change("other", "{} is now told when calls fail.", (each,))
     if old.failure_rate != new.failure_rate:
