@@ -132,6 +132,32 @@ def test_a_grant_that_an_unfinished_run_made_stays_for_the_other_stack_and_is_no
     assert NORTH not in world.google.grants()
 
 
+def test_destroy_leaves_a_grant_that_someone_made_again_after_the_stack_revoked_it(world):
+    world.ours.up({"alpha": "north"})
+    world.ours.up({})
+    world.by_hand(*NORTH[:3])
+    world.ours.engine.destroy()
+    assert NORTH in world.google.grants()
+
+
+def test_destroy_revokes_a_shared_grant_that_an_unfinished_run_was_about_to(world):
+    world.ours.up({"alpha": "north"})
+    world.ours.calls = {}
+    stop_before(world, ":Guard::")
+    world.ours.engine.destroy()
+    assert world.google.grants() == {OWN_ROLE, THEIRS}
+
+
+def test_a_served_draft_does_not_stop_destroy_once_the_stack_has_withdrawn_all(alone):
+    ours, draft = alone.ours, {"appVersion": f"{alone.ours.app}/versions/-"}
+    alone.google.call("PATCH", f"{CES}/{ours.app}/deployments/phone-line", draft, updateMask="appVersion")
+    ours.up({"alpha": "north"})
+    ours.more = {"withdraw": ["all"]}
+    ours.up()
+    ours.engine.destroy()
+    assert alone.google.grants() == {OWN_ROLE, THEIRS}
+
+
 def test_a_caller_of_two_stacks_stops_destroy_until_it_is_handed_over(world):
     ana = (HOME, "roles/ces.client", "principal://example.com/ana", None)
 

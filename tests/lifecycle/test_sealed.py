@@ -3,13 +3,17 @@
 import json
 
 import pytest
+import yaml
 
 from cxwire.commands.plan.difference import compare
+from cxwire.errors import CxwireError
 from cxwire.wiring import load_wiring
 from tests.harness import CES
-from tests.lifecycle.world import BRIDGES, NORTH, OWN_ROLE, THEIRS
+from tests.lifecycle.world import BRIDGED, BRIDGES, NORTH, OWN_ROLE, THEIRS
 from tests.series.seals import make_call
 from tests.series.vendors import vendors
+from tests.stacks import CARD
+from tests.vendor import refuse
 from tests.wired import cxwire
 
 pytestmark = pytest.mark.slow
@@ -81,6 +85,48 @@ def test_an_account_that_was_put_on_a_bridge_by_hand_is_taken_off_in_place(keyed
     keyed.ours.up()
     assert list(keyed.bridges()) == [name]
     assert keyed.google.cloud.get(f"{BRIDGES}/{name}")["template"]["serviceAccount"] == own
+
+
+@pytest.mark.parametrize("backend", ["tickets", "bridged-tickets"])
+def test_a_key_moves_into_the_config_only_with_the_value_that_served_versions_read(world, backend):
+    ours = world.ours
+    world.google.interceptors.append(vendors)
+    ours.more = CONFIGURED | {"secrets": {"mine": {"source": "manual"}}}
+    ours.up({"alpha": backend})
+    cxwire("secret", "set", "mine", "-s", "support", input="typed-key")
+    version = world.google.pin(ours.app, "phone-line")
+    ours.more, ours.engine.keys["mine"] = CONFIGURED, "another-key"
+    with pytest.raises(CxwireError, match=r"would reach the tool alpha.*phone-line"):
+        ours.up()
+    ours.engine.keys["mine"] = "typed-key"
+    ours.up()
+    assert make_call(world.google, version, "alpha").key == "typed-key"
+    ours.release()
+    ours.engine.keys["mine"] = "another-key"
+    ours.up()
+
+
+def test_a_bridge_that_was_handed_over_is_held_and_then_removed_by_its_new_owner(world):
+    ours, other = world.ours, world.other
+    ours.more = {"apps": {"support": {"hand_over": "sales-desk/sales-desk"}}}
+    ours.up({"alpha": "bridged-tickets"})
+    ours.up()
+    world.google.pin(ours.app, "phone-line")
+    (old,) = world.bridges()
+    remote = BRIDGED["bridged-tickets"] | {"card": yaml.safe_load(CARD)}
+    app = {"location": "us", "calls": {"alpha": {"agents": ["root-agent"], "adopt": True}}}
+    other.more = {"apps": {"support": app}, "remotes": {"alpha": remote}}
+    assert f"Held: service acme-support-dev/us-central1/{old}" in other.up()
+    ours.engine.destroy()
+    (world.root / "stacks/support.yaml").unlink()
+    other.up()
+    assert not world.failing_calls() and len(world.bridges()) == 2
+
+    world.google.pin(ours.app, "phone-line")
+    world.pass_days(8)
+    other.up()
+    assert not world.failing_calls() and old not in world.bridges()
+    assert "bridge-alpha-support@" not in str([world.google.grants(), live(world, "serviceAccounts")])
 
 
 def bridge_in_the_files(world):
@@ -181,6 +227,34 @@ def test_a_channel_that_anothers_policy_notifies_stays(watched):
     watched.ours.release()
     watched.ours.up()
     assert live(watched, "notificationChannels") == {channel} and not live(watched, "metrics")
+
+
+@pytest.mark.parametrize("ending", ["up", "destroy"])
+def test_a_copy_of_an_alert_that_was_made_in_the_console_stays(world, ending):
+    ours = world.ours
+    ours.more = {"alerts": {"notify": [ANA]}}
+    ours.up({"alpha": "north"})
+    (policy,) = (world.google.cloud.get(name) for name in live(world, "alertPolicies"))
+    copied = {key: policy[key] for key in ("combiner", "documentation", "userLabels")}
+    copied |= {"displayName": "A copy", "conditions": [{"displayName": "Disk"}]}
+    if ending == "up":
+        copied["notificationChannels"] = policy["notificationChannels"]
+    world.google.call("POST", "monitoring.googleapis.com/v3/projects/acme-agents-dev/alertPolicies", copied)
+    ours.more = {}
+    ours.up() if ending == "up" else ours.engine.destroy()
+    assert [world.google.cloud.get(name)["displayName"] for name in live(world, "alertPolicies")] == [
+        "A copy"
+    ]
+
+
+def test_a_deployer_that_makes_no_channel_need_not_list_them(world):
+    theirs = "projects/acme-ops/notificationChannels/1"
+    world.ours.more = {"alerts": {"notify": [theirs]}}
+    world.ours.up({"alpha": "north"})
+    world.google.pin(world.ours.app, "phone-line")
+    refuse(world.google, lambda path: path.endswith("/notificationChannels"))
+    world.ours.more = {"alerts": {"notify": [theirs], "failure_rate": "10%"}}
+    assert "Held" not in world.ours.up()
 
 
 @pytest.fixture

@@ -31,6 +31,10 @@ class Draft:
     def configured_key(self):
         return f"{self.app}-configured"
 
+    @property
+    def people(self):
+        return [f"{name}@{self.app}.example.com" for name in ("ana", "bo")]
+
     def entries(self):
         """The entries as a stack file has them."""
         calls, remotes = {}, {}
@@ -59,8 +63,7 @@ class Draft:
             else:
                 self.calls[key] = self._at_a_vendor(dice)
         if dice.random() < 0.25:
-            people = [f"{name}@{self.app}.example.com" for name in ("ana", "bo")]
-            self.told = tuple(dice.sample(people, dice.choice([0, 1, 1, 2])))
+            self.told = tuple(dice.sample(self.people, dice.choice([0, 1, 1, 2])))
             self.rate = dice.choice([20, 20, 50])
 
     def _at_a_vendor(self, dice):

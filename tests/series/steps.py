@@ -16,7 +16,7 @@ from cxwire.errors import CxwireError
 from cxwire.sandbox.emulator.errors import Rejection
 from cxwire.sandbox.services import ces
 from tests.harness import CES, write_files
-from tests.lifecycle.world import BRIDGES, SERVICES, THEIRS, world_at
+from tests.lifecycle.world import BRIDGES, SECRETS, SERVICES, THEIRS, world_at
 from tests.series.drafts import Draft
 from tests.series.leftovers import leftovers, removable
 from tests.series.seals import Call, Seals, make_call, tools_in
@@ -177,6 +177,10 @@ class Series:
         self._up(owner)  # a destroyed stack has no state to say that its secrets' marks are its own
         owner.rename(f"{owner.name}{len(self.done)}")
         self._up(owner)
+        # A secret that has left the stack, and was kept, gets the new mark by hand, as `up` would advise.
+        kept = self.google.cloud.resources.get(f"{SECRETS}/{self.drafts[owner.name].configured_key}")
+        if kept:
+            kept["annotations"]["cxwire-owner"] = f"{owner.name}/{owner.stack}"
 
     def lost_state(self, owner):
         """Loses the state of a deployed stack, and takes its calls back as the manual says."""
@@ -354,10 +358,15 @@ class Series:
         present = self.google.cloud.snapshot(), owner.engine.state
         self.google.cloud.restore(cloud)
         owner.engine.state = state
+        # A version's Python code can call a tool that no agent has, so those count here too.
+        seals = Seals(self.google)
+        for version in self.seals.released:
+            _attach_all(self.google.cloud.get(f"//ces.googleapis.com/{self.google.cloud.canonical(version)}"))
+            seals.seal(version, dict.fromkeys(self.drafts[owner.name].people, 0))
         failing = [set(self._failing_in_draft(app)) for app in self.owners]
         with mock.patch.dict(os.environ, CXWIRE_WITHDRAW="all"), _failing_with("Cannot delete a"):
             owner.engine.destroy(continue_on_error=True)
-        harm = self.seals.broken()
+        harm = seals.broken()
         for app, failed_before in zip(self.owners, failing, strict=True):
             harm += set(self._failing_in_draft(app)) - failed_before
         self.google.cloud.restore(present[0])
@@ -370,6 +379,15 @@ class Series:
             resource, role, member, condition = thing
             thing = (resource, role, member.removeprefix("deleted:").partition("?uid=")[0], condition)
         return thing in self.forgotten
+
+
+def _attach_all(version):
+    """Gives every tool, toolset and pass-through agent of a version to its root agent."""
+    saved = version["snapshot"]
+    (root,) = (agent for agent in saved["agents"] if agent["name"].endswith("/root-agent"))
+    root["tools"] = [tool["name"] for tool in saved.get("tools", ())]
+    root["toolsets"] = [{"toolset": toolset["name"]} for toolset in saved.get("toolsets", ())]
+    root["childAgents"] = [agent["name"] for agent in saved["agents"] if agent is not root]
 
 
 def _is_known_refusal(owner, error):

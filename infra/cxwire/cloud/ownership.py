@@ -47,5 +47,9 @@ def not_ours(name: str, found: str | None, owner: str, instead: str) -> Problem:
     marking = f"end its description with: {mark(owner)}"
     if "/secrets/" in name:
         marking = f"give it the annotation {ANNOTATION}={owner}"
-    taking = f"have {found} deploy it with `hand_over: {owner}`" if found else marking
+    taking = marking
+    if found:
+        taking = (
+            f"have {found} deploy it with `hand_over: {owner}`. If that stack is gone or renamed, {marking}"
+        )
     return Problem(None, f"{name} {whose}, and this is {owner}.", f"{instead} To take it over, {taking}")

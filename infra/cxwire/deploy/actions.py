@@ -84,7 +84,8 @@ def _delete_if_marked(session: Session, record: Props) -> None:
     subject = rested_on(record)
     assert isinstance(subject, Resource | AlertPart)
     for url, live in _found(session, subject).items():
-        if owner_of(live) != record["marked_for"]:
+        is_a_copy = "title" in record and live.get("displayName") != record["title"]
+        if is_a_copy or owner_of(live) != record["marked_for"]:
             continue
         if isinstance(subject, Resource) and "bucket" in record:
             builds.delete_store(session, subject, record["bucket"])

@@ -23,7 +23,16 @@ from cxwire.text import printable
 from cxwire.wiring import Grant, Resource, Tool, Wiring
 from cxwire.wiring.bridges import SOURCE as BRIDGE
 from cxwire.wiring.generations import number_of
-from cxwire.wiring.owned import Account, Alerting, AlertPart, AlertPolicy, Build, Owned, RunService
+from cxwire.wiring.owned import (
+    Account,
+    Alerting,
+    AlertPart,
+    AlertPolicy,
+    Build,
+    EmailChannel,
+    Owned,
+    RunService,
+)
 from cxwire.wiring.targets import Json
 from cxwire.wiring.unknowns import references
 
@@ -59,6 +68,7 @@ def _ledger_for(plan: Plan) -> Ledger:
     removal = {subject: step.removal for subject, step in steps.items()}
     shared = {subject: step.shared for subject, step in steps.items() if step.shared}
     revoking = [state.records[subject] for subject, step in steps.items() if step.urgent]
+    discarding = [state.records[subject] for subject in plan.those(Action.DELETE) if subject not in state]
     clearing: list[str] = []
     for step in reversed(list(steps.values())):  # a policy keeps its metrics and channels from being deleted
         clearing += step.leftovers
@@ -83,6 +93,7 @@ def _ledger_for(plan: Plan) -> Ledger:
         held=held,
         generations=_generations(plan),
         revoking=revoking,
+        discarding=discarding,
         clearing=clearing,
         projects=sorted({*plan.wiring.service_agents, *earlier.projects}),
         calling_projects=sorted(calling),
@@ -127,9 +138,8 @@ def _retained(plan: Plan) -> dict[str, Json]:
     """The records of the grants that Pulumi retains, and that `destroy` is to revoke all the same."""
     records = {}
     for subject, step in plan.steps.items():
-        # Another stack may make a caller's grant again once it is revoked, and no tool would show that.
-        is_callers_and_leaving = step.action is Action.DELETE and step.removal is Removal.REVOKE
-        if step.shared and step.goes_on_destroy and not is_callers_and_leaving:
+        # The ledger outlasts the run, and someone else may make again what that has revoked.
+        if step.shared and step.goes_on_destroy and step.action is not Action.DELETE:
             records[subject] = _to_remove(plan, subject)
     return {subject: record for subject, record in records.items() if record}
 
@@ -140,7 +150,7 @@ def _making(plan: Plan) -> dict[str, Json | None]:
     for subject, step in plan.steps.items():
         if subject in plan.state or step.removal is Removal.KEEP:
             continue
-        if step.action is Action.CREATE or subject in earlier:
+        if step.action is Action.CREATE or (subject in earlier and step.action is not Action.DELETE):
             making[subject] = _to_remove(plan, subject)
     return making
 
@@ -149,7 +159,7 @@ def _to_remove(plan: Plan, subject: str) -> Json | None:
     """Returns the record by which a later run can remove a subject without Pulumi's help, if there is one."""
     thing, step = plan.declared.get(subject), plan.steps[subject]
     if thing is None:
-        return plan.state.records[subject] | {"leaving": step.action is Action.DELETE}
+        return plan.state.records[subject]
     if isinstance(thing, Tool):
         return record_of(thing)
     if isinstance(thing, Grant):
@@ -159,7 +169,9 @@ def _to_remove(plan: Plan, subject: str) -> Json | None:
     if _is_plumbing(plan.wiring, thing) and step.removal is Removal.DELETE:
         assert thing.identity
         bucket = {"bucket": thing.bucket} if isinstance(thing, Build) else {}
-        return record_of(thing.identity) | bucket | {"marked_for": plan.owner}
+        # A copy of an alert that is made in the console has its mark too, but another title.
+        title = {"title": thing.title} if isinstance(thing, AlertPolicy | EmailChannel) else {}
+        return record_of(thing.identity) | bucket | title | {"marked_for": plan.owner}
     return None
 
 
@@ -278,13 +290,13 @@ def _revokes_in_exchange(plan: Plan) -> bool:
 def _removed_by_the_guard(plan: Plan) -> list[Json]:
     """Returns the records of what the last guard removes itself, before Pulumi's own deletions.
 
-    Pulumi does not delete what it retains or never recorded, nor anything in a run that is to fail. Tools and
+    Pulumi does not delete what it retains, nor anything in a run that is to fail. Tools and
     attachments go here too, so that their providers can take one that is still there for a `destroy`.
     """
     records = []
     for subject in plan.those(Action.DELETE):
         record = plan.state.records[subject]
         is_in_a_draft = "tool" in record or "attachment" in record
-        if is_in_a_draft or plan.failures or plan.steps[subject].shared or subject not in plan.state:
+        if subject in plan.state and (is_in_a_draft or plan.failures or plan.steps[subject].shared):
             records.append(record)
     return records

@@ -64,7 +64,7 @@ class Connections(pulumi.ComponentResource):
                 others,
                 state,
                 owner_name(wiring),
-                key_versions=secrets.unchanged_versions(wiring, state, values),
+                keys=values,
                 preview=preview,
                 waits=bool(depends_on),
             )

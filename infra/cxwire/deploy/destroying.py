@@ -64,30 +64,20 @@ def refuse_if_draft_is_served(session: Session, app: str, tools: Collection[str]
 
 def left_to_remove(session: Session, ledger: Ledger) -> list[Json]:
     """Returns what only the ledger can remove, at the end of a `destroy`. Raises if a call needs it."""
-    going: list[Json] = []
-    leaving: list[Json] = []
-    shared_callers = []
+    going, shared_callers = [], []
     for subject, record in {**ledger.retained, **ledger.making}.items():
         if record is None or ledger.shared.get(subject) == ADOPTED:
             continue
-        (leaving if record.get("leaving") else going).append(record)
+        going.append(record)
         if (ledger.shared.get(subject), ledger.removal.get(subject)) == (DECLARED_TWICE, Removal.REVOKE):
             shared_callers.append(described(grant_from(record)))
-    stakes = ledger.surroundings() | {
+    stakes = {
         "going": json.dumps(going),
-        "rewritten": [record["tool"] for record in (*going, *leaving) if "tool" in record],
+        "rewritten": [record["tool"] for record in going if "tool" in record],
         "shared_callers": shared_callers,
     }
-    refuse_to_destroy(session, stakes)
-
-    def unused(estate: Estate) -> list[Json]:
-        # The last run may have removed one of these, and another stack may have made it since.
-        subjects = [rested_on(record) for record in leaving]
-        access = _access(stakes, list(filter(None, subjects)), estate)
-        pairs = zip(leaving, subjects, strict=True)
-        return [record for record, subject in pairs if not (subject and access.row(subject).users)]
-
-    return going + judged(session, unused)[0]
+    refuse_to_destroy(session, ledger.surroundings() | stakes)
+    return going
 
 
 def _refuse_to_lose_sessions(session: Session, stakes: Stakes) -> None:

@@ -361,6 +361,10 @@ class _Rules:
             return _refusal(sessions_would_be_lost(needed, self.state.outputs(subject)["displayName"]))
         if row and (holders := self._holders(row, removal)):
             return self._hold(subject, holders)
+        if row and subject not in self.state and self._is_in_a_draft(row, removal):
+            # The ledger would remove it before this run has moved the tool.
+            step = self._hold(subject, ["a tool that this run moves"])
+            return replace(step, fix="Run `pulumi up` once more to remove it.")
         if removal is Removal.REFUSE:
             return _refusal(_protected(name, is_app=isinstance(needed, ResourceName)))
         if removal is None:
@@ -369,6 +373,11 @@ class _Rules:
             )
             return Step(Action.LET_GO, reason, notable=True)
         return self._delete(subject, removal, row)
+
+    def _is_in_a_draft(self, row: Row, removal: Removal | None) -> bool:
+        if removal is Removal.REVOKE or row.live is False:
+            return False
+        return any(not self.access.withdraws(user) for user in row.users)
 
     def _holders(self, row: Row, removal: Removal | None) -> list[str]:
         """Whom it must be kept for, in words. A caller's grant is kept only for another stack."""

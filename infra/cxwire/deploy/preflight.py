@@ -1,12 +1,15 @@
 """The reads before a run, and the plan that follows from them. A refusal here leaves nothing half made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from cxwire.cloud.session import Session
+from cxwire.deploy import new_keys
+from cxwire.deploy.inherited import inherited
 from cxwire.deploy.plan import Action, Plan, as_deployed, described, looking_for, plan
+from cxwire.deploy.secrets import unchanged_versions
 from cxwire.deploy.state import Removal, StackState, subject_of
 from cxwire.errors import CxwireError, FileError, Problem
 from cxwire.estate import Estate, Query, ask, read, read_for
@@ -31,13 +34,13 @@ def preflight(
     state: StackState,
     owner: str,
     *,
-    key_versions: Known | None = None,
+    keys: Mapping[str, str] | None = None,
     preview: bool = False,
     waits: bool = False,
 ) -> tuple[Plan, list[str]]:
     """The plan, and what the user is to be told. It only reads, and raises for what must stop the run.
 
-    `key_versions` has the stored version of each `source: pulumi` key whose value stays the same.
+    `keys` has the configured value of each `source: pulumi` secret.
     With `waits`, the component depends on resources of the user's own.
     """
     session = Session()
@@ -61,7 +64,7 @@ def preflight(
         raise CxwireError.of(dict.fromkeys(unmatched))
     wiring = wiring.knowing({**_numbers(wiring, estate), **ids, **_logs_off(wiring, state, estate)})
     # The versions only choose the bridges. Pulumi fills them in, since it adds one again if it is gone.
-    keyed = wiring.knowing(key_versions or {})
+    keyed = wiring.knowing(unchanged_versions(wiring, state, keys or {}))
     choose = partial(generations_to_deploy, keyed, recorded=state.for_access.hosted)
     generations, estate = judged(session, choose, known=estate)
     wiring = wiring.knowing(generations)
@@ -73,18 +76,28 @@ def preflight(
         wiring.knowing(engines), estate, [each.knowing(numbers) for each in others], state.for_access
     )
 
+    found, estate = judged(
+        session, lambda read: inherited(replace(access, estate=read), state, owner), known=estate
+    )
+    state = replace(state, inherited=found)
+    access = replace(access, state=state.for_access)
+
     def decide(estate: Estate) -> tuple[Plan, list[str]]:
         decided = plan(wiring, state, replace(access, estate=estate), owner)
         return decided, list(_warnings(decided))
 
-    (decided, warnings), _ = judged(session, decide, known=estate)
+    (decided, warnings), estate = judged(session, decide, known=estate)
+    changed_keys = {
+        name: value for name, value in (keys or {}).items() if references(keyed.secrets[name].version)
+    }
+    leaks = new_keys.refusals(session, replace(access, estate=estate), changed_keys)
     refused = [
         error.problems[0]
         for error in decided.unread.values()
         # Nothing exists behind a disabled API, and whoever may only preview need not be able to read.
         if not error.refusal.api_disabled and not (preview and error.refusal.code == 403)
     ]
-    if problems := [*decided.refusals, *refused]:
+    if problems := [*decided.refusals, *leaks, *refused]:
         raise CxwireError.of(problems)
     return decided, warnings
 

@@ -28,7 +28,7 @@ from cxwire.wiring.values import ResourceName
 class ToolProvider(Provider):
     """After a refresh, `body` has the drift, and `written` what the stack wrote last."""
 
-    optional = ("stated", "found_for")
+    optional = ("stated", "found_for", "expendable")
     collection = "tools"
 
     def name(self, props: Props) -> str:
@@ -65,7 +65,7 @@ class ToolProvider(Provider):
         return props | {"body": json.dumps(drifted | {"drifted": differing}), "written": written}
 
     def remove(self, session: Session, props: Props) -> None:
-        if props.get("guarded") and api.find(session, self.name(props)):
+        if _is_guarded(props) and api.find(session, self.name(props)):
             _refuse_if_served(session, props["app"], [self.name(props)])
         try:
             tools.delete_tool(session, self.name(props))
@@ -74,6 +74,10 @@ class ToolProvider(Provider):
             for agent in props.get("agents", ()):
                 agents.attach(session, f"{props['app']}/agents/{agent}", share, agents.Share())
             tools.delete_tool(session, self.name(props))
+
+
+def _is_guarded(props: Props) -> bool:
+    return bool(props.get("guarded")) and not props.get("expendable")
 
 
 def _refuse_if_served(session: Session, app: str, tools: list[str]) -> None:
@@ -97,7 +101,7 @@ class HandOffProvider(ToolProvider):
 
 
 class AttachmentProvider(Provider):
-    optional = ("toolsets", "filters", "agents", "kept", "adopted")
+    optional = ("toolsets", "filters", "agents", "kept", "adopted", "expendable")
 
     def name(self, props: Props) -> str:
         return str(props["agent"])
@@ -123,7 +127,7 @@ class AttachmentProvider(Provider):
     def remove(self, session: Session, props: Props) -> None:
         there_first = {"kept": [*props.get("kept", ()), *props.get("adopted", ())]}
         leaving = _share(props | there_first, staying={})
-        if props.get("guarded") and (attached := self.observe(session, props)):
+        if _is_guarded(props) and (attached := self.observe(session, props)):
             app, names = ResourceName(props["agent"]).app, []
             for collection in ("tools", "toolsets", "agents"):
                 ids = attached.get(collection, {}).keys() & getattr(leaving, collection)

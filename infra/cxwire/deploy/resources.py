@@ -28,7 +28,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
     was found by its name has in `found_for` the id that the stack would have given it.
 
     `Connections` sets `guarded`. If that is false, the tool's guard was skipped, and it is not written. If it
-    is true, the tool is not deleted while a deployment serves the draft.
+    is true, the tool is not deleted while a deployment serves the draft, unless it is `expendable`.
     """
 
     _provider_class = providers.ToolProvider
@@ -47,6 +47,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
         awaited_key: str = "",
         found_for: str = "",
         guarded: pulumi.Input[bool] | None = None,
+        expendable: bool = False,
         opts: Options = None,
     ) -> None:
         props: dict[str, object] = {"app": app, "tool_id": tool_id, "body": body}
@@ -63,6 +64,7 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
                 restored=restored,
                 awaited_key=awaited_key,
                 found_for=found_for,
+                expendable=expendable,
             ),
             opts,
         )
@@ -88,7 +90,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
 
     Each id maps to a routing paragraph, or to "" to leave the instruction alone. `filters` limits toolsets
     to some operations. What is `kept`, such as tools/ID, is never detached. What is `adopted` is
-    detached by an update, but not by a deletion. `restored` and `guarded` are as for a `Tool`.
+    detached by an update, but not by a deletion. The last three are as for a `Tool`.
     """
 
     def __init__(
@@ -103,6 +105,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
         adopted: Sequence[str] = (),
         restored: int = 0,
         guarded: bool = False,
+        expendable: bool = False,
         opts: Options = None,
     ) -> None:
         limited = {toolset: list(operations) for toolset, operations in (filters or {}).items()}
@@ -114,6 +117,7 @@ class Attachment(dynamic.Resource, module="cxwire", name="Attachment"):
             adopted=list(adopted),
             restored=restored,
             guarded=guarded,
+            expendable=expendable,
         )
         super().__init__(providers.AttachmentProvider(), short(agent), props, opts)
 

@@ -14,7 +14,7 @@ from cxwire.wiring.targets import Json
 def stakes(graph: Graph, ledger: Ledger, subjects: Iterable[str]) -> Json:
     """Returns the inputs of a guard that protects these subjects of the plan."""
     plan = graph.plan
-    going, engines, protected, shared_callers = [], {}, [], []
+    going, engines, protected, shared_grants, shared_callers = [], {}, [], [], []
     for subject in subjects:
         step = plan.steps[subject]
         if not step.goes_on_destroy:
@@ -26,18 +26,25 @@ def stakes(graph: Graph, ledger: Ledger, subjects: Iterable[str]) -> Json:
             continue
         if step.removal is not Removal.REVOKE:
             going.append(record)
+            if step.shared:
+                shared_grants.append(record)
         elif step.shared == DECLARED_TWICE:  # no tool shows that the other stack's callers need it
             shared_callers.append(_described(plan, subject))
         if subject.startswith(f"{KINDS[Engine]} ") and step.removal is not Removal.FORCE:
             engines[_display_name(plan, subject)] = record
     return {
         **ledger.surroundings(),
-        "going": graph.filled(going, lambda records: json.dumps(sorted(records, key=str))),
+        "going": graph.filled(going, _as_text),
+        "shared_grants": graph.filled(shared_grants, _as_text),
         "rewritten": _tools(plan),
         "engines": graph.filled(engines),
         "protected": sorted(protected),
         "shared_callers": sorted(shared_callers),
     }
+
+
+def _as_text(records: list[Json]) -> str:
+    return json.dumps(sorted(records, key=str))
 
 
 def _record(plan: Plan, subject: str) -> Json | None:

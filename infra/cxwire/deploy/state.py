@@ -164,6 +164,8 @@ class Ledger:
     """The generation of each bridge that is not in its first, by its first id. The policy pack reads it."""
     revoking: list[Json] = field(default_factory=list)
     """The grants that saving the ledger revokes."""
+    discarding: list[Json] = field(default_factory=list)
+    """What Pulumi never recorded and nothing needs, which saving the ledger removes."""
     clearing: list[str] = field(default_factory=list)
     """The addresses of the leftovers that saving the ledger deletes."""
 
@@ -290,6 +292,8 @@ class StackState:
     seen: bool = True
     component: str | None = None
     """The URN that the component has there."""
+    inherited: Mapping[str, Json] = field(default_factory=dict)
+    """The records of what this run found to be the stack's, although no earlier run listed it."""
 
     @classmethod
     def of(cls, state: Mapping[str, Json] | None) -> Self:
@@ -323,17 +327,22 @@ class StackState:
         finished = self.outputs(GUARD).get("serial") == saved.serial
         # A `destroy` that was refused at its end has taken the retained grants out of the state.
         unsure = {**saved.retained, **saved.making}
-        making = {key: record for key, record in unsure.items() if not (finished or key in self)}
+        making: dict[str, Json | None] = dict(self.inherited)
+        for key, record in unsure.items():
+            if key not in self and (key in saved.held or not finished):
+                making[key] = record
         present = {*self.resources, *making}
+        removal = dict.fromkeys(self.inherited, Removal.DELETE) | saved.removal
         return replace(
             saved,
             owners=saved.owners[-1:] if finished else saved.owners,
-            removal={key: each for key, each in saved.removal.items() if key in present},
+            removal={key: each for key, each in removal.items() if key in present},
             shared={key: why for key, why in saved.shared.items() if key in present},
             making=making,
             # A version that was made after an unfinished run may still have had a dropped alert.
             dropped=saved.dropped if finished else {},
             revoking=[],
+            discarding=[],
             clearing=[],
         )
 

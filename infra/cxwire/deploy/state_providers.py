@@ -54,12 +54,14 @@ class LedgerProvider(_StateOnly):
         return "ledger"
 
     def written(self, old: Props | None, new: Props) -> Props:
-        return super().written(old, new) if new["revoking"] or new["clearing"] else own(new)
+        has_work = new["revoking"] or new["discarding"] or new["clearing"]
+        return super().written(old, new) if has_work else own(new)
 
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         from cxwire.deploy import actions
 
         actions.remove(session, new["revoking"])
+        actions.remove(session, new["discarding"])
         for url in new["clearing"]:
             actions.clear(session, url)
 
@@ -87,9 +89,11 @@ class _Refusing(_StateOnly):
         return super().diff(_id, _olds, _news)
 
     def remove(self, session: Session, props: Props) -> None:
-        from cxwire.deploy import destroying
+        """Revokes its shared grants too, since the ledger of an unfinished run may no longer list them."""
+        from cxwire.deploy import actions, destroying
 
         destroying.refuse_to_destroy(session, props)
+        actions.remove(session, json.loads(props.get("shared_grants", "[]")))
 
 
 class CallGuardProvider(_Refusing):

@@ -57,10 +57,18 @@ def create_tool(
         awaited_key=graph.step(tool).awaited_key,
         found_for=tool.default_id if tool.id != tool.default_id else "",
         guarded=guarded,
+        expendable=_is_expendable(graph, tool),
         opts=graph.settled(opts, grants) if in_service else opts,
     )
     graph.provide(tool.name, made)
     return made
+
+
+def _is_expendable(graph: Graph, tool: Tool) -> bool:
+    """Whether `destroy` may take a tool from a served draft: it is withdrawn, or its app goes as well."""
+    created = graph.wiring.studio[tool.app_key].created
+    is_withdrawn = not {"all", tool.display_name, tool.id}.isdisjoint(graph.wiring.withdraw)
+    return is_withdrawn or bool(created and graph.step(created).removal is Removal.DELETE)
 
 
 def attach_tools(graph: Graph, serial: int) -> None:
@@ -86,6 +94,7 @@ def attach_tools(graph: Graph, serial: int) -> None:
             adopted=[f"{t.collection}/{t.id}" for t in tools if graph.step(t).shared],
             restored=serial if any(map(graph.restores, tools)) else 0,
             guarded=True,
+            expendable=any(_is_expendable(graph, tool) for tool in tools),
             opts=graph.after(*(tool.name for tool in tools), delete_before_replace=True),
         )
         graph.provide(agent, made)

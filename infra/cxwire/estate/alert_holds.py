@@ -1,7 +1,7 @@
 """Which versions hold an alert that the stack no longer declares."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,8 +48,12 @@ class AlertHolds:
         declared = {policy.identity for policy in self.wiring.owned_of(AlertPolicy)}
         parts = set()
         with contextlib.suppress(UnreadableError):  # as above
-            for policy, live in alerts.policies_in(project, self.estate):
-                if policy not in self.removable and policy not in declared:
+            policies = alerts.policies_in(project, self.estate)
+            # A copy that is made in the console has the id of its original.
+            times_seen = Counter(policy for policy, _ in policies)
+            for policy, live in policies:
+                is_ours = policy in self.removable or policy in declared
+                if not is_ours or times_seen[policy] > 1:
                     parts.update(alerts.parts_of(project, live, self.estate))
         return parts
 

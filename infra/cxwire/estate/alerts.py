@@ -97,7 +97,8 @@ def tells_as_much(declared: AlertPolicy, policy: Any, estate: Estate) -> bool:
 def _channels_of(project: str, policy: Any, estate: Estate) -> dict[str, Any]:
     """The channels that a live policy notifies, by name. Only those that cxwire made have a body."""
     own = {}
-    for live in estate[listing(AlertPart(project, EmailChannel.collection, ""))]:
+    # A deployer that makes no channel need not be allowed to list them.
+    for live in estate.found(listing(AlertPart(project, EmailChannel.collection, ""))) or ():
         if _id_of(live, EmailChannel.collection):
             own[live["name"]] = live
     names = [estate.by_id(name) for name in policy.get("notificationChannels", ())]
