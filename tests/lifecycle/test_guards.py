@@ -28,7 +28,7 @@ def attach(world, tool):
     world.google.call("PATCH", agent, {"tools": tools}, updateMask="tools")
 
 
-def stop_before(world, part):
+def stop_before(world, part, **options):
     """Runs `up`, which fails just before it saves the resource with this in its URN."""
     put = world.ours.engine.put
 
@@ -39,7 +39,7 @@ def stop_before(world, part):
 
     world.ours.engine.put = failing
     with pytest.raises(CxwireError, match="Stopped"):
-        world.ours.up()
+        world.ours.up(**options)
     world.ours.engine.put = put
 
 
@@ -146,6 +146,18 @@ def test_destroy_revokes_a_shared_grant_that_an_unfinished_run_was_about_to(worl
     stop_before(world, ":Guard::")
     world.ours.engine.destroy()
     assert world.google.grants() == {OWN_ROLE, THEIRS}
+
+
+def test_replacing_the_last_guard_leaves_a_shared_grant_in_place(world):
+    world.ours.up({"alpha": "north"})
+    world.ours.up(replacing=lambda urn: ":Guard::" in urn)
+    assert NORTH in world.google.grants()
+
+
+def test_no_part_of_a_bridge_is_made_before_the_ledger_lists_it(alone):
+    alone.ours.calls, alone.ours.more = {"alpha": "bridged-tickets"}, ALERTS
+    stop_before(alone, ":Ledger::", continue_on_error=True)
+    assert removable(alone) == {OWN_ROLE, THEIRS}
 
 
 def test_a_served_draft_does_not_stop_destroy_once_the_stack_has_withdrawn_all(alone):

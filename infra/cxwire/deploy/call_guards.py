@@ -117,7 +117,7 @@ def _register(graph: Graph, ledger: Ledger, group: str, things: Iterable[Thing])
     props = {
         "serial": ledger.serial,
         "protects": protects,
-        "intact": graph.intact(graph.providing(*needed)),
+        "intact": graph.intact(graph.providing(LEDGER, *needed)),
         "leaving_tools": leaving_tools(graph.plan),
         **stakes(graph, ledger, subjects),
     }

@@ -10,7 +10,7 @@ import pulumi_gcp as gcp
 from cxwire.deploy import resources
 from cxwire.deploy.archive import build_context
 from cxwire.deploy.graph import Graph
-from cxwire.deploy.state import name_of
+from cxwire.deploy.state import LEDGER, name_of
 from cxwire.estate.bridges import seal
 from cxwire.wiring.bridges import SOURCE as BRIDGE
 from cxwire.wiring.model import Api
@@ -24,7 +24,7 @@ def create_store(graph: Graph, build: Build) -> None:
         repository=vars(build.repository),
         bucket=build.bucket,
         owner=graph.owner_of(build),
-        opts=graph.options(build, *apis),
+        opts=graph.options(build, LEDGER, *apis),
     )
     graph.provide_owned(build, made)
 

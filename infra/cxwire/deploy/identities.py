@@ -4,7 +4,7 @@ import pulumi_gcp as gcp
 
 from cxwire.deploy.graph import Graph
 from cxwire.deploy.resources import CustomRole, ServiceAgent
-from cxwire.deploy.state import name_of, subject_of
+from cxwire.deploy.state import LEDGER, name_of, subject_of
 from cxwire.wiring.model import Api
 from cxwire.wiring.names import CES_API
 from cxwire.wiring.owned import Account
@@ -50,6 +50,7 @@ def create_accounts(graph: Graph) -> dict[str, "gcp.serviceaccount.Account"]:
             create_ignore_already_exists=subject_of(account) not in graph.plan.unread,
             opts=graph.options(
                 account,
+                LEDGER,
                 Api(account.project, account.api),
                 ignore_changes=["createIgnoreAlreadyExists", "disabled"],  # it may be so after a leak
             ),

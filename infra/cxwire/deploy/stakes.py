@@ -27,7 +27,7 @@ def stakes(graph: Graph, ledger: Ledger, subjects: Iterable[str]) -> Json:
         if step.removal is not Removal.REVOKE:
             going.append(record)
             if step.shared:
-                shared_grants.append(record)
+                shared_grants.append(record | {"declared": subject in plan.declared})
         elif step.shared == DECLARED_TWICE:  # no tool shows that the other stack's callers need it
             shared_callers.append(_described(plan, subject))
         if subject.startswith(f"{KINDS[Engine]} ") and step.removal is not Removal.FORCE:

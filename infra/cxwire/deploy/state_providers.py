@@ -120,7 +120,10 @@ class GuardProvider(_Refusing):
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         from cxwire.deploy import actions
 
-        for record in json.loads(new["restoring"]):
+        restoring = json.loads(new["restoring"])
+        if old is None:  # with `--replace`, the guard that was just deleted has revoked these
+            restoring += [record for record in json.loads(new["shared_grants"]) if record["declared"]]
+        for record in restoring:
             actions.grant(session, record)
         actions.remove(session, json.loads(new["removing"]))
         if new["failure"]:
