@@ -98,6 +98,24 @@ def test_a_tool_is_not_moved_by_a_run_that_skips_its_guard(world):
     assert "https://north-" in str(world.google.call("GET", f"{CES}/{world.ours.app}/tools/alpha"))
 
 
+def test_a_tool_is_not_made_by_a_run_that_skips_the_ledger_and_so_could_never_remove_it(world):
+    with pytest.raises(CxwireError, match="Ledger::ledger"):
+        world.ours.up({"alpha": "theirs"}, targets=lambda urn: ":Ledger::" not in urn)
+    assert not world.google.send("GET", f"{CES}/{world.ours.app}/tools/alpha").ok
+
+
+def test_a_tool_that_a_killed_run_made_can_be_changed_although_an_agent_has_its_id(world):
+    ours = world.ours
+    ours.more = {"apps": {"support": {"calls": {"alpha": {"mode": "pass_through"}}}}}
+    ours.up({"alpha": "north"})
+    ours.more = {}
+    stop_before(world, ":Attachment::")
+    (tool,) = (urn for urn in ours.engine.state if ":Tool::" in urn)
+    del ours.engine.state[tool]
+    ours.up({"alpha": "south"})
+    assert "https://south-" in str(world.google.call("GET", f"{CES}/{ours.app}/tools/alpha"))
+
+
 def test_destroy_waits_for_the_way_back_to_end(world):
     ours = world.ours
     ours.rollback_days = 7

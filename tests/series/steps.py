@@ -83,6 +83,7 @@ class Series:
         self.drafts = {owner.name: Draft(owner.name) for owner in self.owners}
         self.seals, self.done = Seals(world.google), []
         self.day, self.left, self.forgotten, self.unseen = 0, {}, set(), set()
+        self.adopted = set()
         self.google.interceptors.append(vendors)
         write_files(world.root, {"stacks/orders.json": json.dumps(ORDERS)})
         world.ours.rollback_days = ROLLBACK_DAYS
@@ -191,6 +192,7 @@ class Series:
         draft.adopting = True
         self._up(owner)
         draft.adopting = False
+        self.adopted |= {tool.name for tool in owner.wiring().all_tools}
         if "'service': 'theirs'" in str(draft.calls):  # it was told to adopt that grant
             self.world.others_grants.discard(THEIRS)
             self.forgotten.add(THEIRS)
@@ -207,6 +209,7 @@ class Series:
             if "Cannot delete a" not in error.cause and not _is_known_refusal(owner, error):
                 assert self._harm_of_destroy(owner, cloud, state), f"A needless refusal: {error}"
         owner.finished = False
+        self._delete_adopted_tools(owner)
         return goes_on
 
     # What the owner does with cxwire
@@ -285,6 +288,14 @@ class Series:
         if owner.finished and "targets" not in options:
             self.unseen -= set(self.world.served(owner))
             self._require_offboarded(owner)
+
+    def _delete_adopted_tools(self, owner):
+        """Deletes, in the console, the adopted tools that `destroy` has left and taken out of the state."""
+        recorded = {entry["outputs"].get("tool_id") for entry in owner.engine.state.values()}
+        for name in sorted(self.adopted):
+            if name.startswith(f"{owner.app}/") and name.rpartition("/")[2] not in recorded:
+                self.google.send("DELETE", f"{CES}/{name}", force="true")
+                self.adopted.remove(name)
 
     def _require_offboarded(self, owner):
         prefix = f"principal://example.com/{owner.name}/"

@@ -42,11 +42,14 @@ class _Group:
 
 
 def guard_calls(graph: Graph, ledger: Ledger) -> dict[KeyPath, pulumi.Output[bool]]:
-    """Registers the guards. Returns, for each call of an app, whether this run has saved its guard."""
+    """Registers the guards. Returns, for each call of an app, whether its guard and the ledger are saved."""
     guarded: dict[KeyPath, pulumi.Output[bool]] = {}
+    (saved_ledger,) = graph.providing(LEDGER)
+    assert isinstance(saved_ledger, resources.Ledger)
     for name, group in _groups(graph.wiring).items():
         guard = _register(graph, ledger, name, group.things.values())
-        is_saved = guard.serial.apply(lambda saved: saved == ledger.serial)
+        serials = pulumi.Output.all(guard.serial, saved_ledger.serial)
+        is_saved = serials.apply(lambda saved: saved == [ledger.serial, ledger.serial])
         guarded |= dict.fromkeys(group.calls, is_saved)
     return guarded
 

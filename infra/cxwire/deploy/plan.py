@@ -6,7 +6,7 @@ decides. The ledger and the guard are derived from the result, in `bookkeeping.p
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -57,6 +57,11 @@ from cxwire.wiring.values import Member, ResourceName
 
 Body = Mapping[str, Any]
 _SAME_ATTEMPT = timedelta(minutes=15)
+_ATTACHED: Mapping[str, Callable[[Body], Collection[str]]] = {
+    "tools": agents.attached_tools,
+    "toolsets": agents.attached_toolsets,
+    "agents": agents.children,
+}
 
 
 class Action(StrEnum):
@@ -534,11 +539,10 @@ class _Rules:
             return False
 
     def _is_unattached(self, tool: Tool) -> bool:
+        """Whether no agent has it. A tool, a toolset and an agent can have the same id."""
         listed = self.access.estate.answer(ask.agents(tool.app))
-        return isinstance(listed, list) and not any(
-            tool.id in {*agents.attached_tools(each), *agents.attached_toolsets(each), *agents.children(each)}
-            for each in listed
-        )
+        attached_to = _ATTACHED[tool.collection]
+        return isinstance(listed, list) and not any(tool.id in attached_to(agent) for agent in listed)
 
     def _is_in_a_bundle(self, subject: str) -> bool:
         """Whether it is a tool, or a tool's place in an agent, of an app that now has `tools: files`."""

@@ -41,8 +41,8 @@ class ToolProvider(Provider):
     def write(self, session: Session, old: Props | None, new: Props) -> None:
         if new.get("guarded") is False:
             raise CxwireError(
-                f"This run did not save the guard of {self.name(new)}, so that was not written.",
-                "With `--target`, add `--target '**:CallGuard::**'`.",
+                f"This run did not save the ledger and the guard, so {self.name(new)} was not written.",
+                "With `--target`, add `--target '**:Ledger::ledger' --target '**:CallGuard::**'`.",
             )
         if (key := new.get("awaited_key")) and secrets.lacks_version(session, key):
             raise CxwireError.of([tools.unusable_key(self.name(new), key)])

@@ -27,8 +27,8 @@ class Tool(dynamic.Resource, module="cxwire", name="Tool"):
     has it written again. It is not written while the secret version `awaited_key` has no value. One that
     was found by its name has in `found_for` the id that the stack would have given it.
 
-    `Connections` sets `guarded`. If that is false, the tool's guard was skipped, and it is not written. If it
-    is true, the tool is not deleted while a deployment serves the draft, unless it is `expendable`.
+    `Connections` sets `guarded`. If that is false, a run has skipped its guard or the ledger, and it is
+    not written. If it is true, it is not deleted while the draft is served, unless it is `expendable`.
     """
 
     _provider_class = providers.ToolProvider
