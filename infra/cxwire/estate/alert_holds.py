@@ -1,7 +1,7 @@
 """Which versions hold an alert that the stack no longer declares."""
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,16 +46,17 @@ class AlertHolds:
 
     def _parts_of_others(self, project: str) -> set[AlertPart]:
         declared = {policy.identity for policy in self.wiring.owned_of(AlertPolicy)}
-        parts = set()
+        needed: set[AlertPart] = set()
+        seen: dict[AlertPart, set[AlertPart]] = defaultdict(set)
         with contextlib.suppress(UnreadableError):  # as above
-            policies = alerts.policies_in(project, self.estate)
-            # A copy that is made in the console has the id of its original.
-            times_seen = Counter(policy for policy, _ in policies)
-            for policy, live in policies:
-                is_ours = policy in self.removable or policy in declared
-                if not is_ours or times_seen[policy] > 1:
-                    parts.update(alerts.parts_of(project, live, self.estate))
-        return parts
+            for policy, live in alerts.policies_in(project, self.estate):
+                parts = set(alerts.parts_of(project, live, self.estate))
+                if policy not in self.removable and policy not in declared:
+                    needed |= parts
+                # A copy that is made in the console has its original's id, and only one of them is ours.
+                needed |= parts & seen[policy]
+                seen[policy] |= parts
+        return needed
 
     def _is_newer_than_the_drop(self, version: Version, policy: AlertPart) -> bool:
         ordered = oldest_first(self.estate[ask.versions(version.app_name)])
