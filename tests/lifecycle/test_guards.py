@@ -172,6 +172,15 @@ def test_replacing_the_last_guard_leaves_a_shared_grant_in_place(world):
     assert NORTH in world.google.grants()
 
 
+def test_an_alert_can_be_given_up_after_a_run_that_ended_before_it_enabled_monitoring(world):
+    world.ours.up({"alpha": "north"})
+    world.ours.release()
+    world.ours.more = ALERTS
+    stop_before(world, "/monitoring.googleapis.com")
+    world.ours.more = {}
+    assert "Held" not in world.ours.up()
+
+
 def test_no_part_of_a_bridge_is_made_before_the_ledger_lists_it(alone):
     alone.ours.calls, alone.ours.more = {"alpha": "bridged-tickets"}, ALERTS
     stop_before(alone, ":Ledger::", continue_on_error=True)

@@ -89,8 +89,9 @@ class Row:
             if isinstance(subject, AlertPart):
                 return bool(alerts.find(subject, estate))
             return bool(estate[ask.resource(subject) if isinstance(subject, Resource) else ask.app(subject)])
-        except UnreadableError:
-            return None
+        except UnreadableError as error:
+            # A run can end after the ledger lists an alert, and before it has enabled that API.
+            return False if isinstance(subject, AlertPart) and error.refusal.api_disabled else None
 
     @cached_property
     def users(self) -> list[User]:
