@@ -181,6 +181,18 @@ def test_an_alert_can_be_given_up_after_a_run_that_ended_before_it_enabled_monit
     assert "Held" not in world.ours.up()
 
 
+@pytest.mark.parametrize("calls", [{}, {"alpha": "bridged-tickets"}])
+def test_no_grant_stays_for_an_account_that_an_unguarded_replacement_deleted(alone, calls):
+    alone.ours.calls = {"alpha": "bridged-tickets"}
+    stop_before(alone, ":Image::", continue_on_error=True)
+    stop_before(
+        alone, ":Image::", continue_on_error=True, replacing=lambda urn: urn.endswith("/bridge-alpha-support")
+    )
+    assert "deleted:" in str(alone.google.grants())
+    alone.ours.up(calls)
+    assert "deleted:" not in str(alone.google.grants())
+
+
 def test_no_part_of_a_bridge_is_made_before_the_ledger_lists_it(alone):
     alone.ours.calls, alone.ours.more = {"alpha": "bridged-tickets"}, ALERTS
     stop_before(alone, ":Ledger::", continue_on_error=True)

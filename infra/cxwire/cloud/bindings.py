@@ -22,13 +22,17 @@ def grant_patiently(session: Session, grant: Grant) -> None:
     _add(session, grant, unless=lambda binding: _is_for(binding, grant) and _has_member(binding, grant))
 
 
-def revoke(session: Session, grant: Grant) -> None:
+def revoke(session: Session, grant: Grant, *, only_deleted: bool = False) -> None:
     """Removes a grant. Nothing is written if the grant or its resource is already gone."""
+
+    def goes(member: str) -> bool:
+        is_spared = only_deleted and not member.startswith("deleted:")
+        return not is_spared and _as_it_was(member).lower() == grant.member.lower()
 
     def change(bindings: list[Json]) -> list[Json] | None:
         for binding in bindings:
             members = binding.get("members", [])
-            others = [member for member in members if _as_it_was(member).lower() != grant.member.lower()]
+            others = [member for member in members if not goes(member)]
             if _is_for(binding, grant) and others != members:
                 binding["members"] = others
                 return [each for each in bindings if each.get("members")]

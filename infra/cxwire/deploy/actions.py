@@ -31,6 +31,11 @@ def grant(session: Session, record: Props) -> None:
         raise CxwireError(cause, "If the stack made it, `pulumi up --refresh` makes it again.") from None
 
 
+def revoke_from_deleted(session: Session, record: Props) -> None:
+    """Removes what is left of a grant under the name of a deleted account, and leaves a live one."""
+    bindings.revoke(session, grant_from(record), only_deleted=True)
+
+
 def remove(session: Session, records: Collection[Props]) -> None:
     """Removes attachments, tools, grants, and whatever else a run made and did not record, in that order.
 

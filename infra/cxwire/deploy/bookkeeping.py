@@ -297,6 +297,9 @@ def _removed_by_the_guard(plan: Plan) -> list[Json]:
     for subject in plan.those(Action.DELETE):
         record = plan.state.records[subject]
         is_in_a_draft = "tool" in record or "attachment" in record
-        if subject in plan.state and (is_in_a_draft or plan.failures or plan.steps[subject].shared):
+        # If its account was deleted, the grant is still there under a name that Pulumi does not look for.
+        is_renamed = "role" in record and plan.access.row(plan.state.rested_on[subject]).live is False
+        is_beyond_pulumi = is_renamed or plan.failures or plan.steps[subject].shared
+        if subject in plan.state and (is_in_a_draft or is_beyond_pulumi):
             records.append(record)
     return records

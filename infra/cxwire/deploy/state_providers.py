@@ -121,6 +121,8 @@ class GuardProvider(_Refusing):
         from cxwire.deploy import actions
 
         restoring = json.loads(new["restoring"])
+        for record in restoring:
+            actions.revoke_from_deleted(session, record)
         if old is None:  # with `--replace`, the guard that was just deleted has revoked these
             restoring += [record for record in json.loads(new["shared_grants"]) if record["declared"]]
         for record in restoring:
