@@ -36,7 +36,7 @@ def test_every_served_call_answers_throughout_an_upgrade_that_changes_no_key_or_
 
     with project(root, {}) as p:
         served, answers = p.call("GET", f"{CES}/{LINE}")["appVersion"], ask_all(p)
-        assert all("answered" in each for each in answers), answers
+        assert not (failed := [answer for answer in answers if "answered" not in answer]), "\n".join(failed)
         p.log.clear()
         assert ARCHIVE not in p.run("pulumi preview --diff --parallel=64").output
         upgrade = p.start("pulumi up --yes --skip-preview --parallel=64")
