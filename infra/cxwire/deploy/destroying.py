@@ -12,6 +12,7 @@ from cxwire.deploy.state import (
     DECLARED_TWICE,
     Ledger,
     Removal,
+    dropped_from,
     grant_from,
     rested_on,
     sightings_from,
@@ -22,7 +23,6 @@ from cxwire.estate.access import Access, State, Subject
 from cxwire.estate.reading import judged
 from cxwire.wiring import Resource, Wiring
 from cxwire.wiring.model import Project
-from cxwire.wiring.owned import AlertPart
 from cxwire.wiring.targets import Json
 from cxwire.wiring.values import ResourceName
 
@@ -123,16 +123,13 @@ def _refuse_to_break_calls(session: Session, stakes: Stakes, going: list[Subject
 
 def _access(stakes: Stakes, going: list[Subject], estate: Estate) -> Access:
     """The table for a stack that declares nothing, and may remove all that is `going`."""
-    dropped = {}
-    for record, versions in json.loads(stakes.get("dropped", "[]")):
-        dropped[AlertPart(**record)] = versions
     state = State(
         ours=going,
         tools=[*stakes.get("rewritten", ()), *stakes.get("leaving_tools", ())],
         projects=stakes.get("projects", ()),
         rollback_days={app: int(days) for app, days in stakes.get("rollback_days", {}).items()},
         sightings=sightings_from(stakes.get("sightings", "{}")),
-        dropped=dropped,
+        dropped=dropped_from(stakes.get("dropped", "[]")),
     )
     listed = tuple(Project(key=project, id=project, number=None) for project in stakes.get("listed", ()))
     return Access(Wiring(stack="", projects=listed, withdraw=_waived(stakes)), estate, state=state)

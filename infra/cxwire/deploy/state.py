@@ -193,8 +193,7 @@ class Ledger:
         stored["retained"] = json.loads(props.get("retained", "{}"))
         stored["rollback_days"] = {app: int(days) for app, days in props.get("rollback_days", {}).items()}
         stored["sightings"] = sightings_from(props.get("sightings", "{}"))
-        dropped = json.loads(props.get("dropped", "[]"))
-        stored["dropped"] = {AlertPart(**record): versions for record, versions in dropped}
+        stored["dropped"] = dropped_from(props.get("dropped", "[]"))
         return cls(**stored)
 
     def props(self) -> Json:
@@ -215,6 +214,11 @@ class Ledger:
         props = replace(self, removal={}, making={}, retained={}).props()
         copied = {key: props[key] for key in ("listed", "waived", "rollback_days", "sightings", "dropped")}
         return copied | {"projects": self.calling_projects or self.projects}
+
+
+def dropped_from(text: str) -> dict[AlertPart, list[str]]:
+    """Reads the `dropped` of a ledger or a guard."""
+    return {AlertPart(**record): versions for record, versions in json.loads(text)}
 
 
 def sightings_from(text: str) -> dict[str, Sighting]:
